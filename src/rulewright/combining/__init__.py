@@ -1,0 +1,1 @@
+"""Combining models from their predictions."""

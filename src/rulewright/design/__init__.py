@@ -1,0 +1,1 @@
+"""Evolving learners: their grammars, sentences, and fitness over tables."""

@@ -1,0 +1,1 @@
+"""Grammar-guided evolution. It knows nothing of fuzzy rules."""

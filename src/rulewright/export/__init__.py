@@ -1,0 +1,1 @@
+"""Models in other systems' formats, and the HTML report."""

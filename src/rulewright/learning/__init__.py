@@ -1,0 +1,1 @@
+"""Recipes, and the compiled engine that runs one on a table."""

@@ -1,0 +1,46 @@
+"""What every fit takes and gives."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from rulewright.model.packed import PackedRules
+from rulewright.model.rules import Rule
+from rulewright.model.sets import Falling, Rising, Trapezoid
+from rulewright.tables.dataset import Dataset
+
+Prepared = TypeVar("Prepared")
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What the user requires of a model, whichever learner makes it."""
+
+    max_conditions: int | None = None
+    # Column name -> 1 if it may only raise the outcome (of two classes, the later), -1 if it may only lower it.
+    monotone: Mapping[str, int] = field(default_factory=dict)
+    # Rules to keep and build on. Their weights are fitted anew.
+    initial_rules: tuple[Rule, ...] = ()
+    # Column name -> set name -> set, in place of automatic ones.
+    fuzzy_sets: Mapping[str, Mapping[str, Rising | Falling | Trapezoid]] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Training:
+    """Training rows, with the bins, sort orders and membership tables that all candidates share."""
+
+    dataset: Dataset
+    seed: int = 0
+    guidance: Guidance = field(default_factory=Guidance)
+    _prepared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def shared(self, key: Hashable, prepare: Callable[[], Prepared]) -> Prepared:
+        """`prepare()`, once per key. Keys must be few. Two threads may both prepare, and get equal results."""
+        if key not in self._prepared:
+            self._prepared[key] = prepare()
+        return self._prepared[key]
+
+
+class Fit(NamedTuple):
+    rules: PackedRules  # For a matrix of all the dataset's columns.
+    work: int  # Cells visited, roughly nanoseconds. It depends on the recipe and the rows alone.

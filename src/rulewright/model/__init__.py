@@ -1,0 +1,1 @@
+"""Fuzzy sets, rules and the models made of them: inference, explanation, text and JSON."""
