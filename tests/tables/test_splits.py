@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulewright import InputError
+from rulewright.tables.splits import make_folds
+
+
+def as_lists(folds):
+    return [(train.tolist(), test.tolist()) for train, test in folds]
+
+
+@pytest.mark.parametrize("n_rows", [2, 3, 5, 23, 100])
+def test_every_row_is_tested_once_and_trains_the_other_folds(n_rows):
+    folds = make_folds(n_rows, 5)
+    assert len(folds) == min(5, n_rows)
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(n_rows))
+    assert all(sorted([*train, *test]) == list(range(n_rows)) for train, test in folds)
+    assert np.ptp([len(test) for _, test in folds]) <= 1
+
+
+def test_the_seed_decides_the_folds():
+    assert as_lists(make_folds(30, seed=1)) == as_lists(make_folds(30, seed=1)) != as_lists(make_folds(30, seed=2))
+
+
+def test_classes_are_spread_evenly_even_when_rarer_than_the_folds():
+    classes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2, 3], [41, 13, 2, 1]))
+    counts = np.array([np.bincount(classes[test], minlength=4) for _, test in make_folds(57, 5, classes=classes)])
+    assert np.ptp(counts, axis=0).max() == 1
+
+
+@pytest.mark.parametrize("n_groups", [2, 3, 40])
+def test_a_group_is_never_split(n_groups):
+    groups = np.array([f"g{code}" for code in np.random.default_rng(0).integers(n_groups, size=200)])
+    folds = make_folds(200, 5, groups=groups)
+    assert len(folds) == min(5, n_groups)
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(200))
+    assert all(set(groups[train]).isdisjoint(groups[test]) for train, test in folds)
+
+
+def test_time_tests_the_later_half_on_its_past():
+    time = [3, 0, 1, 2, 3, 2]
+    assert as_lists(make_folds(6, 5, time=time)) == [([1, 2], [3, 5]), ([1, 2, 3, 5], [0, 4])]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        ["2020-10-01", "2020-9-30"],
+        pd.to_datetime(["2021-01-01", "2020-12-31"]),
+        pd.Series(pd.Categorical(["Feb", "Jan"], ["Jan", "Feb"], ordered=True)),
+    ],
+)
+def test_time_is_in_the_calendars_order(time):
+    assert as_lists(make_folds(2, time=time)) == [([1], [0])]
+
+
+@pytest.mark.parametrize("lasting", [True, False])
+def test_time_and_group_together_keep_both_promises(lasting):
+    time = np.repeat(np.arange(20), 10)
+    groups = np.tile(np.arange(10), 20) if lasting else np.arange(200) // 7
+    folds = make_folds(200, 5, time=time, groups=groups)
+    assert len(folds) == 5
+    for train, test in folds:
+        assert time[train].max() < time[test].min()
+        assert set(groups[train]).isdisjoint(groups[test])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_folds": 1}, "at least 2 folds"),
+        ({"groups": [1, 1, 1]}, "same group"),
+        ({"groups": [1, 2]}, "one group for each"),
+        ({"time": [1, np.nan, 2]}, "missing in 1 of 3"),
+        ({"time": ["May", "June", "July"]}, "'May' is neither"),
+    ],
+)
+def test_what_cannot_be_split_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        make_folds(3, **options)
