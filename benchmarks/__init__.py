@@ -1,0 +1,1 @@
+"""Timings and accuracy beside the peers. Run all with `python -m benchmarks SHARED_DIR`."""

@@ -1,0 +1,93 @@
+"""scikit-learn's input conventions for tables with text and gaps.
+
+Its own checks cost more than a whole prediction, so they run only on input that a glance cannot accept.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from rulewright.errors import InputError
+
+_PLAIN_KINDS = "fiubOUM"  # Numbers, truth values, objects, text and dates.
+
+
+def seed_of(random_state: Any) -> int:
+    """None is seed 0, so that a fit is reproducible unless a generator is passed in."""
+    if random_state is None or isinstance(random_state, Integral):
+        if (random_state or 0) < 0:
+            raise InputError(f"random_state must not be negative, but is {random_state}.")
+        return int(random_state or 0)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def is_frame(rows: Any) -> bool:
+    # Asked of the type, since a pandas Series answers for any of its labels.
+    return hasattr(type(rows), "columns")
+
+
+class TableEstimator(BaseEstimator):
+    """The base of Rulewright's estimators. A fitted one has `model_`, which matches a frame's columns by name."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _training_input(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """A frame as it is or else a 2-D array, and a series as it is or else a 1-D array."""
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y = X if is_frame(X) else self._as_array(X), self._as_target(y)
+        if len(X) != len(y):
+            raise InputError(f"X has {len(X)} rows, but y has {len(y)}.")
+        self.n_features_in_ = X.shape[1]
+        self._fitted_on_frame = is_frame(X)
+        vars(self).pop("feature_names_in_", None)
+        if self._fitted_on_frame:
+            names = np.asarray(X.columns, object)
+            if all(isinstance(name, str) for name in names):
+                self.feature_names_in_ = names
+        return X, y
+
+    def _prediction_input(self, X: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if is_frame(X) and self._fitted_on_frame:
+            return X
+        rows = self._as_array(X)
+        if rows.shape[1] != self.n_features_in_ or is_frame(X) or self._fitted_on_frame:
+            # Refuses another width, and warns that columns are taken by position.
+            validate_data(self, X if is_frame(X) else rows, reset=False, skip_check_array=True)
+        return rows
+
+    def _as_array(self, X: Any) -> Any:
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _PLAIN_KINDS:
+            return X
+        if isinstance(X, np.ma.MaskedArray):
+            X = X.astype(float).filled(np.nan)
+        rows = check_array(X, dtype=None, ensure_all_finite=False, estimator=self, input_name="X")
+        # NumPy turns every number in a list into text if one cell is text.
+        return np.array(X, object) if rows.dtype.kind == "U" else rows
+
+    def _as_target(self, y: Any) -> Any:
+        if not hasattr(y, "dtype") or len(y.shape) != 1:
+            y = column_or_1d(y, warn=True)
+        kind = getattr(y.dtype, "kind", None)
+        if kind == "c":
+            raise InputError("Complex data not supported.")
+        if kind == "f" and isinstance(self, ClassifierMixin):
+            labels = np.asarray(y, float)
+            if (labels != np.trunc(labels))[~np.isnan(labels)].any() or np.isinf(labels).any():
+                check_classification_targets(labels)
+        return y
