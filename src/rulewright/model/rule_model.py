@@ -15,6 +15,7 @@ from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
+from rulewright.model.text.printing import model_text
 
 
 class RuleModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
@@ -67,6 +68,9 @@ class RuleModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_
         if not self.schema.classes:
             raise InputError("This model predicts a number, so it has no class probabilities.")
         return probabilities(self.scores(rows), self.packed.inference)
+
+    def __str__(self) -> str:
+        return model_text(self)
 
     def save(self, path: PathLike) -> None:
         write_document(path, "model", self)

@@ -1,0 +1,104 @@
+"""Conditions in words. An arrow points from where a value starts to fit to where it fits fully."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import inf, nextafter
+from typing import assert_never
+
+from rulewright.model.rules import Condition
+from rulewright.model.schema import Column
+from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
+from rulewright.model.text.words import date_text, name_text, number_text, quoted
+
+Region = Rising | Falling | Trapezoid | Gaussian | AnyOf
+# What a set without a name of its own is called.
+SHAPE_NAMES: Mapping[type, str] = {
+    Rising: "high",
+    Falling: "low",
+    Trapezoid: "within",
+    Gaussian: "near",
+    AnyOf: "either",
+}
+
+
+def crisp_edge(edge: float, rising: bool) -> tuple[str, float]:
+    """A comparison and its bound. A strict bound is stored as the next float, and is shown as it was meant."""
+    outside = nextafter(edge, -inf if rising else inf)
+    operator = ">" if rising else "<"
+    strict = edge != 0 and (outside == 0 or len(repr(outside)) + 4 < len(repr(edge)))
+    return (operator, outside) if strict else (f"{operator}=", edge)
+
+
+def _region_text(region: Region, value_text: Callable[[float], str]) -> str:
+    match region:
+        case Rising(start, end) | Falling(start, end) if start == end:
+            operator, bound = crisp_edge(start, isinstance(region, Rising))
+            return f"{operator} {value_text(bound)}"
+        case Rising(outer, inner) | Falling(inner, outer):
+            return f"{value_text(outer)} → {value_text(inner)}"
+        case Trapezoid(start, top_start, top_end, end):
+            rise = f"{value_text(start)} → " if start < top_start else ""
+            fall = f" ← {value_text(end)}" if top_end < end else ""
+            peaked = rise and fall and top_start == top_end
+            return rise + ("" if peaked else f"{value_text(top_start)} to ") + value_text(top_end) + fall
+        case Gaussian(centre, width):
+            return f"{value_text(centre)} ± {number_text(width)}"
+        case AnyOf(parts):
+            return " or ".join(_region_text(part, value_text) for part in parts)
+    assert_never(region)
+
+
+def _set_name(condition: Condition) -> str:
+    usual = SHAPE_NAMES[type(condition.set)]
+    name = condition.name or usual
+    if {name, usual} == {"low", "high"}:  # Without quotes this would be taken for a ramp written backwards.
+        return quoted(name)
+    words = name.split(" or ")
+    return name if all(name_text(word) == word for word in words) else quoted(name)
+
+
+def listed(names: Sequence[str]) -> str:
+    return "{" + ", ".join(map(name_text, names)) + "}"
+
+
+def predicate_text(condition: Condition, column: Column) -> str:
+    """All of a condition but its column: `is high (95 → 165) or missing`."""
+    share = "" if condition.gap == 1 else f" ({number_text(condition.gap)})"
+    gap = f" or missing{share}" if condition.gap else ""
+    match condition.set:
+        case Missing():
+            return f"is missing{share}"
+        case Known():
+            return f"is known{gap}"
+        case Categories((value,), negated):
+            return f"is {'not ' if negated else ''}{name_text(value)}{gap}"
+        case Categories(values, negated):
+            return f"is {'none' if negated else 'one'} of {listed(values)}{gap}"
+    region = _region_text(condition.set, date_text if column.kind == "date" else number_text)
+    if isinstance(condition.set, Rising | Falling) and region[0] in "<>" and not condition.name:
+        return region + gap
+    return f"is {_set_name(condition)} ({region}){gap}"
+
+
+def condition_text(condition: Condition, column: Column) -> str:
+    return f"{name_text(condition.column)} {predicate_text(condition, column)}"
+
+
+def premise_text(conditions: Sequence[Condition], columns: Mapping[str, Column]) -> str:
+    return " AND ".join(condition_text(condition, columns[condition.column]) for condition in conditions) or "always"
+
+
+def legend(conditions: Sequence[Condition]) -> list[str]:
+    """What a reader needs to know of the notation that these conditions use."""
+    sets = [condition.set for condition in conditions]
+    parts = [part for whole in sets for part in (whole.parts if isinstance(whole, AnyOf) else (whole,))]
+    notes = {
+        "a → b fits not at all at a, fully from b on.": any(
+            isinstance(part, Rising | Falling) and part.start < part.end for part in parts
+        ),
+        "a → b to c ← d fits fully from b to c, not at all beyond a and d.": any(
+            isinstance(part, Trapezoid) for part in parts
+        ),
+        "c ± w fits by exp(-((x - c) / w)²).": any(isinstance(part, Gaussian) for part in parts),
+        'A gap fits only where it says "missing".': bool(parts),
+    }
+    return [note for note, needed in notes.items() if needed]

@@ -1,0 +1,67 @@
+"""How names, labels, numbers and dates are written in rules, and read back exactly."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from rulewright.model.schema import Label
+
+_RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainties"
+_WORD = rf"(?!(?i:{_RESERVED})(?![\w./-]))\w[\w./-]*"
+# What may stand without quotes. Later words start with a letter, so that a weight is never part of a label.
+BARE_NAME = rf"-?{_WORD}(?: (?!\d){_WORD})*"
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_EPOCH = datetime(1970, 1, 1)
+_DAY = timedelta(days=1)
+
+
+def quoted(text: str) -> str:
+    """A JSON string in which everything invisible is escaped, so that it cannot break a line or steer a terminal."""
+    return "".join(
+        letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in json.dumps(text, ensure_ascii=False)
+    )
+
+
+def name_text(name: str) -> str:
+    return name if re.fullmatch(BARE_NAME, name) else quoted(name)
+
+
+def number_text(number: float, *, signed: bool = False) -> str:
+    """The shortest text that reads back as the same float."""
+    text = repr(float(number) + 0.0).removesuffix(".0")
+    return f"+{text}" if signed and number >= 0 else text
+
+
+def bare_label(text: str) -> Label:
+    """What a label without quotes means."""
+    if text in ("True", "False"):
+        return text == "True"
+    if re.fullmatch(NUMBER, text):
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    return text
+
+
+def label_text(label: Label) -> str:
+    if isinstance(label, str):
+        return name_text(label) if isinstance(bare_label(label), str) else quoted(label)
+    return repr(label).replace("e+", "e")
+
+
+def days_of(date: str) -> float:
+    return (datetime.fromisoformat(date) - _EPOCH) / _DAY
+
+
+def date_text(days: float) -> str:
+    """An ISO date, with the time if it has one. A moment that this cannot state exactly stays a count of days."""
+    with suppress(OverflowError):
+        moment = _EPOCH + days * _DAY
+        for precision in ("minutes", "seconds", "microseconds"):
+            text = moment.isoformat(timespec=precision).removesuffix("T00:00")
+            if days_of(text) == days:
+                return text
+    return number_text(days)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
