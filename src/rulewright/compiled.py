@@ -79,3 +79,5 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 kernel = _compiler(fastmath=False)
 # Lets sums vectorise. The flags that assume finite values stay off, since gaps are NaN.
 summing_kernel = _compiler(fastmath={"reassoc"})
+# For inner loops that allocate nothing: without reference counts, slices are free and compiling is quicker.
+inner_kernel = _compiler(fastmath={"reassoc"}, _nrt=False)

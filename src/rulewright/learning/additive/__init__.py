@@ -1,0 +1,1 @@
+"""Rules whose weights add up, grown on the gradient of the loss and tuned together."""

@@ -1,0 +1,51 @@
+"""The settings of a learner whose rules add up."""
+
+from typing import Literal
+
+import msgspec
+
+
+class AdditiveRecipe(msgspec.Struct, frozen=True, tag="additive"):
+    """Prices and penalties are in the units of the loss: natural logarithms of likelihood, summed over rows."""
+
+    # Candidate ramps span a share of the rows or a share of the column's range, or have no width.
+    cuts: Literal["quantile", "range", "crisp"] = "quantile"
+    # The width that ramps are pulled toward, as a multiple of the column's spread, and how strongly.
+    softness: float = 1.0
+    pull: float = 1.0
+    # The next rule is sought on the loss's gradient and curvature, or on rows weighted by their error.
+    covering: Literal["residuals", "reweighting"] = "residuals"
+    shared_rules: bool = True  # One rule may give weights to several classes.
+    length: int = 2  # The most columns that a rule tests.
+    beam: int = 1  # Partial rules that are extended.
+    shortlist: int = 3  # Extensions of each that are weighed against the rules already there.
+    revisit: int = 2  # Present rules that each round tries to extend, vary or branch from.
+    # What is fitted again after each change: the changed rule's weights, all weights, or ramps too.
+    refit: Literal["newest", "weights", "ramps"] = "ramps"
+    steps: int = 10
+    ridge: float = 0.3
+    # A condition must gain price × (rows / 500) ** price_growth, and more for each category it could list.
+    price: float = 3.0
+    price_growth: float = 0.3
+    category_price: float = 0.5
+    patience: int = 2  # Rounds in a row without a gain that end growing.
+    # Backward pruning: grow at `discount` times the price, prune at the whole price, so many times.
+    prunings: int = 1
+    discount: float = 0.7
+    # With shared rules, a class's weight is dropped unless it gains this much.
+    weight_price: float = 0.5
+
+    def canonical(self) -> "AdditiveRecipe":
+        """The same learner, with every setting that has no effect at its default."""
+        plain = AdditiveRecipe()
+        changes: dict[str, object] = {}
+        if self.cuts == "crisp":
+            changes |= {"softness": plain.softness, "pull": plain.pull}
+            changes["refit"] = "weights" if self.refit == "ramps" else self.refit
+        if self.length == 1:
+            changes["beam"] = plain.beam
+        if not self.prunings:
+            changes["discount"] = plain.discount
+        if not self.shared_rules:
+            changes["weight_price"] = plain.weight_price
+        return msgspec.structs.replace(self, **changes)
