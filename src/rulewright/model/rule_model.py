@@ -11,6 +11,7 @@ from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
 from rulewright.files import PathLike, write_document
 from rulewright.model.encoding import encode
+from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.rules import Rule
@@ -25,6 +26,7 @@ class RuleModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_
     base: tuple[float, ...]
     inference: Literal["add", "sum_vote", "max_vote", "first_match"]
     conjunction: Literal["product", "minimum"]
+    trained_on: Fingerprint | None = None
 
     @property
     def n_rules(self) -> int:
@@ -34,6 +36,10 @@ class RuleModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_
     def n_conditions(self) -> int:
         """An interval on one column counts once."""
         return count_conditions(self.packed.conditions)
+
+    @property
+    def stretching(self) -> bool:
+        return any(rule.prefix_certainties for rule in self.rules)
 
     @cached_property
     def used_columns(self) -> tuple[str, ...]:

@@ -107,7 +107,7 @@ def reading_notes(model: "RuleModel") -> list[str]:
     notes = legend([condition for rule in model.rules for condition in rule.conditions])
     if model.conjunction == "product" and any(len(rule.conditions) > 1 for rule in model.rules):
         notes.append("AND multiplies fits.")
-    return notes + [_STRETCHING] * any(rule.prefix_certainties for rule in model.rules)
+    return notes + [_STRETCHING] * model.stretching
 
 
 def model_text(model: "RuleModel") -> str:

@@ -1,0 +1,131 @@
+"""What must hold of a model from a file before a kernel, which checks nothing, may run it."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import astuple
+
+from rulewright.errors import InputError, suggestion
+from rulewright.model.fingerprint import Fingerprint
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.rules import Condition, Rule
+from rulewright.model.schema import Column, Schema
+from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
+
+# Sums, differences and products of numbers up to this cannot overflow.
+_LARGEST = 1e100
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where any InputError from the block arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise InputError(problem)
+
+
+def check_numbers(numbers: Iterable[float]) -> None:
+    require(all(abs(number) <= _LARGEST for number in numbers), f"a number is beyond ±{_LARGEST:g}.")
+
+
+def _check_distinct(items: Sequence[Hashable], noun: str) -> None:
+    for item, count in Counter(items).most_common(1):
+        require(count == 1, f"the {noun} {item!r} is listed twice.")
+
+
+def _check_categories(names: Iterable[str], column: Column) -> None:
+    for name in sorted(set(names).difference(column.categories)):
+        raise InputError(f"the column {column.name!r} has no category {name!r}.{suggestion(name, column.categories)}")
+
+
+def check_column(column: Column) -> None:
+    require(column.kind == "category" or not column.categories, f"{column.name!r} cannot have categories.")
+    _check_distinct([*column.categories, *(seen for seen, _ in column.spellings)], "category")
+    _check_categories((meant for _, meant in column.spellings), column)
+
+
+def check_schema(schema: Schema) -> None:
+    _check_distinct([column.name for column in schema.columns], "column")
+    _check_distinct(schema.classes, "class")
+    require(len({isinstance(label, str) for label in schema.classes}) < 2, "the classes mix text and numbers.")
+    for column in schema.columns:
+        check_column(column)
+
+
+def check_fingerprint(trace: Fingerprint | None) -> None:
+    if trace is not None:
+        require(trace.n_rows > 0 and trace.hashes and len(trace.hashes) % 4 == 0, "`trained_on` is incomplete.")
+
+
+def _check_region(region: Rising | Falling | Trapezoid | Gaussian | AnyOf, name: str) -> None:
+    if isinstance(region, AnyOf):
+        require(region.parts, f"the union on {name!r} has no parts.")
+        for part in region.parts:
+            _check_region(part, name)
+        return
+    numbers = astuple(region)
+    check_numbers(numbers)
+    if isinstance(region, Gaussian):
+        require(region.width > 0, f"the width on {name!r} must be above 0.")
+    else:
+        require(list(numbers) == sorted(numbers), f"the bounds on {name!r} must go from smallest to largest.")
+
+
+def check_condition(condition: Condition, columns: Mapping[str, Column]) -> None:
+    name = condition.column
+    if name not in columns:
+        raise InputError(f"there is no column {name!r}.{suggestion(name, columns)}")
+    column = columns[name]
+    require(0 <= condition.gap <= 1, f"the fit of a gap in {name!r} must be from 0 to 1.")
+    if isinstance(condition.set, Categories):
+        require(column.kind == "category", f"{name!r} holds {column.kind}s, so it needs bounds, as in `high (1 → 2)`.")
+        _check_categories(condition.set.values, column)
+    elif not isinstance(condition.set, Missing | Known):
+        require(column.kind != "category", f"{name!r} holds categories, so it needs a list, as in `one of {{a, b}}`.")
+        _check_region(condition.set, name)
+
+
+def _check_weights(weights: Sequence[float], model: RuleModel) -> None:
+    outputs = model.schema.n_outputs
+    require(len(weights) == outputs, f"there are {len(weights)} weights where {outputs} are needed.")
+    check_numbers(weights)
+    require(model.inference == "add" or min(weights) >= 0, "a vote cannot be negative.")
+
+
+def check_base(model: RuleModel) -> None:
+    require(model.schema.classes or model.inference == "add", "only classes can be voted for.")
+    _check_weights(model.base, model)
+    require(model.inference == "add" or max(model.base) > 0, "some class needs a share for when no rule fits.")
+
+
+def check_rule(rule: Rule, model: RuleModel, columns: Mapping[str, Column], stretching: bool) -> None:
+    for condition in rule.conditions:
+        check_condition(condition, columns)
+    _check_weights(rule.weights, model)
+    shares = (*rule.prefix_certainties, rule.coverage or 0, rule.precision or 0)
+    require(all(0 <= share <= 1 + 1e-6 for share in shares), "certainties, coverage and precision must be from 0 to 1.")
+    if stretching:
+        require(model.inference != "add", "only rules that vote have certainties.")
+        require(
+            len(rule.prefix_certainties) == len(rule.conditions),
+            f"each of the {len(rule.conditions)} conditions needs one certainty, but {len(rule.prefix_certainties)} "
+            "are given.",
+        )
+
+
+def check_rule_model(model: RuleModel) -> None:
+    check_schema(model.schema)
+    check_fingerprint(model.trained_on)
+    with located("the base"):
+        check_base(model)
+    columns, stretching = model.schema.by_name(), model.stretching
+    for number, rule in enumerate(model.rules, 1):
+        with located(f"rule {number}"):
+            check_rule(rule, model, columns, stretching)
