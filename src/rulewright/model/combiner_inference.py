@@ -1,0 +1,165 @@
+"""A combiner's arithmetic. Predictions are arrays of (rows, outputs, members); regression has one output."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rulewright.compiled import Floats, kernel
+from rulewright.errors import InputError
+from rulewright.model.combiner_rules import Average, Blend, BlendRule, Linear, Member, Signal
+from rulewright.model.inference import gaussian_log_fit, trapezoid_fit
+from rulewright.model.packed import corners
+from rulewright.model.sets import Gaussian
+
+# Averaged probabilities are raised to this, since the medians of all classes can be 0 at once.
+LEAST_PROBABILITY = 1e-6
+# Probabilities that were rounded for a file miss 0 and 1 by a little, and their sum misses 1 by more.
+_RANGE_TOLERANCE = 1e-6
+_SUM_TOLERANCE = 0.05
+
+
+def arrange(values: Floats, names: Sequence[str], members: Sequence[Member], n_classes: int) -> Floats:
+    """Predictions from a matrix with the columns `names`. A model that lacks one class on a row lacks them all."""
+    if not n_classes and [member.columns[0] for member in members] == list(names):
+        return values[:, None, :]
+    positions = {name: position for position, name in enumerate(names)}
+    predictions = np.empty((len(values), n_classes or 1, len(members)))
+    for index, member in enumerate(members):
+        cells = values[:, [positions[column] for column in member.columns]]
+        if n_classes:
+            _require_probabilities(cells, member)
+            cells = np.hstack([1 - cells, cells]) if cells.shape[1] == 1 else cells
+            cells[np.isnan(cells).any(axis=1)] = np.nan
+        predictions[:, :, index] = cells
+    return predictions
+
+
+def _require_probabilities(cells: Floats, member: Member) -> None:
+    rows, columns = np.nonzero((cells < -_RANGE_TOLERANCE) | (cells > 1 + _RANGE_TOLERANCE))
+    if len(rows):
+        raise InputError(
+            f"Column {member.columns[columns[0]]!r} holds {cells[rows[0], columns[0]]:g}, which is not a probability. "
+            "To combine classifiers, give probabilities from 0 to 1, not labels, scores, odds or percentages."
+        )
+    if cells.shape[1] > 1:
+        sums = cells.sum(axis=1)
+        wrong = sums[np.abs(sums - 1) > _SUM_TOLERANCE]
+        if len(wrong):
+            raise InputError(
+                f"The columns of model {member.name!r} are not class probabilities: "
+                f"on {len(wrong):,} of {len(sums):,} rows they do not add up to 1 (the first gives {wrong[0]:g})."
+            )
+
+
+def fill_gaps(predictions: Floats) -> Floats:
+    """A missing prediction counts as the mean of those that the row has. A row with none stays missing."""
+    missing = np.isnan(predictions)
+    if not missing.any():
+        return predictions
+    with np.errstate(invalid="ignore"):
+        means = predictions.sum(axis=2, where=~missing, keepdims=True) / (~missing).sum(axis=2, keepdims=True)
+    return np.where(missing, means, predictions)
+
+
+def pooled(predictions: Floats, log_floor: float | None) -> Floats:
+    """The values that blends work on."""
+    return predictions if log_floor is None else np.log(predictions + log_floor)
+
+
+def answers(totals: Floats, log_floor: float | None) -> Floats:
+    """The number, or the class probabilities, that (rows, outputs) totals stand for."""
+    if totals.shape[1] == 1:
+        return totals
+    if log_floor is None:
+        masses = np.maximum(totals, LEAST_PROBABILITY)
+    else:
+        masses = np.exp(totals - totals.max(axis=1, keepdims=True))
+    return masses / masses.sum(axis=1, keepdims=True)
+
+
+def signal_values(signal: Signal, predictions: Floats, member: int, blended: Floats) -> Floats:
+    """One value per row. `member` is the position of the signal's model; `blended` is the first rule's answer."""
+    if signal.kind == "blend":
+        return blended[:, signal.output]
+    if signal.kind == "disagreement":
+        return np.sqrt(predictions.var(axis=2).mean(axis=1))
+    cells = predictions[:, signal.output]
+    if signal.kind == "prediction":
+        return cells[:, member]
+    return cells[:, member] - (cells.sum(axis=1) - cells[:, member]) / (cells.shape[1] - 1)
+
+
+@kernel
+def _multiply_by_ramp(strength: Floats, values: Floats, edges: tuple[float, float, float, float]) -> None:
+    for row in range(len(values)):
+        strength[row] *= trapezoid_fit(values[row], edges[0], edges[1], edges[2], edges[3])
+
+
+@kernel
+def _add_gaussian(exponent: Floats, values: Floats, centre: float, width: float) -> None:
+    for row in range(len(values)):
+        exponent[row] += gaussian_log_fit(values[row], centre, width)
+
+
+def rule_shares(rules: Sequence[BlendRule], signals: Mapping[Signal, Floats], n_rows: int) -> Floats:
+    """Each rule's strength over the sum of all, as (rules, rows); NaN where no rule fires."""
+    strengths, exponents = np.ones((len(rules), n_rows)), np.zeros((len(rules), n_rows))
+    for rule, strength, exponent in zip(rules, strengths, exponents, strict=True):
+        strength *= rule.certainty
+        for gate in rule.gates:
+            values = np.array(signals[gate.signal])  # A plain copy, so that each kernel has one signature.
+            if isinstance(gate.set, Gaussian):
+                _add_gaussian(exponent, values, float(gate.set.centre), float(gate.set.width))
+            else:
+                start, top_start, top_end, end = map(float, corners(gate.set))
+                _multiply_by_ramp(strength, values, (start, top_start, top_end, end))
+    if exponents.any():
+        # Far from every centre the fits all round to 0, but their ratios do not.
+        strengths *= np.exp(exponents - exponents.max(axis=0))
+    with np.errstate(invalid="ignore"):
+        return strengths / strengths.sum(axis=0)
+
+
+def _part_values(blend: Average, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:
+    return np.stack(
+        [
+            inputs[:, :, positions[part]] if isinstance(part, str) else blend_values(part, inputs, positions, origin)
+            for part in blend.parts
+        ]
+    )
+
+
+def blend_values(blend: Blend, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:
+    """(rows, outputs), from the `pooled` predictions."""
+    if isinstance(blend, Linear):
+        return np.einsum("rom,m->ro", inputs, _weight_vector(blend, positions)) + blend.offsets
+    parts = _part_values(blend, inputs, positions, origin)
+    if blend.function == "quad":
+        return origin + np.sqrt(np.mean((parts - origin) ** 2, axis=0))
+    return parts.mean(axis=0) if blend.function == "mean" else np.median(parts, axis=0)
+
+
+def _weight_vector(blend: Linear, positions: Mapping[str, int]) -> Floats:
+    return np.bincount(np.array([positions[name] for name in blend.models], np.intp), blend.weights, len(positions))
+
+
+def blend_weights(blend: Blend, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:
+    """The weight that a blend puts on each input, row by row. What they leave of its value is its offset."""
+    if isinstance(blend, Linear):
+        return np.broadcast_to(_weight_vector(blend, positions), inputs.shape)
+    parts = _part_values(blend, inputs, positions, origin)
+    count = len(parts)
+    part_weights = np.full(parts.shape, 1 / count)
+    if blend.function == "median":
+        ranks = parts.argsort(axis=0, kind="stable").argsort(axis=0)
+        part_weights = 0.5 * (ranks == (count - 1) // 2) + 0.5 * (ranks == count // 2)
+    elif blend.function == "quad":
+        length = np.sqrt(count * np.sum((parts - origin) ** 2, axis=0))
+        np.divide(parts - origin, length, out=part_weights, where=length > 0)
+    weights = np.zeros(inputs.shape)
+    for part, weight in zip(blend.parts, part_weights, strict=True):
+        if isinstance(part, str):
+            weights[:, :, positions[part]] += weight
+        else:
+            weights += weight[:, :, None] * blend_weights(part, inputs, positions, origin)
+    return weights

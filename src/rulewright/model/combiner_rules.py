@@ -1,0 +1,81 @@
+"""What a combiner is made of: the models it combines, what its rules test, and the blends they choose."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from rulewright.model.sets import Falling, Gaussian, Rising
+
+
+class Member(msgspec.Struct, frozen=True):
+    """A model whose predictions are combined."""
+
+    name: str
+    # One column, or one per class in the schema's order. Of two classes, a lone column is the later one's probability.
+    columns: tuple[str, ...]
+
+
+class Signal(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a gate tests, in the predictions' own units.
+
+    prediction    the model's prediction
+    departure     the model's prediction less the mean of the other members'
+    blend         the answer of the first rule alone, which has no gates
+    disagreement  the members' standard deviation; for classes, the root of the variance's mean over the classes
+    """
+
+    kind: Literal["prediction", "departure", "blend", "disagreement"]
+    model: str = ""
+    # The class whose probability is meant, as an index.
+    output: int = 0
+
+
+class Gate(msgspec.Struct, frozen=True, omit_defaults=True):
+    signal: Signal
+    set: Rising | Falling | Gaussian
+    # The set's name, such as "medium". Without one it is named after its shape.
+    name: str = ""
+
+
+class Linear(msgspec.Struct, frozen=True, tag_field="form", tag="linear"):
+    """The sum of each model's prediction times its weight, plus an offset."""
+
+    models: tuple[str, ...]
+    weights: tuple[float, ...]
+    # One per class, or one in all for regression.
+    offsets: tuple[float, ...]
+
+
+class Average(msgspec.Struct, frozen=True, tag_field="form", tag="average"):
+    """An average of models and of further averages. `quad` is origin + sqrt(mean((part - origin)²))."""
+
+    function: Literal["mean", "median", "quad"]
+    parts: "tuple[str | Average, ...]"
+
+
+Blend = Linear | Average
+
+
+class BlendRule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Its strength on a row is its certainty times the product of its gates' fits. With no gates it is always on."""
+
+    gates: tuple[Gate, ...]
+    blend: Blend
+    certainty: float = 1.0
+    # Its mean share of the training rows.
+    coverage: float | None = None
+
+    @property
+    def models(self) -> frozenset[str]:
+        """The models that it names, before or after THEN."""
+        return frozenset(models_in(self.blend)) | {gate.signal.model for gate in self.gates if gate.signal.model}
+
+
+def models_in(blend: Blend) -> Iterator[str]:
+    """Each mention of a model, repeats included."""
+    for part in blend.models if isinstance(blend, Linear) else blend.parts:
+        if isinstance(part, str):
+            yield part
+        else:
+            yield from models_in(part)
