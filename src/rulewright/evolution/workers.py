@@ -1,0 +1,78 @@
+"""An ordered map over threads or a Dask cluster. Its results never depend on who computed them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol, TypeVar
+
+from joblib import cpu_count
+
+from rulewright.compiled import CancelFlag, cancel_flag
+from rulewright.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# How long a wait lasts before the cancel flag is looked at again.
+POLL_SECONDS = 0.1
+
+
+class Cancelled(Exception):
+    """The cancel flag was set during a map, so its remaining results are missing or cut short."""
+
+
+class Workers(Protocol):
+    count: int
+
+    def map(self, function: Callable[[Any, Item, CancelFlag], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`function(shared, item, cancel)` for each item, in order. It must be importable by name."""
+        ...
+
+
+def open_workers(
+    shared: Any, n_jobs: int | None = None, scheduler: Any = None, cancel: CancelFlag | None = None
+) -> AbstractContextManager[Workers]:
+    """`scheduler` is a Dask address or client. Leaving the block sets `cancel`, which ends any work still running."""
+    cancel = cancel_flag() if cancel is None else cancel
+    if scheduler is None:
+        return _threads(shared, thread_count(n_jobs), cancel)
+    try:
+        from rulewright.evolution.cluster import open_cluster
+    except ImportError as error:
+        raise InputError("A scheduler needs Dask: install rulewright[dask].") from error
+    return open_cluster(shared, scheduler, cancel)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every core that this process may use, -2 all but one, and so on."""
+    if n_jobs == 0:
+        raise InputError("The number of jobs cannot be 0. Give a count, or -1 for all cores.")
+    jobs = n_jobs or -1
+    return jobs if jobs > 0 else max(1, cpu_count() + 1 + jobs)
+
+
+class _Threads:
+    """Even one job gets a thread, which leaves the main thread free to see signals during a kernel."""
+
+    def __init__(self, executor: ThreadPoolExecutor, count: int, shared: Any, cancel: CancelFlag) -> None:
+        self.executor, self.count, self.shared, self.cancel = executor, count, shared, cancel
+
+    def map(self, function: Callable[[Any, Item, CancelFlag], Result], items: Iterable[Item]) -> Iterator[Result]:
+        futures = [self.executor.submit(function, self.shared, item, self.cancel) for item in items][::-1]
+        while futures:
+            future = futures.pop()
+            while not (future.done() or self.cancel[0]):
+                wait([future], POLL_SECONDS)
+            if self.cancel[0]:
+                raise Cancelled
+            yield future.result()
+
+
+@contextmanager
+def _threads(shared: Any, count: int, cancel: CancelFlag) -> Iterator[Workers]:
+    executor = ThreadPoolExecutor(count, "rulewright")
+    try:
+        yield _Threads(executor, count, shared, cancel)
+    finally:
+        cancel[0] = 1
+        executor.shutdown(cancel_futures=True)
