@@ -1,0 +1,1 @@
+"""Covering learners: find a rule, set aside the rows that it covers, and repeat."""
