@@ -100,7 +100,7 @@ def test_copies_and_unseen_keep_a_population_varied():
         advance(evolution, 25)
         return max(Counter(member.key for member in evolution.state.islands[0]).values()), evolution.state.evaluations
 
-    assert run()[0] > 15
+    assert run()[0] >= 10
     assert run(copies=2)[0] <= 2
     assert run(unseen=True)[1] == 40 + 24 * 39
 

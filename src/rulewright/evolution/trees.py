@@ -56,7 +56,7 @@ class Trees:
     def change(self, tree: Tree, random: Random) -> Tree:
         """Regrow a subtree, or move a number."""
         for _ in range(_TRIES):
-            node = _any_node(tree, random)
+            node = self._open_node(tree, random)
             branch = self._new_branch(tree.rule(node), int(tree.values[node]), random)
             child = tree.graft(node, branch, 0) if branch else tree
             if self._fits(child) and child.values != tree.values:
@@ -64,6 +64,14 @@ class Trees:
                 if random.random() >= self.repeat:
                     break
         return tree
+
+    def _open_node(self, tree: Tree, random: Random) -> int:
+        """A node with a choice to make, if one is found. Regrowing any other would redraw all the choices below it."""
+        for _ in range(_TRIES):
+            node = _any_node(tree, random)
+            if len(self.grammar.rules[tree.rule(node)].choices) > 1:
+                break
+        return node
 
     def _new_branch(self, rule: int, choice: int, random: Random) -> Tree | None:
         production = self.grammar.rules[rule]
