@@ -89,6 +89,13 @@ def test_a_sentence_gives_back_a_tree_and_codons():
     assert derive(grammar, "7") is None
 
 
+def test_a_named_number_matches_whole_words_and_ranges():
+    grammar = parse_grammar("<a> ::= ridge= <log[0.1,10]> <beam>\n<beam> ::= beam=1 | beam=2.0")
+    assert derive(grammar, "ridge=3 beam=2").sentence == "ridge= 3.0 beam=2.0"
+    assert derive(grammar, "beam=3 beam=2") is None
+    assert [rule.ordered for rule in grammar.rules] == [False, True, True]
+
+
 def test_tree_offspring_are_sentences_within_the_limit():
     grammar, random = parse_grammar(SUMS), Random(1)
     trees = Trees(grammar, max_words=15, repeat=0.3)

@@ -1,11 +1,12 @@
 """Derivation trees, stored flat: how they are built from choices, grown at random, and found for a sentence."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import compress
 from random import Random
 from typing import NamedTuple
 
-from rulewright.evolution.grammar import MAX_DEPTH, MAX_WORDS, Grammar, Symbol, Word, Words, as_number, sentence
+from rulewright.evolution.grammar import MAX_DEPTH, MAX_WORDS, Grammar, Symbol, Word, Words, pieces, sentence
 
 # In `Tree.symbols`, a word; rule i is the character after this by i + 1.
 LEAF = " "
@@ -122,7 +123,7 @@ def _recursive_rules(grammar: Grammar) -> set[int]:
 
 def derive(grammar: Grammar, text: str) -> Tree | None:
     """A tree whose sentence is `text`, numbers being compared by value; None if the grammar has none."""
-    words = text.split()
+    words = [piece for word in text.split() for piece in pieces(word)]
     steps = _Chart(grammar, words).complete().get(len(words))
     if steps is None:
         return None
@@ -133,8 +134,8 @@ def derive(grammar: Grammar, text: str) -> Tree | None:
 class _Chart:
     """For each rule and start, the positions where it can end, each with the choices that lead there."""
 
-    def __init__(self, grammar: Grammar, words: list[str]) -> None:
-        self.grammar, self.words, self.numbers = grammar, words, [as_number(word) for word in words]
+    def __init__(self, grammar: Grammar, words: list[str | float]) -> None:
+        self.grammar, self.words, self.pieces = grammar, words, cache(pieces)
         self.ends: dict[tuple[int, int], dict[int, tuple[int, ...]]] = {}
         self.visited: set[tuple[int, int]] = set()
 
@@ -164,8 +165,6 @@ class _Chart:
     def match(self, part: Symbol | Word, position: int, depth: int) -> dict[int, tuple[int, ...]]:
         if isinstance(part, Symbol):
             return self.match_rule(part.rule, position, depth + 1)
-        if position == len(self.words):
-            return {}
-        number = self.numbers[position]
-        same = part == self.words[position] or (number is not None and number == as_number(part))
-        return {position + 1: ()} if same else {}
+        wanted = self.pieces(part)
+        end = position + len(wanted)
+        return {end: ()} if self.words[position:end] == wanted else {}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from lark import Lark, Token, UnexpectedInput
+from lark import Lark, Token, Tree, UnexpectedInput
 
 from rulewright.errors import InputError, suggestion
 from rulewright.evolution.ranges import range_values
@@ -69,11 +69,22 @@ def sentence(words: Iterable[Word]) -> str:
     return " ".join(map(str, words))
 
 
-def as_number(word: Symbol | Word) -> float | None:
+def pieces(word: Word) -> list[str | float]:
+    """What a word is compared by: a number by its value, and `name=3` as `name=` followed by a number."""
+    name, equals, rest = str(word).rpartition("=")
     try:
-        return None if isinstance(word, Symbol) else float(word)
+        last: str | float = float(rest)
     except ValueError:
-        return None
+        last = rest
+    return [piece for piece in (name + equals, last) if piece != ""]
+
+
+def _is_scale(choices: list[Choice]) -> bool:
+    """Whether every choice is one number, or one `name=number` with the same name."""
+    words = [pieces(choice[0]) for choice in choices if len(choice) == 1 and not isinstance(choice[0], Symbol)]
+    return len(words) == len(choices) and all(
+        isinstance(word[-1], float) and word[:-1] == words[0][:-1] for word in words
+    )
 
 
 def parse_grammar(text: str, source: str = "the grammar", sizes: Mapping[str, int] | None = None) -> Grammar:
@@ -122,17 +133,16 @@ class _Reader:
             raise self.error(token, f"a grammar may have at most {MAX_RULES:,} rules.")
         self.positions[name] = len(self.positions)
 
-    def production(self, name: str, head: Token, *alternatives: object) -> Production:
+    def production(self, name: str, head: Token, *alternatives: Tree[Token]) -> Production:
         choices = []
         for alternative in alternatives:
-            tokens = alternative.children  # type: ignore[attr-defined]
+            tokens = list(alternative.scan_values(bool))
             if not tokens:
                 raise self.error(head, f'{name} has a blank choice. Write "" for a choice of no words.')
             choices.append(tuple(part for token in tokens for part in self.parts(token)))
             if len(choices[-1]) > MAX_CHOICE_LENGTH:
                 raise self.error(tokens[0], f"a choice may have at most {MAX_CHOICE_LENGTH} words and symbols.")
-        ordered = all(len(choice) == 1 and as_number(choice[0]) is not None for choice in choices)
-        return Production(name, head.line or 0, tuple(choices), ordered)
+        return Production(name, head.line or 0, tuple(choices), _is_scale(choices))
 
     def parts(self, token: Token) -> list[Symbol | Word]:
         name = str(token)
