@@ -3,14 +3,12 @@
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
-from rulewright.files import PathLike, write_document
 from rulewright.model.combiner_inference import (
     answers,
     arrange,
@@ -23,8 +21,12 @@ from rulewright.model.combiner_inference import (
 )
 from rulewright.model.combiner_rules import BlendRule, Member, Signal, models_in
 from rulewright.model.encoding import encode
+from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import winners
+from rulewright.model.printable import Printable
 from rulewright.model.schema import Schema
+from rulewright.model.text.combiners import blend_text, combiner_printout, gates_text
+from rulewright.model.text.printing import Printout
 
 Role = Literal["selector", "contributor", "both", "can be dropped"]
 
@@ -39,7 +41,7 @@ class Trace(NamedTuple):
     answers: Floats  # (rows, outputs): the number, or the class probabilities.
 
 
-class CombinerModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"):
+class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"):
     """The answer is the mean of the rules' blends, weighted by the rules' strengths."""
 
     schema: Schema
@@ -52,6 +54,7 @@ class CombinerModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, 
     log_floor: float | None = None
     # Where a quadratic mean measures from.
     origin: float = 0.0
+    trained_on: Fingerprint | None = None
 
     @property
     def n_rules(self) -> int:
@@ -173,5 +176,17 @@ class CombinerModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, 
         importances = pd.Series(sizes / (sizes.sum() or 1), list(self.positions), name="importance")
         return importances.sort_values(ascending=False, kind="stable")
 
-    def save(self, path: PathLike) -> None:
-        write_document(path, "model", self)
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each rule. Its coverage is its mean share of the training rows."""
+        return pd.DataFrame(
+            {
+                "conditions": [gates_text(rule, self.schema) for rule in self.rules],
+                "outcome": [blend_text(rule.blend, self.schema) for rule in self.rules],
+                "certainty": [rule.certainty for rule in self.rules],
+                "coverage": np.array([rule.coverage for rule in self.rules], float),
+            },
+            index=pd.RangeIndex(1, self.n_rules + 1, name="rule"),
+        )
+
+    def printout(self) -> Printout:
+        return combiner_printout(self)

@@ -3,23 +3,26 @@
 from functools import cached_property
 from typing import Any, Literal
 
-import msgspec
 import numpy as np
+import pandas as pd
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
-from rulewright.files import PathLike, write_document
 from rulewright.model.encoding import encode
+from rulewright.model.explanation import explanation_frame
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
+from rulewright.model.printable import Printable
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
-from rulewright.model.text.printing import model_text
+from rulewright.model.summary import column_importances, measured_rules, rules_frame
+from rulewright.model.text.printing import Printout, rules_printout
 
 
-class RuleModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
+class RuleModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
     schema: Schema
     rules: tuple[Rule, ...]
     # What is always added; for votes and lists, the class shares when no rule fires.
@@ -62,21 +65,49 @@ class RuleModel(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, tag_
             INFERENCES.index(self.inference),
         )
 
+    def read(self, rows: Any) -> Floats:
+        """The `used_columns` of a frame or an array, as the kernels take them."""
+        return read_only(encode(rows, self.schema, self.used_columns))
+
     def scores(self, rows: Any) -> Floats:
         """Each class's total or vote, as (rows, outputs)."""
-        return class_scores(self.packed, read_only(encode(rows, self.schema, self.used_columns)))
+        return class_scores(self.packed, self.read(rows))
+
+    @cached_property
+    def _labels(self) -> NDArray[Any]:
+        return np.array(self.schema.classes)
+
+    def answers(self, scores: Floats) -> NDArray[Any]:
+        return self._labels[winners(scores)] if self.schema.classes else scores[:, 0]
 
     def predict(self, rows: Any) -> NDArray[Any]:
-        scores = self.scores(rows)
-        return np.array(self.schema.classes)[winners(scores)] if self.schema.classes else scores[:, 0]
+        return self.answers(self.scores(rows))
 
     def predict_proba(self, rows: Any) -> Floats:
         if not self.schema.classes:
             raise InputError("This model predicts a number, so it has no class probabilities.")
         return probabilities(self.scores(rows), self.packed.inference)
 
-    def __str__(self) -> str:
-        return model_text(self)
+    def explain(self, rows: Any) -> pd.DataFrame:
+        """A line for each row: its `value: COLUMN`, its `fit: N` to each rule, and each rule's `part: N for CLASS`.
 
-    def save(self, path: PathLike) -> None:
-        write_document(path, "model", self)
+        A class's parts, `part: base for CLASS` among them, add up to its `total: CLASS`. For regression they are
+        named `part: N` and add up to the `prediction`.
+        """
+        return explanation_frame(self, self.read(rows))
+
+    def measured(self, rows: Any, target: Any = None) -> "RuleModel":
+        """The same model, with each rule's coverage and precision taken on these rows."""
+        truth = encode_target(target, self.schema) if target is not None and self.schema.classes else None
+        return replace(self, rules=measured_rules(self, self.read(rows), truth))
+
+    def to_frame(self, rows: Any = None, target: Any = None) -> pd.DataFrame:
+        """A line for each rule, with its coverage and precision on these rows, or else on the training rows."""
+        return rules_frame(self if rows is None else self.measured(rows, target))
+
+    def importances(self, rows: Any = None) -> "pd.Series[float]":
+        """Each column's share in moving the totals, in the table's order; on these rows, or else the training rows."""
+        return column_importances(self if rows is None else self.measured(rows))
+
+    def printout(self) -> Printout:
+        return rules_printout(self)

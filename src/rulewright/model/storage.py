@@ -1,8 +1,35 @@
 """Opening a saved model."""
 
+from pathlib import Path
+
+from rulewright.errors import InputError
 from rulewright.files import PathLike, read_document
+from rulewright.model.combiner import CombinerModel
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Schema
+from rulewright.model.validation import check_combiner, check_rule_model, located
+
+Model = RuleModel | CombinerModel
 
 
-def load(path: PathLike) -> RuleModel:
-    return read_document(path, "model", RuleModel)
+def load(path: PathLike, *, schema: Schema | None = None) -> Model:
+    """Open a model saved as JSON or as text.
+
+    A text's rules are checked against `schema` if it is given, in place of the columns that the text lists.
+    """
+    raw = Path(path).read_bytes()
+    if not raw.lstrip().startswith(b"{"):
+        # The parser is imported only for text, which keeps `predict` quick to start.
+        from rulewright.model.text.parsing import parse_model
+
+        try:
+            return parse_model(raw.decode("utf-8-sig"), str(path), schema)
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not a Rulewright model, or is text that is not saved as UTF-8.") from None
+    model = read_document(path, "model", Model)
+    with located(f"{path} is damaged"):
+        if isinstance(model, RuleModel):
+            check_rule_model(model)
+        else:
+            check_combiner(model)
+    return model

@@ -1,12 +1,14 @@
 """What must hold of a model from a file before a kernel, which checks nothing, may run it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import astuple
 
 from rulewright.errors import InputError, suggestion
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_rules import Blend, BlendRule, Linear, Signal, models_in
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
@@ -15,6 +17,8 @@ from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, M
 
 # Sums, differences and products of numbers up to this cannot overflow.
 _LARGEST = 1e100
+# Far deeper than any search goes, and far from Python's limit on recursion.
+_DEEPEST_BLEND = 100
 
 
 @contextmanager
@@ -38,6 +42,11 @@ def check_numbers(numbers: Iterable[float]) -> None:
 def _check_distinct(items: Sequence[Hashable], noun: str) -> None:
     for item, count in Counter(items).most_common(1):
         require(count == 1, f"the {noun} {item!r} is listed twice.")
+
+
+def _check_known(name: str, known: Collection[str], noun: str) -> None:
+    if name not in known:
+        raise InputError(f"there is no {noun} {name!r}.{suggestion(name, known)}")
 
 
 def _check_categories(names: Iterable[str], column: Column) -> None:
@@ -80,8 +89,7 @@ def _check_region(region: Rising | Falling | Trapezoid | Gaussian | AnyOf, name:
 
 def check_condition(condition: Condition, columns: Mapping[str, Column]) -> None:
     name = condition.column
-    if name not in columns:
-        raise InputError(f"there is no column {name!r}.{suggestion(name, columns)}")
+    _check_known(name, columns, "column")
     column = columns[name]
     require(0 <= condition.gap <= 1, f"the fit of a gap in {name!r} must be from 0 to 1.")
     if isinstance(condition.set, Categories):
@@ -129,3 +137,59 @@ def check_rule_model(model: RuleModel) -> None:
     for number, rule in enumerate(model.rules, 1):
         with located(f"rule {number}"):
             check_rule(rule, model, columns, stretching)
+
+
+def check_members(model: CombinerModel) -> None:
+    _check_distinct([member.name for member in model.members], "model")
+    columns, outputs = model.schema.by_name(), model.schema.n_outputs
+    for member in model.members:
+        count = len(member.columns)
+        require(count == outputs or (count, outputs) == (1, 2), f"the model {member.name!r} needs {outputs} columns.")
+        for name in member.columns:
+            _check_known(name, columns, "column")
+            require(columns[name].kind == "number", f"the column {name!r} must hold numbers.")
+
+
+def _check_signal(signal: Signal, model: CombinerModel) -> None:
+    require(0 <= signal.output < model.schema.n_outputs, f"there is no class at position {signal.output}.")
+    if signal.kind in ("prediction", "departure"):
+        _check_known(signal.model, model.positions, "listed model")
+    require(signal.kind != "departure" or len(model.members) > 1, "a departure needs two models or more.")
+    require(signal.kind != "blend" or not model.rules[0].gates, "`blend` needs a first rule that is always on.")
+
+
+def _check_blend(blend: Blend, outputs: int, depth: int = 0) -> None:
+    if isinstance(blend, Linear):
+        require(len(blend.models) == len(blend.weights), "each model needs one weight.")
+        require(len(blend.offsets) == outputs, f"there are {len(blend.offsets)} offsets where {outputs} are needed.")
+        check_numbers(blend.weights + blend.offsets)
+        return
+    require(blend.parts, "an average needs something to average.")
+    require(depth < _DEEPEST_BLEND, f"averages can nest at most {_DEEPEST_BLEND} deep.")
+    for part in blend.parts:
+        if not isinstance(part, str):
+            _check_blend(part, outputs, depth + 1)
+
+
+def check_blend_rule(rule: BlendRule, model: CombinerModel) -> None:
+    for gate in rule.gates:
+        _check_signal(gate.signal, model)
+        _check_region(gate.set, gate.signal.model or gate.signal.kind)
+    _check_blend(rule.blend, model.schema.n_outputs)
+    for name in models_in(rule.blend):
+        _check_known(name, model.positions, "listed model")
+    require(0 <= rule.certainty <= _LARGEST, "a certainty cannot be negative.")
+
+
+def check_combiner(model: CombinerModel) -> None:
+    check_schema(model.schema)
+    check_fingerprint(model.trained_on)
+    require(model.members and model.rules, "a combiner needs at least one model and one rule.")
+    require(len(model.schema.classes) != 1, "one class is too few.")
+    check_members(model)
+    check_numbers([model.origin, model.log_floor or 0])
+    if model.log_floor is not None:
+        require(model.schema.classes and model.log_floor > 0, "a floor must be above 0, and needs classes.")
+    for number, rule in enumerate(model.rules, 1):
+        with located(f"rule {number}"):
+            check_blend_rule(rule, model)

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
-from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
+from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising, Trapezoid
 from rulewright.model.text.words import date_text, name_text, number_text, quoted
 
 Region = Rising | Falling | Trapezoid | Gaussian | AnyOf
@@ -87,18 +87,13 @@ def premise_text(conditions: Sequence[Condition], columns: Mapping[str, Column])
     return " AND ".join(condition_text(condition, columns[condition.column]) for condition in conditions) or "always"
 
 
-def legend(conditions: Sequence[Condition]) -> list[str]:
-    """What a reader needs to know of the notation that these conditions use."""
-    sets = [condition.set for condition in conditions]
+def shape_notes(sets: Sequence[FuzzySet]) -> list[str]:
+    """What a reader needs to know of the notation that these sets use."""
     parts = [part for whole in sets for part in (whole.parts if isinstance(whole, AnyOf) else (whole,))]
+    ramps = {type(part) for part in parts if not isinstance(part, Rising | Falling) or part.start < part.end}
     notes = {
-        "a → b fits not at all at a, fully from b on.": any(
-            isinstance(part, Rising | Falling) and part.start < part.end for part in parts
-        ),
-        "a → b to c ← d fits fully from b to c, not at all beyond a and d.": any(
-            isinstance(part, Trapezoid) for part in parts
-        ),
-        "c ± w fits by exp(-((x - c) / w)²).": any(isinstance(part, Gaussian) for part in parts),
-        'A gap fits only where it says "missing".': bool(parts),
+        "a → b fits not at all at a, and fully at b and beyond.": {Rising, Falling},
+        "a → b to c ← d fits fully from b to c, and not at all beyond a and d.": {Trapezoid},
+        "c ± w fits by exp(-((x - c) / w)²).": {Gaussian},
     }
-    return [note for note, needed in notes.items() if needed]
+    return [note for note, shapes in notes.items() if shapes & ramps]

@@ -1,12 +1,13 @@
 """A rule model as text. Every number is printed in full, so the text is the model."""
 
 from collections.abc import Iterable, Sequence
+from html import escape
 from textwrap import wrap
 from typing import TYPE_CHECKING, NamedTuple
 
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Schema
-from rulewright.model.text.conditions import legend, listed, premise_text
+from rulewright.model.text.conditions import listed, premise_text, shape_notes
 from rulewright.model.text.words import counted, label_text, name_text, number_text
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Line(NamedTuple):
     note: str = ""
 
 
-def aligned(lines: Sequence[Line]) -> list[str]:
+def _aligned(lines: Sequence[Line]) -> list[str]:
     def width(cells: Iterable[str]) -> int:
         return max((len(cell) for cell in cells if len(cell) <= _WIDEST_ALIGNED), default=0)
 
@@ -48,12 +49,43 @@ def aligned(lines: Sequence[Line]) -> list[str]:
     ]
 
 
+class Printout(NamedTuple):
+    """A model of any kind in words, ready to be laid out."""
+
+    heading: str
+    lines: list[Line]
+    settings: list[str]
+    notes: list[str]
+    # What only a file needs: the columns in order, used or not, with all their categories.
+    schema: list[str]
+
+    def text(self) -> str:
+        notes = wrap(" ".join(self.notes), 120, initial_indent="# ", subsequent_indent="# ")
+        return "\n".join([self.heading, *_aligned(self.lines), *self.settings, *notes])
+
+    def file_text(self) -> str:
+        return "\n".join([self.text(), "", *self.schema, ""])
+
+    def html(self) -> str:
+        rows = "".join(
+            "<tr>"
+            + "".join(
+                f'<td style="text-align: left">{escape(cell)}</td>'
+                for cell in (line.number, line.premise, f"THEN {line.outcome}", line.note)
+            )
+            + "</tr>"
+            for line in self.lines
+        )
+        notes = "<br>".join(map(escape, [*self.settings, " ".join(self.notes)]))
+        # Without these classes, notebooks would typeset whatever stands between two dollar signs.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.heading)}</strong></p>'
+            f"<table>{rows}</table><p><small>{notes}</small></p></div>"
+        )
+
+
 def heading(target: str, n_rules: int, n_conditions: int, method: str) -> str:
     return f"{name_text(target)}: {counted(n_rules, 'rule')}, {counted(n_conditions, 'condition')}. {method}"
-
-
-def footnotes(notes: Sequence[str]) -> list[str]:
-    return wrap(" ".join(notes), 120, initial_indent="# ", subsequent_indent="# ")
 
 
 def coverage_note(coverage: float | None) -> str:
@@ -76,7 +108,7 @@ def outcome_text(model: "RuleModel", weights: Sequence[float], always_named: Seq
     )
 
 
-def method_text(model: "RuleModel") -> str:
+def _method_text(model: "RuleModel") -> str:
     method = METHODS[model.inference if model.schema.classes else "regression"]
     return f"{method} {MINIMUM}" if model.conjunction == "minimum" else method
 
@@ -86,7 +118,7 @@ def _rule_note(rule: Rule) -> str:
     return "   ".join(filter(None, [certainties and f"certainties ({certainties})", coverage_note(rule.coverage)]))
 
 
-def rule_lines(model: "RuleModel") -> list[Line]:
+def _rule_lines(model: "RuleModel") -> list[Line]:
     columns = model.schema.by_name()
     lines = [
         Line(
@@ -103,25 +135,26 @@ def rule_lines(model: "RuleModel") -> list[Line]:
     return [Line("", "always", base), *lines] if model.inference == "add" else [*lines, Line("", "otherwise", base)]
 
 
-def reading_notes(model: "RuleModel") -> list[str]:
-    notes = legend([condition for rule in model.rules for condition in rule.conditions])
+def _notes(model: "RuleModel") -> list[str]:
+    notes = shape_notes([condition.set for rule in model.rules for condition in rule.conditions])
     if model.conjunction == "product" and any(len(rule.conditions) > 1 for rule in model.rules):
         notes.append("AND multiplies fits.")
+    notes += ['A gap fits only where it says "missing".'] * bool(model.used_columns)
     return notes + [_STRETCHING] * model.stretching
 
 
-def model_text(model: "RuleModel") -> str:
-    title = heading(model.schema.target, model.n_rules, model.n_conditions, method_text(model))
-    return "\n".join([title, *aligned(rule_lines(model)), *footnotes(reading_notes(model))])
-
-
-def _column_line(column: Column) -> str:
+def column_line(column: Column) -> str:
     categories = f" {listed(column.categories)}" if column.kind == "category" else ""
     spellings = ", ".join(f"{name_text(seen)} = {name_text(meant)}" for seen, meant in column.spellings)
     return f"column {name_text(column.name)}: {column.kind}{categories}" + (spellings and f" spelled {{{spellings}}}")
 
 
-def schema_text(schema: Schema) -> str:
-    """The lines that follow the rules in a text file: the classes and columns, in order, used or not."""
-    classes = [f"classes {', '.join(output_names(schema))}"] if schema.classes else []
-    return "\n".join([*classes, *map(_column_line, schema.columns)])
+def classes_line(schema: Schema) -> list[str]:
+    return [f"classes {', '.join(output_names(schema))}"] if schema.classes else []
+
+
+def rules_printout(model: "RuleModel") -> Printout:
+    schema = model.schema
+    title = heading(schema.target, model.n_rules, model.n_conditions, _method_text(model))
+    declarations = [*classes_line(schema), *map(column_line, schema.columns)]
+    return Printout(title, _rule_lines(model), [], _notes(model), declarations)

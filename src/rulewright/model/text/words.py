@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from rulewright.model.schema import Label
 
-_RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainties"
+_RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainty|certainties"
 _WORD = rf"(?!(?i:{_RESERVED})(?![\w./-]))\w[\w./-]*"
 # What may stand without quotes. Later words start with a letter, so that a weight is never part of a label.
 BARE_NAME = rf"-?{_WORD}(?: (?!\d){_WORD})*"

@@ -1,0 +1,27 @@
+"""A model of any kind from its text."""
+
+from rulewright.errors import InputError
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Schema
+from rulewright.model.text.blend_rules import read_combiner
+from rulewright.model.text.combiners import BLENDING
+from rulewright.model.text.document import read_statements
+from rulewright.model.text.printing import METHODS
+from rulewright.model.text.rule_models import read_rule_model, stated_method
+from rulewright.model.text.statements import Heading
+from rulewright.model.text.syntax import statement_lines
+
+
+def parse_model(text: str, source: str = "the text", schema: Schema | None = None) -> RuleModel | CombinerModel:
+    lines = list(statement_lines(text))
+    first = " ".join(lines[0][1].split()) if lines else ""
+    if not stated_method(first) and BLENDING not in first:
+        raise InputError(
+            f"{source} is damaged, or is not a Rulewright model. A model is JSON, or text whose first line is like "
+            f"`outcome: {METHODS['add']}`"
+        )
+    ((_, heading),) = read_statements(lines[:1], "heading", source).each(Heading)
+    if BLENDING in heading.sentences:
+        return read_combiner(heading, read_statements(lines[1:], "combiner_statement", source))
+    return read_rule_model(heading, read_statements(lines[1:], "rules_statement", source), schema)

@@ -1,0 +1,236 @@
+"""What a line of text says, before it is checked against the columns and classes."""
+
+import json
+from math import inf, nextafter
+from typing import Any, NamedTuple
+
+from lark import Token, Transformer, v_args
+
+from rulewright.errors import InputError
+from rulewright.model.combiner_rules import Average
+from rulewright.model.rules import Condition
+from rulewright.model.schema import Column, Label
+from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising, Trapezoid
+from rulewright.model.text.conditions import SHAPE_NAMES, Region
+from rulewright.model.text.words import bare_label, days_of
+
+
+class Date(float):
+    """Days since 1970 that were written as a date."""
+
+
+class Word(NamedTuple):
+    text: str
+    is_quoted: bool
+
+    @property
+    def label(self) -> Label:
+        return self.text if self.is_quoted else bare_label(self.text)
+
+
+class Heading(NamedTuple):
+    target: str
+    sentences: str
+
+
+class Classes(NamedTuple):
+    labels: tuple[Label, ...]
+
+
+class RuleStatement(NamedTuple):
+    opening: str  # "if", "always" or "otherwise".
+    conditions: tuple[Condition, ...]
+    outcomes: tuple[tuple[Word, float | None], ...]
+    certainties: tuple[float, ...]
+    coverage: float | None
+
+
+class Models(NamedTuple):
+    members: tuple[tuple[str, tuple[str, ...] | None], ...]
+
+
+class Unused(NamedTuple):
+    names: tuple[str, ...]
+
+
+class Setting(NamedTuple):
+    name: str
+    value: float
+
+
+class GateStatement(NamedTuple):
+    signal: tuple[bool, Word, Word | None]  # Whether it is a departure, the model or signal, and the class.
+    test: tuple[FuzzySet, str]
+
+
+class Term(NamedTuple):
+    """A model's weight, or else an offset for one class or for all."""
+
+    number: float
+    model: str | None = None
+    label: Word | None = None
+
+
+class BlendStatement(NamedTuple):
+    gates: tuple[GateStatement, ...]
+    blend: Average | tuple[Term, ...]
+    certainty: float
+    coverage: float | None
+
+
+def _set_name(words: tuple[Word, ...], region: Region) -> str:
+    name, usual = " or ".join(word.text for word in words), SHAPE_NAMES[type(region)]
+    if words[0].is_quoted:
+        return name
+    if {name, usual} == {"low", "high"}:
+        raise InputError(
+            f"these bounds describe {usual} values, not {name} ones. The arrow points to where the fit is full, "
+            "as in `high (1 -> 2)` and `low (2 -> 1)`."
+        )
+    return "" if name == usual else name
+
+
+@v_args(inline=True)
+class Statements(Transformer[Token, Any]):
+    """One method for each rule or alias of the grammar."""
+
+    def _sequence(self, *items: Any) -> tuple[Any, ...]:
+        return items
+
+    names = words = premise = outcomes = outcome = certainties = spellings = spelling = member = gates = offset = (
+        _sequence
+    )
+
+    def label(self, token: Token) -> Word:
+        if token.type == "NAME":
+            return Word(" ".join(token.split()), False)
+        try:
+            return Word(json.loads(token), True)
+        except json.JSONDecodeError:
+            raise InputError(f"cannot read {token}. Between quotes, write a backslash as \\\\.") from None
+
+    def name(self, token: Token) -> str:
+        return self.label(token).text
+
+    def number(self, token: Token) -> float:
+        return float(token)
+
+    def date(self, token: Token) -> Date:
+        try:
+            return Date(days_of(token))
+        except ValueError as error:
+            raise InputError(f"{token} is not a date: {error}.") from None
+
+    def comparison(self, operator: Token, bound: float) -> Rising | Falling:
+        shape, inward = (Rising, inf) if operator[0] in ">≥" else (Falling, -inf)
+        edge = type(bound)(nextafter(bound, inward)) if operator in (">", "<") else bound
+        return shape(edge, edge)
+
+    def ramp(self, outer: float, inner: float) -> Rising | Falling:
+        if outer == inner:
+            raise InputError("a ramp needs two different bounds. For a sharp edge, write `>=` or `<=`.")
+        return Rising(outer, inner) if outer < inner else Falling(inner, outer)
+
+    def ramp_back(self, inner: float, outer: float) -> Rising | Falling:
+        return self.ramp(outer, inner)
+
+    def trapezoid(self, start: float, top_start: float, top_end: float, end: float | None) -> Trapezoid:
+        return Trapezoid(start, top_start, top_end, top_end if end is None else end)
+
+    def triangle(self, start: float, top: float, end: float) -> Trapezoid:
+        return Trapezoid(start, top, top, end)
+
+    def interval(self, top_start: float, top_end: float, end: float | None) -> Trapezoid:
+        return self.trapezoid(top_start, top_start, top_end, end)
+
+    def gaussian(self, centre: float, width: float) -> Gaussian:
+        return Gaussian(centre, width)
+
+    def unnamed(self, region: Region) -> tuple[FuzzySet, str]:
+        return region, ""
+
+    def named(self, words: tuple[Word, ...], *parts: Any) -> tuple[FuzzySet, str]:
+        if len(parts) > 1 and any(isinstance(part, Gaussian) for part in parts):
+            raise InputError("a set written with ± cannot be joined to another by `or`.")
+        region = AnyOf(parts) if len(parts) > 1 or words == (Word(SHAPE_NAMES[AnyOf], False),) else parts[0]
+        return region, _set_name(words, region)
+
+    def one_of(self, names: tuple[str, ...]) -> tuple[FuzzySet, str]:
+        return Categories(names), ""
+
+    def one_of_words(self, words: tuple[Word, ...]) -> tuple[FuzzySet, str]:
+        return self.one_of(tuple(word.text for word in words))
+
+    def none_of(self, names: tuple[str, ...]) -> tuple[FuzzySet, str]:
+        return Categories(names, negated=True), ""
+
+    def not_one(self, name: str) -> tuple[FuzzySet, str]:
+        return self.none_of((name,))
+
+    def known(self) -> tuple[FuzzySet, str]:
+        return Known(), ""
+
+    def gap(self, share: float | None) -> float:
+        return 1.0 if share is None else share
+
+    def missing(self, column: str, share: float | None) -> Condition:
+        return Condition(column, Missing(), self.gap(share))
+
+    def condition(self, column: str, test: tuple[FuzzySet, str], gap: float | None) -> Condition:
+        return Condition(column, test[0], gap or 0.0, test[1])
+
+    def coverage(self, percent: float) -> float:
+        return percent / 100
+
+    def rule(self, premise: Any, outcomes: Any, certainties: Any, coverage: float | None) -> RuleStatement:
+        opening, conditions = (premise.lower(), ()) if isinstance(premise, Token) else ("if", premise)
+        return RuleStatement(opening, conditions, outcomes or (), certainties or (), coverage)
+
+    def classes(self, *words: Word) -> Classes:
+        return Classes(tuple(word.label for word in words))
+
+    def column(self, name: str, kind: Any, categories: Any, spellings: Any) -> Column:
+        return Column(name, kind.value, categories or (), spellings or ())
+
+    def models(self, *members: Any) -> Models:
+        return Models(members)
+
+    def unused(self, *names: str) -> Unused:
+        return Unused(names)
+
+    def setting(self, name: Token, value: float) -> Setting:
+        return Setting(name.value, value)
+
+    def signal(self, subject: Word, label: Word | None) -> tuple[bool, Word, Word | None]:
+        return False, subject, label
+
+    def departure(self, function: str, model: Word, label: Word | None) -> tuple[bool, Word, Word | None]:
+        if function != "departure":
+            raise InputError(f"expected `departure` where it says {function!r}.")
+        return True, model, label
+
+    def gate(self, signal: Any, test: tuple[FuzzySet, str]) -> GateStatement:
+        return GateStatement(signal, test)
+
+    def average(self, function: Any, *parts: str | Average) -> Average:
+        if function not in ("mean", "median", "quad"):
+            raise InputError(f"expected `mean`, `median` or `quad` where it says {function!r}.")
+        return Average(function, parts)
+
+    def term(self, sign: Token | None, number: float, model: str | None) -> list[Term]:
+        return [Term(-number if sign == "-" else number, model)]
+
+    def offsets(self, sign: Token | None, *offsets: tuple[Word, float]) -> list[Term]:
+        return [Term(-number if sign == "-" else number, label=label) for label, number in offsets]
+
+    def linear(self, *terms: list[Term]) -> tuple[Term, ...]:
+        return tuple(term for group in terms for term in group)
+
+    def blend_rule(self, gates: Any, blend: Any, certainty: float | None, coverage: float | None) -> BlendStatement:
+        if isinstance(gates, Token) and gates.lower() != "always":
+            raise InputError("a combiner's rules have `always`, not `otherwise`.")
+        gates = () if isinstance(gates, Token) else gates
+        return BlendStatement(gates, blend, 1.0 if certainty is None else certainty, coverage)
+
+    def heading(self, target: str, sentences: Token) -> Heading:
+        return Heading(target, " ".join(sentences.split()))

@@ -1,0 +1,81 @@
+"""Lines of text into statements, or into a message that says what was expected."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, UnexpectedInput, UnexpectedToken
+
+from rulewright.errors import InputError
+from rulewright.model.text.statements import Statements
+from rulewright.model.text.words import BARE_NAME, NUMBER
+
+_CONTINUATION = re.compile(r"\s*(and|or|then)\s", re.IGNORECASE)
+_EXPECTED = {
+    "NAME": "a name",
+    "QUOTED": "a name in double quotes",
+    "NUMBER": "a number",
+    "DATE": "a date",
+    "COMPARE": "a comparison such as `>=`",
+    "UNCONDITIONAL": "`always`",
+    "KIND": "`number`, `category` or `date`",
+    "SENTENCES": "the sentence that says how rules are combined",
+    "_INDEX": "the rule's number",
+    "_TOWARD": "`->`",
+    "_BACK": "`<-`",
+    "_PLUS_MINUS": "`+-`",
+    "_TIMES": "`*`",
+    "SIGN": "a sign",
+    "SETTING": "`floor`, `origin`",
+    "_IF": "`IF`",
+    "_AND": "`AND`",
+    "_THEN": "`THEN`",
+    "$END": "the end of the line",
+}
+
+
+@cache
+def _parser() -> Lark:
+    grammar = files(__package__).joinpath("rules.lark").read_text(encoding="utf-8")
+    for terminal, pattern in {"NAME": BARE_NAME.replace(" ", "[ \\t]+"), "NUMBER.1": NUMBER}.items():
+        grammar += "{}: /{}/\n".format(terminal, pattern.replace("/", "\\/"))
+    starts = ["heading", "rules_statement", "combiner_statement"]
+    return Lark(grammar, parser="lalr", start=starts, transformer=Statements())
+
+
+def _expected(text: str, start: str, position: int) -> str:
+    """What could follow the part of `text` that was understood."""
+    parser = _parser().parse_interactive(text[:position], start=start)
+    parser.exhaust_lexer()
+    literals = {terminal.name: terminal.pattern.value for terminal in _parser().terminals}
+    words = sorted(
+        _EXPECTED.get(name) or f"`{name[1:].lower().replace('_', ' ') if name[0] == '_' else literals[name]}`"
+        for name in parser.accepts()
+    )
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def parse_statement(text: str, start: str) -> Any:
+    try:
+        return _parser().parse(text, start=start)
+    except UnexpectedInput as error:
+        ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        position = len(text) if ended else error.pos_in_stream or 0
+        found = "the line ends" if ended else f"it says {' '.join(text[position:].split())[:30]!r}"
+        raise InputError(f"expected {_expected(text, start, position)} where {found}.") from None
+
+
+def statement_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each statement with its line number. A line that starts with AND, or or THEN continues the one before."""
+    first, statement = 0, ""
+    for number, line in enumerate(text.splitlines(), 1):
+        if statement and _CONTINUATION.match(line):
+            statement += f"\n{line}"
+        elif line.strip()[:1] not in ("", "#"):
+            if statement:
+                yield first, statement
+            first, statement = number, line
+    if statement:
+        yield first, statement
