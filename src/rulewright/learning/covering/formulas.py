@@ -38,7 +38,7 @@ HEURISTICS: Mapping[str, str] = MappingProxyType(
 )
 
 # An instruction is an operation and a number: the constant to push, or the index of the variable.
-VARIABLES = ("p", "n", "P", "N", "p0", "n0", "K", "length")
+VARIABLES = ("p", "n", "length", "P", "N", "p0", "n0", "K")
 CONSTANT, VARIABLE, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, LOG, SQRT, SIGN = range(10)
 LONGEST_FORMULA = 400  # Characters.
 DEEPEST_STACK = 32

@@ -1,0 +1,77 @@
+"""RIPPER's description length, in bits: of the rules for one class, and of the errors that they make."""
+
+from rulewright.learning.covering.coverage import copy_rows, find_coverage, weigh_rows
+from rulewright.learning.covering.scoring import TINY, log2
+from rulewright.learning.covering.state import COVERAGE, LEFT, Bits, Gathered, Rule, Rules, Table, helper
+
+# Covering stops once the description is this many bits longer than its shortest.
+SURPLUS_BITS = 64.0
+
+
+@helper
+def subset_bits(size: float, chosen: float, chance: float) -> float:
+    """The cost of naming `chosen` out of `size` things, each expected with this chance."""
+    return -chosen * log2(max(chance, TINY)) - (size - chosen) * log2(max(1 - chance, TINY))
+
+
+@helper
+def rule_bits(length: int, selectors: float) -> float:
+    """Halved, since selectors are redundant."""
+    if length == 0:
+        return 0.0
+    bits = log2(float(length))
+    if length > 1:
+        bits += 2 * log2(bits)
+    return 0.5 * (bits + subset_bits(selectors, float(length), length / selectors))
+
+
+@helper
+def error_bits(p: float, n: float, total_p: float, total_n: float, prior: float) -> float:
+    """The cost of the exceptions, when the rules cover p of the positives and n of the negatives."""
+    covered, uncovered, missed = p + n, total_p + total_n - p - n, total_p - p
+    errors = n + missed
+    wrong_chance = (prior * errors if covered > uncovered else n) / max(covered, TINY)
+    missed_chance = (missed if covered > uncovered else (1 - prior) * errors) / max(uncovered, TINY)
+    return (
+        log2(covered + uncovered + 1)
+        + subset_bits(covered, n, wrong_chance)
+        + subset_bits(uncovered, missed, missed_chance)
+    )
+
+
+@helper
+def take_rows(table: Table, room: Gathered, rule: Rule, rows: Bits, negatives_too: bool) -> None:
+    """Take out of `rows` what the rule covers, and record the weight of that as the rule's p and n."""
+    find_coverage(table, room, rule, rows)
+    covered = room.sets[COVERAGE]
+    rule.p, rule.n = weigh_rows(table, covered, rule.target)
+    for word in range(len(rows)):
+        rows[word] &= ~(covered[word] & (-1 if negatives_too else table.class_rows[rule.target, word]))
+
+
+@helper
+def shortest_description(
+    table: Table, room: Gathered, rules: Rules, rows: Bits, prior: float, selectors: float, first: int, step: int
+) -> float:
+    """The length of the rules' description of `rows`, after deleting those that do not pay.
+
+    Deletion is tried from `first` on, forwards or backwards by `step`, and assumes that no other rule takes the rows.
+    A deleted rule is marked by a p of -1.
+    """
+    left, p, n, bits = room.sets[LEFT], 0.0, 0.0, 0.0
+    total_p, total_n = weigh_rows(table, rows, rules[0].target)
+    copy_rows(rows, left)
+    for index in range(len(rules)):
+        take_rows(table, room, rules[index], left, True)
+        p, n, bits = p + rules[index].p, n + rules[index].n, bits + rule_bits(rules[index].length, selectors)
+    errors = error_bits(p, n, total_p, total_n, prior)
+    for index in range(first, len(rules) if step > 0 else -1, step):
+        rule = rules[index]
+        own, errors_without = (
+            rule_bits(rule.length, selectors),
+            error_bits(p - rule.p, n - rule.n, total_p, total_n, prior),
+        )
+        if own + errors >= errors_without or rule.n >= rule.p:
+            p, n, bits, errors = p - rule.p, n - rule.n, bits - own, errors_without
+            rule.p = -1.0
+    return bits + errors

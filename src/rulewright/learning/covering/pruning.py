@@ -1,0 +1,95 @@
+"""Cutting a rule back, on held-out rows or on all."""
+
+import numpy as np
+
+from rulewright.learning.covering.coverage import measure, slot_range, weigh_rows
+from rulewright.learning.covering.refinements import apply_move
+from rulewright.learning.covering.state import (
+    DROP_ANY,
+    DROP_FINAL_RUN,
+    GROWING,
+    HELD_OUT,
+    RANDOM,
+    REMAINING,
+    TOLERANCE,
+    WORK,
+    Bits,
+    Gathered,
+    Rule,
+    Selectors,
+    Table,
+    copy_rule,
+    helper,
+)
+
+
+@helper
+def hold_out(table: Table, room: Gathered, target: int) -> None:
+    """Split the remaining rows: of every three of the class, and of the others, one at random is held out."""
+    remaining, held, state = room.sets[REMAINING], room.sets[HELD_OUT], room.counters[RANDOM]
+    for word in range(len(held)):
+        held[word] = 0
+    for side in range(2):
+        place, chosen = 0, 0
+        for word in range(len(held)):
+            bits = remaining[word] & (table.class_rows[target, word] ^ -side)
+            while bits:
+                if place == 0:
+                    state = (state * 48271) % 2147483647
+                    chosen = state % 3
+                held[word] |= bits & -bits & -np.int64(place == chosen)
+                bits &= bits - 1
+                place = 0 if place == 2 else place + 1
+    for word in range(len(held)):
+        room.sets[GROWING, word] = remaining[word] & ~held[word]
+    room.counters[RANDOM] = state
+    room.counters[WORK] += 2 * len(table.weights)
+
+
+@helper
+def prune(table: Table, room: Gathered, rule: Rule, trial: Rule, rows: Bits, method: int, whole_set: bool) -> bool:
+    """Drop selectors while the rule is worth no less on `rows`. False if it is then no better than having none.
+
+    A rule is worth its Laplace accuracy; or with `whole_set`, the share of all the rows that it gets right.
+    """
+    total_p, total_n = weigh_rows(table, rows, rule.target)
+    highest, again = -np.inf, True
+    while again:
+        length, best_move = rule.length, 0
+        # Option 0 is the rule as it stands; the others drop more and more, or an ever earlier selector.
+        for option in range(
+            length + (method == DROP_ANY and length > 1) if method >= DROP_FINAL_RUN else min(2, length)
+        ):
+            first = length - option
+            move = -(1 << first) if method == DROP_ANY else (1 << first) - (1 << length)
+            copy_rule(rule, trial)
+            if option:
+                apply_move(trial, move)
+            p, n = measure(table, room, trial, rows)
+            worth = (p + total_n - n) / (total_p + total_n + TOLERANCE) if whole_set else (p + 1) / (p + n + 2)
+            if worth >= highest - TOLERANCE:
+                highest, best_move = worth, move if option else 0
+        helps = highest > (total_p + 1) / (total_p + total_n + 2) + TOLERANCE
+        if best_move and helps:
+            apply_move(rule, best_move)
+        again = method == DROP_ANY and rule.length < length
+    return helps
+
+
+@helper
+def drop_implied(selectors: Selectors, rule: Rule) -> None:
+    """Where one crisp selector implies another, the tighter stays, in the earlier one's position."""
+    terms = len(selectors.term_column)
+    for later in range(rule.length - 1, 0, -1):
+        for earlier in range(later):
+            one, other = np.int64(rule.selectors[earlier]), np.int64(rule.selectors[later])
+            if one < terms or other < terms:
+                continue
+            low, high, skipped = slot_range(selectors, one)
+            other_low, other_high, other_skipped = slot_range(selectors, other)
+            inside = low <= other_low and other_high <= high and not other_low <= skipped <= other_high
+            around = other_low <= low and high <= other_high and not low <= other_skipped <= high
+            if inside or around or one == other:
+                rule.selectors[earlier] = other if inside else one
+                apply_move(rule, -(1 << later))
+                break

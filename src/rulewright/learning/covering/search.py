@@ -1,0 +1,184 @@
+"""The search for one rule: top-down, bottom-up or both ways, with a beam of any width."""
+
+import numpy as np
+
+from rulewright.learning.covering.coverage import gather, measure, tally, weigh_rows
+from rulewright.learning.covering.recipe import LONGEST_RULE
+from rulewright.learning.covering.refinements import apply_move, list_inclusions, list_removals, narrows
+from rulewright.learning.covering.scoring import TINY, log2, put_candidate, score_candidates
+from rulewright.learning.covering.state import (
+    NONE,
+    PARENT_N,
+    PARENT_P,
+    SCORE,
+    TOLERANCE,
+    TOTAL_N,
+    TOTAL_P,
+    WORK,
+    Bits,
+    Candidates,
+    Gathered,
+    N,
+    P,
+    Rule,
+    Rules,
+    Selectors,
+    Settings,
+    Table,
+    copy_rule,
+    helper,
+)
+
+# A seed's own rule has at most this many selectors, so that wide tables cost no more than narrow ones.
+SEED_LENGTH = 8
+# When a step adds two selectors, the beam is this much wider after the first.
+LOOKAHEAD = 2
+
+
+@helper
+def _beats(score: float, p: float, other_score: float, other_p: float) -> bool:
+    """Between equal scores, the rule with more positives wins."""
+    return score > other_score + TOLERANCE or (score >= other_score - TOLERANCE and p > other_p + TOLERANCE)
+
+
+@helper
+def is_eligible(settings: Settings, rule: Rule, total_p: float, total_n: float) -> bool:
+    """Pre-pruning: whether a rule is large, pure and significant enough to be chosen."""
+    p, n = rule.p, rule.n
+    if rule.length == 0 or p < settings.min_cover - 1e-6 or p < settings.min_purity * (p + n) - TOLERANCE:
+        return False
+    if settings.min_likelihood_ratio == 0:
+        return True
+    share = total_p / (total_p + total_n)
+    bits = p * log2(p / ((p + n) * share) + TINY) + n * log2(n / ((p + n) * (1 - share) + TINY) + TINY)
+    return p > (p + n) * share and 2 * np.log(2.0) * bits >= settings.min_likelihood_ratio
+
+
+@helper
+def _place_in_beam(beam: Rules, size: int, rank: float, p: float, n: float) -> int:
+    """Where a candidate belongs. One that covers the same weights as a better one is taken for its duplicate."""
+    for place in range(size):
+        if _beats(rank, p, beam[place].rank, beam[place].p):
+            return place
+        if abs(beam[place].p - p) + abs(beam[place].n - n) <= 1e-6 * (p + n):
+            return len(beam)
+    return size
+
+
+@helper
+def _admit(
+    selectors: Selectors, settings: Settings, candidates: Candidates, count: int, parent: Rule, beam: Rules, size: int
+) -> int:
+    """Merge the scored refinements of `parent` into the beam, which is kept best first. Returns its new size."""
+    halfway = settings.include == 2 and not parent.halfway
+    # Where steps can be undone, or scores are gains, an added selector must do better than tie.
+    tie = TOLERANCE if settings.remove or settings.relative else -TOLERANCE
+    inclusion_floor = -np.inf if halfway or settings.inverted else parent.floor + tie
+    removal_floor = -np.inf if parent.p < settings.min_cover else parent.floor - TOLERANCE
+    earned = parent.rank if settings.relative else 0.0
+    for index in range(count):
+        rank, move = earned + candidates.measures[SCORE, index], candidates.moves[index]
+        if not rank >= (removal_floor if move < 0 else inclusion_floor):
+            continue
+        p, n = candidates.measures[P, index], candidates.measures[N, index]
+        if size == len(beam) and not _beats(rank, p, beam[size - 1].rank, beam[size - 1].p):
+            continue
+        place = _place_in_beam(beam, size, rank, p, n)
+        if place < len(beam) and (move < 0 or narrows(selectors, parent, move)):
+            size = min(size + 1, len(beam))
+            for later in range(size - 1, place, -1):
+                beam[later] = beam[later - 1]
+            beam[place] = parent
+            child = beam[place]
+            apply_move(child, move)
+            child.p, child.n, child.rank, child.value = p, n, rank, rank
+            child.halfway = halfway and move >= 0
+            child.floor = parent.floor if child.halfway else rank
+    return size
+
+
+@helper
+def _take_seed_selectors(selectors: Selectors, candidates: Candidates, count: int, rule: Rule, longest: int) -> None:
+    """Add the best-scoring candidates to the rule, one to a column."""
+    scores, terms = candidates.measures[SCORE], len(selectors.term_column)
+    while rule.length < longest:
+        best, highest = NONE, -np.inf
+        for index in range(count):
+            if scores[index] > highest + TOLERANCE:
+                best, highest = index, scores[index]
+        if best == NONE:
+            return
+        chosen = candidates.moves[best]
+        apply_move(rule, chosen)
+        for index in range(count):
+            other = candidates.moves[index]
+            if other < terms and chosen < terms:
+                if selectors.term_column[other] == selectors.term_column[chosen]:
+                    scores[index] = -np.inf
+            elif min(other, chosen) >= terms and (
+                selectors.slot_group[(other - terms) >> 1] == selectors.slot_group[(chosen - terms) >> 1]
+            ):
+                scores[index] = -np.inf
+
+
+@helper
+def _score_rule(settings: Settings, candidates: Candidates, p: float, n: float, length: int) -> float:
+    put_candidate(candidates, 0, p, n, length, 0)
+    score_candidates(settings.program, candidates, 1)
+    return candidates.measures[SCORE, 0]
+
+
+@helper
+def search(
+    table: Table, settings: Settings, room: Gathered, candidates: Candidates, within: Bits, seed: int, best: Rule
+) -> bool:
+    """Refine `best` in place, on the rows `within`. False if no rule is eligible."""
+    variables, beams = candidates.variables, candidates.beams
+    total_p, total_n = weigh_rows(table, within, best.target)
+    variables[TOTAL_P] = variables[PARENT_P] = total_p
+    variables[TOTAL_N] = variables[PARENT_N] = total_n
+    if settings.remove and seed != NONE:
+        best.p, best.n = total_p, total_n
+        tally(table, room, *gather(table, room, best, within))
+        count = list_inclusions(table, settings, room, candidates, best, seed, 0)
+        score_candidates(settings.step_program, candidates, count)
+        _take_seed_selectors(table.selectors, candidates, count, best, min(SEED_LENGTH, settings.max_length))
+    best.p, best.n = measure(table, room, best, within)
+    best.value = 0.0 if settings.relative else _score_rule(settings, candidates, best.p, best.n, best.length)
+    best.rank, best.floor, best.halfway = best.value, best.value, 0
+    found, size = is_eligible(settings, best, total_p, total_n), 1
+    beams[0, 0] = best
+    for step in range(2 * LONGEST_RULE):
+        parents, new_size = beams[step & 1], 0
+        widened = settings.include == 2 and not parents[0].halfway
+        children = beams[1 - (step & 1)][: settings.beam + LOOKAHEAD * widened]
+        for member in range(size):
+            parent, count = parents[member], 0
+            variables[PARENT_P], variables[PARENT_N] = parent.p, parent.n
+            grows = settings.include > 0 and parent.length < settings.max_length and parent.n > TOLERANCE
+            grows &= parent.length == 0 or parent.p < settings.enough_purity * (parent.p + parent.n)
+            if grows and found:
+                # No specialisation can do better than keep every positive and no negative.
+                bound = _score_rule(settings, candidates, parent.p, 0.0, parent.length + 1)
+                grows = _beats(bound + settings.relative * parent.value, parent.p, best.value, best.p)
+            if settings.remove and parent.length > 1 and not parent.halfway:
+                count = list_removals(table, room, candidates, parent, within, settings.remove)
+            if grows:
+                tally(table, room, *gather(table, room, parent, within))
+                count = list_inclusions(table, settings, room, candidates, parent, seed, count)
+            score_candidates(settings.step_program, candidates, count)
+            new_size = _admit(table.selectors, settings, candidates, count, parent, children, new_size)
+            room.counters[WORK] += 200 + count * (2 + len(settings.step_program) // 4)
+        size = new_size
+        for member in range(size):
+            child = children[member]
+            if settings.inverted:
+                child.value = _score_rule(settings, candidates, child.p, child.n, child.length)
+            shorter = child.length < best.length and not _beats(best.value, best.p, child.value, child.p)
+            better = not found or shorter or _beats(child.value, child.p, best.value, best.p)
+            if better and is_eligible(settings, child, total_p, total_n):
+                found = True
+                copy_rule(child, best)
+        if size == 0 or candidates.cancel[0]:
+            break
+    return found

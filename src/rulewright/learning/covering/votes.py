@@ -1,0 +1,187 @@
+"""What finished rules vote, measured with their rounded numbers, and which of them the model needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewright.compiled import Floats, Ints, kernel
+from rulewright.learning.covering.state import helper
+from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, _condition_fits
+from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
+
+# A certainty factor starts from this much weight, divided as the classes are.
+PRIOR_WEIGHT = 2.0
+
+
+class Labels(NamedTuple):
+    target: Ints
+    weights: Floats
+    priors: Floats
+
+
+class Firings(NamedTuple):
+    """Rule r fits the rows from rule_start[r] up to rule_start[r + 1], each above 0."""
+
+    rule_start: NDArray[np.int64]
+    rows: NDArray[np.uint32]
+    fits: Floats
+    prefix_certainties: Floats  # For each condition, of its rule up to there; for a rule's last alone, unless asked.
+
+
+@helper
+def _three_digits(share: float) -> float:
+    return max(np.floor(1000 * share + 0.5), 1.0) / 1000
+
+
+@kernel
+def _fire(
+    conditions: PackedConditions,
+    classes: Ints,
+    values: Floats,
+    labels: Labels,
+    prefixes: bool,
+    scratch: Floats,
+    firings: Firings,
+    rule: int,
+) -> int:
+    """Fill in the firings from this rule on while there is room, and return the first rule that is not done."""
+    cells, fits = scratch[0], scratch[1]
+    while rule < len(classes) and firings.rule_start[rule] + len(values) <= len(firings.rows):
+        start, count = firings.rule_start[rule], len(values)
+        rows, strengths = firings.rows[start:], firings.fits[start:]
+        for row in range(count):
+            rows[row], strengths[row] = row, 1.0
+        for index in range(conditions.rule_start[rule], conditions.rule_start[rule + 1]):
+            column, kept = np.uint32(conditions.column[index]), 0
+            for at in range(count):
+                cells[at] = values[rows[at], column]
+            _condition_fits(conditions, index, cells, count, fits)
+            for at in range(count):
+                strength = strengths[at] * fits[at] if conditions.product else min(strengths[at], fits[at])
+                rows[np.uint64(kept)], strengths[np.uint64(kept)] = rows[at], strength
+                kept += strength > 0
+            count, own, total = kept, PRIOR_WEIGHT * labels.priors[classes[rule]], PRIOR_WEIGHT
+            if prefixes or index == conditions.rule_start[rule + 1] - 1:
+                for at in range(count):
+                    amount = labels.weights[rows[at]] * strengths[at]
+                    own, total = own + amount * (labels.target[rows[at]] == classes[rule]), total + amount
+            firings.prefix_certainties[index] = _three_digits(own / total)
+        rule += 1
+        firings.rule_start[rule] = start + count
+    return rule
+
+
+def fire(
+    conditions: PackedConditions, classes: Ints, values: Floats, labels: Labels, prefixes: bool = False
+) -> Firings:
+    """Like the inference kernel's `rule_fits`, but each condition sees only the rows that those before it let through."""
+    room, scratch = 12 * len(values), np.empty((2, len(values)))
+    firings = Firings(
+        np.zeros(len(classes) + 1, np.int64),
+        np.empty(room, np.uint32),
+        np.empty(room),
+        np.empty(len(conditions.column)),
+    )
+    done = 0
+    while (done := _fire(conditions, classes, values, labels, prefixes, scratch, firings, done)) < len(classes):
+        room *= 2
+        firings = firings._replace(rows=np.resize(firings.rows, room), fits=np.resize(firings.fits, room))
+    return firings
+
+
+@helper
+def _to_shares(totals: Floats, priors: Floats) -> None:
+    weight = PRIOR_WEIGHT
+    for output in range(len(totals)):
+        weight += totals[output]
+    for output in range(len(totals)):
+        totals[output] = _three_digits((totals[output] + PRIOR_WEIGHT * priors[output]) / weight)
+
+
+@kernel
+def weigh(firings: Firings, classes: Ints, labels: Labels, unclaimed: NDArray[np.bool_], rules: PackedRules) -> None:
+    """Fill in the weights and the base, which start at zero. `unclaimed` starts true.
+
+    In a list a rule has the class shares of the rows that it decides; otherwise, its certainty factor. The base is the
+    class shares of the rows that no rule claims, or with stretching, of all.
+    """
+    for rule in range(len(classes)):
+        for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
+            row = firings.rows[entry]
+            if rules.inference != FIRST_MATCH:
+                unclaimed[row] = False
+            elif unclaimed[row] and firings.fits[entry] >= MATCH_LEVEL:
+                unclaimed[row] = False
+                rules.weights[rule, labels.target[row]] += labels.weights[row]
+        if rules.inference == FIRST_MATCH:
+            _to_shares(rules.weights[rule], labels.priors)
+        else:
+            rules.weights[rule, classes[rule]] = firings.prefix_certainties[rules.conditions.rule_start[rule + 1] - 1]
+    for row in range(0 if len(rules.prefix_certainties) else len(unclaimed)):
+        rules.base[labels.target[row]] += labels.weights[row] * unclaimed[row]
+    _to_shares(rules.base, labels.priors)
+
+
+@helper
+def _is_right(before: Floats, after: Floats, summing: bool, default: int, target: int) -> bool:
+    """Whether the votes of the rules before and after, together, name the target."""
+    winner, highest = default, 0.0
+    for output in range(len(before)):
+        score = before[output] + after[output] if summing else max(before[output], after[output])
+        if score > highest + TIE_TOLERANCE:
+            winner, highest = output, score
+    return winner == target
+
+
+@kernel
+def _mark_needed(
+    firings: Firings,
+    classes: Ints,
+    votes: Floats,
+    labels: Labels,
+    summing: bool,
+    default: int,
+    scores: Floats,
+    needed: NDArray[np.bool_],
+) -> None:
+    """`votes` is (2, entries): each firing's vote, and room for the score that it replaces."""
+    before, after = scores[0], scores[1]
+    for rule in range(len(classes)):
+        for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
+            old = votes[1, entry] = before[firings.rows[entry], classes[rule]]
+            before[firings.rows[entry], classes[rule]] = old + votes[0, entry] if summing else max(old, votes[0, entry])
+    for rule in range(len(classes) - 1, -1, -1):
+        loss, output = 0.0, classes[rule]
+        for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
+            row = firings.rows[entry]
+            for sign in (1, -1):
+                loss += (
+                    sign
+                    * labels.weights[row]
+                    * _is_right(before[row], after[row], summing, default, labels.target[row])
+                )
+                before[row, output] = votes[1, entry]
+        needed[rule] = loss > TIE_TOLERANCE
+        for entry in range(firings.rule_start[rule], firings.rule_start[rule + needed[rule]]):
+            old = after[firings.rows[entry], output]
+            after[firings.rows[entry], output] = old + votes[0, entry] if summing else max(old, votes[0, entry])
+
+
+def firing_votes(firings: Firings, certainties: Floats, inference: int) -> Floats:
+    """What each firing votes. A list is a maximum vote in which earlier rules vote more."""
+    counts, fits = np.diff(firings.rule_start), firings.fits[: firings.rule_start[-1]]
+    if inference == FIRST_MATCH:
+        return np.repeat(np.arange(len(counts), 0.0, -1), counts) * (fits >= MATCH_LEVEL)
+    return np.repeat(certainties, counts) * fits
+
+
+def needed_rules(rules: PackedRules, firings: Firings, labels: Labels) -> NDArray[np.bool_]:
+    """From the last rule to the first, drop each one without which the model is no worse on the training rows."""
+    votes, needed = np.empty((2, firings.rule_start[-1])), np.empty(len(rules.weights), np.bool_)
+    votes[0] = firing_votes(firings, rules.weights.max(axis=1), rules.inference)
+    # With stretching the base seldom decides, so a row left to it is not counted as right.
+    default = -1 if len(rules.prefix_certainties) else int(rules.base.argmax())
+    classes, scores = rules.weights.argmax(axis=1).astype(np.int32), np.zeros((2, len(labels.target), len(rules.base)))
+    _mark_needed(firings, classes, votes, labels, rules.inference == SUM_VOTE, default, scores, needed)
+    return needed
