@@ -81,7 +81,7 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
 
     @property
     def roles(self) -> dict[str, Role]:
-        """A selector helps to choose among the rules, and a contributor is part of a blend."""
+        """A selector helps to choose among the rules, and a contributor is part of a blend or stands in for a gap."""
         contributors = {name for rule in self.rules for name in models_in(rule.blend)}
         selectors: set[str] = set()
         for signal in self.signals:
@@ -90,7 +90,7 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
             else:
                 selectors.update([signal.model] if signal.kind == "prediction" else self.positions)
         roles: dict[str, Role] = {
-            name: ("both" if name in selectors else "contributor") if name in contributors else "selector"
+            name: ("both" if name in contributors else "selector") if name in selectors else "contributor"
             for name in self.positions
         }
         roles.update(dict.fromkeys(self.dropped, "can be dropped"))

@@ -15,7 +15,7 @@ from rulewright.model.sets import Gaussian
 LEAST_PROBABILITY = 1e-6
 # Probabilities that were rounded for a file miss 0 and 1 by a little, and their sum misses 1 by more.
 _RANGE_TOLERANCE = 1e-6
-_SUM_TOLERANCE = 0.05
+SUM_TOLERANCE = 0.05
 
 
 def arrange(values: Floats, names: Sequence[str], members: Sequence[Member], n_classes: int) -> Floats:
@@ -43,7 +43,7 @@ def _require_probabilities(cells: Floats, member: Member) -> None:
         )
     if cells.shape[1] > 1:
         sums = cells.sum(axis=1)
-        wrong = sums[np.abs(sums - 1) > _SUM_TOLERANCE]
+        wrong = sums[np.abs(sums - 1) > SUM_TOLERANCE]
         if len(wrong):
             raise InputError(
                 f"The columns of model {member.name!r} are not class probabilities: "

@@ -1,0 +1,87 @@
+"""`rulewright combine`: rules that say when to trust which models, and how they do on rows they have not seen."""
+
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from rulewright.cli.console import note
+from rulewright.cli.options import Group, Output, Seed, TableOptions, Time
+
+if TYPE_CHECKING:
+    from rulewright.combining.assessment import Assessment
+    from rulewright.model.combiner import CombinerModel
+
+
+def combine(
+    table: Path,
+    *,
+    output: Output = None,
+    method: Literal["auto", "profess", "gradient"] = "auto",
+    validate: bool = True,
+    time: Time = None,
+    group: Group = None,
+    seed: Seed = 0,
+    reading: TableOptions = TableOptions(),
+) -> None:
+    """Combine several models from a table of their predictions and the truth.
+
+    Parameters
+    ----------
+    table
+        The table's file, or - for standard input. Each model has a column, or for classes the columns MODEL_CLASS.
+    output
+        Where to save the combiner.
+    method
+        auto fits a blend, and gated rules where they help. The others evolve averages, with and without gates.
+    validate
+        Measure the loss on held-out rows, beside the fixed blend, the mean and the best single model.
+    """
+    # Numerical libraries load only now, so that help is quick.
+    from rulewright.cli.inputs import read_problem, refuse_overwrite
+    from rulewright.combining.assessment import assess
+    from rulewright.combining.fit import fit_combiner
+    from rulewright.combining.table import prediction_table
+    from rulewright.tables.dataset import make_dataset
+
+    refuse_overwrite(output, table)
+    problem = read_problem(table, reading, time=time, group=group, predictions=True)
+    dataset = make_dataset(problem.features, problem.target, problem.task)
+    predictions = prediction_table(dataset, time=problem.time, groups=problem.groups)
+    if bare := len(dataset) - len(predictions):
+        note(f"Left out {bare:,} of {len(dataset):,} rows, which have no prediction from any model.")
+    classes = dataset.schema.classes
+    if classes and any(len(member.columns) == 1 for member in predictions.members):
+        note(f"A model with one column gives the probability of {classes[1]}.")
+    model, verdict = fit_combiner(predictions, method, seed)
+    print(model, "", verdict, "", *_role_lines(model), sep="\n", flush=True)
+    if output is not None:
+        model.save(output)
+        note(f"Saved the combiner to {output}.")
+    if validate and len(predictions) > 1:
+        manner = "".join(f", {how} {name}" for how, name in (("forward in", time), ("grouped by", group)) if name)
+        print("", *_loss_lines(assess(predictions, method, seed), bool(classes), manner), sep="\n")
+
+
+def _role_lines(model: "CombinerModel") -> list[str]:
+    lines = ["Roles: a selector helps to choose the rule, and a contributor is blended."]
+    for role in ("both", "selector", "contributor", "can be dropped"):
+        if names := [name for name, its_role in model.roles.items() if its_role == role]:
+            lines.append(f"  {role:<16}{', '.join(names)}")
+    return lines
+
+
+def _loss_lines(assessment: "Assessment", of_classes: bool, manner: str) -> list[str]:
+    def with_error(value: str, error: float, style: str) -> str:
+        return f"{value} ± {error:{style}}" if isfinite(error) else value
+
+    loss = "log loss" if of_classes else "mean squared error"
+    folds = f"{assessment.n_folds} fold{'s' * (assessment.n_folds > 1)}"
+    lines = [f"Held-out {loss} ± its standard error ({assessment.n_rows:,} rows, {folds}{manner}):"]
+    ours = assessment.losses[0]
+    for each in assessment.losses:
+        line = f"  {each.name:<20}{with_error(f'{each.loss:.5g}', each.standard_error, '.2g'):<24}"
+        if each is not ours and ours.loss > 0:
+            excess = with_error(f"{each.loss / ours.loss - 1:+.1%}", each.paired_error / ours.loss, ".1%")
+            line += "the same" if each.loss == ours.loss else f"{excess} against {ours.name}"
+        lines.append(line.rstrip())
+    return lines

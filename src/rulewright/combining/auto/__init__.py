@@ -1,0 +1,1 @@
+"""The default combiner: a plain blend, and gated rules where they earn their place."""

@@ -1,0 +1,130 @@
+"""Always-on blends under weak to strong shrinkage, for validation to choose among."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+from rulewright.combining.auto.stack import Stack, penalised_fit
+from rulewright.compiled import Floats
+
+# Each ridge, in rows' worth of evidence for a pool of 20 models, with its log odds before validation.
+# Validation on a small table is noisy, and there these odds decide.
+_RIDGES = {0.3: -3.0, 2.0: -2.0, 10.0: -1.0, 40.0: 0.0, 160.0: 0.0, 800.0: -1.5}
+_USUAL_RIDGE = 60.0
+_EQUAL_ODDS, _CONVEX_ODDS = -2.0, -1.0
+# Pulls, in rows' worth: of convex weights toward equal ones, of the offset toward 0, and of the scale toward 1.
+_CONVEX_PULL, _OFFSET_PULL, _SCALE_PULL = 5.0, 3.0, 100.0
+# A row counts half when its squared error, or the models' variance on it, is this many times the usual one.
+_OUTLYING = 5.0
+_LEAST_NOISE = 1e-12
+_CHUNK = 2048
+
+LOG_FLOORS = (0.0001, 0.003, 0.03, 0.3)
+
+
+class Candidates(NamedTuple):
+    coefficients: Floats  # (candidates, members + outputs)
+    log_odds: Floats
+    curvature: Floats  # Of the loss in the coefficients, in units of the noise.
+    noise: float
+
+
+def candidates(stack: Stack) -> Candidates:
+    return _number_candidates(stack) if stack.n_outputs == 1 else _class_candidates(stack)
+
+
+def _class_candidates(stack: Stack) -> Candidates:
+    """Log-linear pools, shrunk toward the geometric mean. From strong to weak, each fit starts the next."""
+    ridges = sorted(_RIDGES, reverse=True)
+    fits, change = [], None
+    for ridge in ridges:
+        coefficients, change, curvature = class_blend(stack, ridge, change)
+        fits.append(coefficients)
+    return Candidates(np.array(fits), np.array([_RIDGES[ridge] for ridge in ridges]), curvature, 1.0)
+
+
+def class_blend(
+    stack: Stack, ridge: float = _USUAL_RIDGE, start: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """The coefficients, their change from equal weights, and the curvature."""
+    count, outputs = stack.n_members, stack.n_outputs
+    # A floor flattens the logs, so weights must be that much larger to say the same.
+    stretch = 1 + 3 * (stack.units.log_floor or 0.0)
+    equal = np.concatenate([np.full(count, stretch / count), np.zeros(outputs)])
+    penalty = ridge * np.diag(np.concatenate([np.full(count, count / 20 / stretch**2), np.ones(outputs)]))
+    change, curvature = penalised_fit(stack, np.ones((1, len(stack))), stack.totals(equal), penalty, start)
+    return equal + change[0], change, curvature
+
+
+class _Moments:
+    """Weighted sums of products of the predictions, a constant and the truth: all that least squares needs."""
+
+    def __init__(self, inputs: Floats, truth: Floats, weights: Floats) -> None:
+        self.rows, self.count = inputs.shape
+        roots = np.sqrt(weights / weights.mean())
+        sums = np.zeros((self.count + 2, self.count + 2))
+        for start in range(0, self.rows, _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            block = np.column_stack([inputs[rows], np.ones(len(truth[rows])), truth[rows]])
+            block *= roots[rows, None]
+            sums += block.T @ block
+        self.gram, self.cross = sums[:-1, :-1], sums[:-1, -1]
+        cross = self.cross[:-1]
+        errors = self.gram[:-1, :-1] - cross - cross[:, None] + sums[-1, -1]
+        self.convex = np.append(_convex_weights(errors, self.rows), 0.0)
+
+    def curvature(self, ridge: float, noise: float) -> Floats:
+        # The relative term keeps copies of one model apart when the noise is near 0.
+        pulls = np.append(np.full(self.count, ridge * noise * self.count / 20), _OFFSET_PULL)
+        return self.gram + np.diag(pulls + 1e-11 * np.diag(self.gram))
+
+    def freed(self, ridge: float, noise: float) -> Floats:
+        """Ridge regression toward the convex blend: weights may be negative, and add up to anything."""
+        return self.convex + np.linalg.solve(self.curvature(ridge, noise), self.cross - self.gram @ self.convex)
+
+
+def _convex_weights(errors: Floats, rows: int) -> Floats:
+    """Non-negative weights that add up to 1 and minimise w'·errors·w. Scaled, this is non-negative least squares."""
+    sizes = np.diag(errors)
+    pull = _CONVEX_PULL * max(sizes.min() / rows, _LEAST_NOISE)
+    factor = np.linalg.cholesky(errors + np.diag(pull + 1e-9 * np.abs(sizes)))
+    weights = nnls(factor.T, solve_triangular(factor, np.ones(len(errors)), lower=True), maxiter=30 * len(errors))[0]
+    return weights / weights.sum()
+
+
+def _number_candidates(stack: Stack) -> Candidates:
+    """Rows with a wild error, or on which the models disagree wildly, count less: they would decide every weight."""
+    inputs, truth, count = stack.inputs[:, 0], stack.target, stack.n_members
+    variances = np.maximum(np.einsum("rm,rm->r", inputs, inputs) / count - inputs.mean(axis=1) ** 2, 0)
+    usual = np.median(variances)
+    calm = 1 / (1 + variances / (_OUTLYING * usual)) if usual > _LEAST_NOISE else np.ones(len(truth))
+    moments = _Moments(inputs, truth, calm)
+    noise = _noise(truth - stack.totals(moments.convex)[:, 0], calm)
+    errors = truth - stack.totals(moments.freed(_USUAL_RIDGE, noise))[:, 0]
+    weights = calm / (1 + errors**2 / (_OUTLYING * max(errors.var(), _LEAST_NOISE)))
+    moments, noise = _Moments(inputs, truth, weights), _noise(errors, weights)
+    freed = [_recalibrated(stack, moments.freed(ridge, noise), noise) for ridge in _RIDGES]
+    equal = np.append(np.full(count, 1 / count), 0.0)
+    return Candidates(
+        np.array([equal, moments.convex, *freed]),
+        np.array([_EQUAL_ODDS, _CONVEX_ODDS, *_RIDGES.values()]),
+        moments.curvature(1.0, noise) / noise,
+        noise,
+    )
+
+
+def _noise(errors: Floats, weights: Floats) -> float:
+    return max(float(np.average(errors**2, weights=weights)), _LEAST_NOISE)
+
+
+def _recalibrated(stack: Stack, coefficients: Floats, noise: float) -> Floats:
+    """Refit the scale and the offset with every row counting alike. Uneven weights would bias a skewed target."""
+    blend = stack.totals(coefficients)[:, 0]
+    design = np.array([blend, np.ones(len(blend))])
+    pulls = np.diag([_SCALE_PULL * noise, _OFFSET_PULL])
+    stretch, shift = np.linalg.solve(design @ design.T + pulls, design @ (stack.target - blend))
+    result = coefficients * (1 + stretch)
+    result[-1] += shift
+    return result

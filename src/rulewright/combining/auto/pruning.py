@@ -1,0 +1,45 @@
+"""Dropping and rounding weights, while the weights that are still free make up for it."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from rulewright.compiled import Floats
+
+
+class Adjustable:
+    """Coefficients at the minimum of a quadratic objective. Fixing one moves the others to the new minimum."""
+
+    def __init__(self, coefficients: Floats, curvature: Floats) -> None:
+        self.values = coefficients.flatten()
+        self.free = np.ones(len(self.values), bool)
+        self._slack = np.linalg.inv(curvature)
+
+    def fix(self, index: int, value: float) -> None:
+        slack = self._slack[index] * self.free
+        self.values += slack * (value - self.values[index]) / slack[index]
+        self._slack -= np.outer(slack, slack / slack[index])
+        self.values[index], self.free[index] = value, False
+
+    def cheapest(self, among: Collection[int]) -> tuple[int, float]:
+        """The coefficient whose loss would raise the objective least, and by how much."""
+        indices = np.fromiter(among, np.intp)
+        costs = self.values[indices] ** 2 / np.abs(self._slack[indices, indices])
+        return int(indices[costs.argmin()]), float(costs.min())
+
+    def prune(self, among: Collection[int], limit: int, price: float = 0.0, least: int = 0) -> list[int]:
+        """Set coefficients to 0 until at most `limit` are left, each worth `price`, or only `least`. Gives those left."""
+        left = [index for index in among if self.free[index]]
+        while len(left) > least:
+            index, cost = self.cheapest(left)
+            if len(left) <= limit and cost >= price:
+                break
+            self.fix(index, 0.0)
+            left.remove(index)
+        return left
+
+    def round(self, steps: dict[int, float]) -> None:
+        """Move each free coefficient to a multiple of its step."""
+        for index, step in steps.items():
+            if self.free[index]:
+                self.fix(index, step * round(self.values[index] / step))

@@ -1,0 +1,117 @@
+"""The gates of a set of rules as arrays, and their tuning."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from rulewright.combining.auto.stack import spread_over_rules
+from rulewright.compiled import Floats
+from rulewright.tables.splits import Indices
+
+# Low enough for gated rules to take over where they fit, and high enough for them to fade in smoothly.
+ALWAYS_CERTAINTY = 0.3
+# Log widths are pulled toward this. Steep ramps fit noise.
+_USUAL_LOG_WIDTH, _WIDTH_PULL = 0.3, 3.0
+_TUNING_STEPS, _TRIES = 4, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Ramps:
+    """One element per gate, rule after rule. Centres and widths are in standard deviations of the signal."""
+
+    rule: Indices
+    signal: Indices
+    direction: Floats  # 1 rises, -1 falls.
+    centre: Floats
+    log_width: Floats
+
+    @property
+    def n_rules(self) -> int:
+        return int(self.rule[-1]) + 1
+
+    def then(self, other: "Ramps") -> "Ramps":
+        other = replace(other, rule=other.rule + self.n_rules)
+        return Ramps(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def fits(self, signals: Floats) -> Floats:
+        """(gates, rows), in the signals' precision."""
+        slopes = self.direction * np.exp(-self.log_width)
+        fits = signals[self.signal]
+        fits *= slopes.astype(fits.dtype)[:, None]
+        fits += (0.5 - slopes * self.centre).astype(fits.dtype)[:, None]
+        return np.clip(fits, 0, 1, out=fits)
+
+    def strengths(self, fits: Floats) -> Floats:
+        """(rules, rows). A rule has one or two gates."""
+        second = np.flatnonzero(np.diff(self.rule) == 0) + 1
+        strengths = np.delete(fits, second, axis=0)
+        strengths[self.rule[second]] *= fits[second]
+        return strengths
+
+    def shares(self, signals: Floats) -> Floats:
+        """(rules, rows). What is left of 1 belongs to the always-on rule."""
+        strengths = self.strengths(self.fits(signals))
+        return strengths / (ALWAYS_CERTAINTY + strengths.sum(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """Rules' changes to the always-on blend, fitted to `response`. The arrays are as `Stack.linearised` gives them."""
+
+    signals: Floats
+    design: Floats
+    response: Floats
+    penalty: Floats
+
+
+class Solution:
+    """The best changes for given ramps."""
+
+    def __init__(self, problem: LeastSquares, ramps: Ramps) -> None:
+        self.problem, self.ramps = problem, ramps
+        self.columns = spread_over_rules(problem.design, ramps.shares(problem.signals))
+        curvature = self.columns @ self.columns.T + np.kron(np.eye(ramps.n_rules), problem.penalty)
+        self.factor = cho_factor(curvature, check_finite=False)
+        slope = self.columns @ problem.response.ravel()
+        self.changes = cho_solve(self.factor, slope, check_finite=False)
+        self.objective = _WIDTH_PULL * np.sum((ramps.log_width - _USUAL_LOG_WIDTH) ** 2) - slope @ self.changes
+
+    def gauss_newton(self) -> tuple[Floats, Floats]:
+        """The curvature and the downhill slope in all centres, then all log widths, with the changes following."""
+        problem, ramps = self.problem, self.ramps
+        fits = ramps.fits(problem.signals)
+        strengths = ramps.strengths(fits)
+        fitted = self.changes @ self.columns
+        blends = self.changes.reshape(ramps.n_rules, -1) @ problem.design.reshape(len(problem.design), -1)
+        leads = (blends - fitted).reshape(ramps.n_rules, *problem.response.shape)[ramps.rule]
+        on_ramp = (fits > 0) & (fits < 1)
+        other_gate = np.divide(strengths[ramps.rule], fits, out=np.zeros(fits.shape), where=on_ramp)
+        by_fit = leads * (other_gate / (ALWAYS_CERTAINTY + strengths.sum(axis=0)))[:, None]
+        by_centre = by_fit * (-ramps.direction * np.exp(-ramps.log_width))[:, None, None]
+        jacobian = np.concatenate([by_centre, by_fit * (0.5 - fits)[:, None]]).reshape(2 * len(fits), -1)
+        coupling = self.columns @ jacobian.T
+        pull = np.repeat([0, _WIDTH_PULL], len(fits))
+        curvature = jacobian @ jacobian.T - coupling.T @ cho_solve(self.factor, coupling, check_finite=False)
+        slope = jacobian @ (problem.response.ravel() - fitted) - pull * np.tile(ramps.log_width - _USUAL_LOG_WIDTH, 2)
+        return curvature + np.diag(pull), slope
+
+
+def tuned(solution: Solution) -> Solution:
+    """A few Levenberg-Marquardt steps on all ramps together."""
+    damping = 3.0
+    for _ in range(_TUNING_STEPS):
+        curvature, slope = solution.gauss_newton()
+        ramps = solution.ramps
+        for _ in range(_TRIES):
+            step = np.linalg.solve(curvature + damping * np.eye(len(slope)), slope)
+            shift, widening = np.clip(step, -2, 2).reshape(2, -1)
+            moved = replace(ramps, centre=ramps.centre + shift, log_width=ramps.log_width + widening)
+            trial = Solution(solution.problem, moved)
+            if trial.objective < solution.objective:
+                solution, damping = trial, damping / 3
+                break
+            damping *= 8
+        else:
+            break
+    return solution

@@ -1,0 +1,37 @@
+"""The inner folds on which every choice of method="auto" is made."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulewright.combining.auto.stack import Stack, Units
+from rulewright.combining.losses import row_losses
+from rulewright.combining.table import PredictionTable
+from rulewright.compiled import Floats
+from rulewright.tables.splits import Fold
+
+
+class Validation:
+    """Losses are given for the test rows of all folds, one fold after another."""
+
+    def __init__(self, table: PredictionTable, folds: Sequence[Fold], units: Units) -> None:
+        self.table, self.folds = table, folds
+        self.splits = self.splits_of(units.stack(table))
+        self.clusters = table.clusters()[np.concatenate([test for _, test in folds])]
+
+    def splits_of(self, stack: Stack) -> list[tuple[Stack, Stack]]:
+        return [(stack.take(train), stack.take(test)) for train, test in self.folds]
+
+    def losses(self, blends: Sequence[Floats]) -> Floats:
+        """(blends, rows), given each fold's (blends, coefficients)."""
+        return np.hstack(
+            [
+                [test.losses(test.totals(blend)) for blend in fold]
+                for fold, (_, test) in zip(blends, self.splits, strict=True)
+            ]
+        )
+
+    def losses_of_mean(self) -> Floats:
+        """Of the mean of the predictions themselves, not of their logs."""
+        means = [(test.inputs if test.n_outputs == 1 else test.predictions).mean(axis=2) for _, test in self.splits]
+        return row_losses(np.concatenate(means), np.concatenate([test.target for _, test in self.splits]))

@@ -1,0 +1,38 @@
+"""What fitting a combiner gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulewright.combining.table import PredictionTable
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_rules import Average, Blend, Linear
+
+_COVERAGE_ROWS = 20_000
+
+
+class Combination(NamedTuple):
+    model: CombinerModel
+    # A sentence on what was chosen, and why.
+    verdict: str
+
+
+def with_coverage(model: CombinerModel, table: PredictionTable) -> CombinerModel:
+    rows = table.sample(_COVERAGE_ROWS, seed=0).only(model.positions)
+    coverages = np.mean(model.trace(rows.predictions).shares, axis=1)
+    rules = (replace(rule, coverage=round(float(each), 3)) for rule, each in zip(model.rules, coverages, strict=True))
+    return replace(model, rules=tuple(rules))
+
+
+def count_nodes(model: CombinerModel) -> int:
+    """The size of the model as a tree, which is how the PROFESS paper gives sizes."""
+    nodes = model.n_rules - 1 + sum(_blend_nodes(rule.blend) for rule in model.rules)
+    # RULE, its certainty and THEN; IF with a signal, a set and two numbers; AND between gates.
+    return nodes + sum(2 + 6 * len(rule.gates) for rule in model.rules if rule.gates)
+
+
+def _blend_nodes(blend: Blend | str) -> int:
+    if isinstance(blend, Linear):
+        return 1 + 2 * len(blend.models) + len(blend.offsets)
+    return 1 + sum(map(_blend_nodes, blend.parts)) if isinstance(blend, Average) else 1

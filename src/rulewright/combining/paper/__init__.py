@@ -1,0 +1,1 @@
+"""PROFESS and GRADIENT, the combiners of Tsakonas and Gabrys."""

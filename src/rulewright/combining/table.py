@@ -1,0 +1,135 @@
+"""Several models' predictions with the truth, checked and arranged for combining."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulewright.combining.members import find_members
+from rulewright.compiled import Floats
+from rulewright.errors import InputError
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import arrange
+from rulewright.model.combiner_rules import BlendRule, Member
+from rulewright.model.encoding import LARGEST
+from rulewright.model.fingerprint import Fingerprint, fingerprint
+from rulewright.model.schema import Schema
+from rulewright.tables.dataset import Dataset
+from rulewright.tables.splits import Fold, Indices, make_folds
+
+# On fewer rows, a good model may equal the truth by luck.
+_LEAST_ROWS_OF_A_LEAK = {"number": 5, "class": 20}
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionTable:
+    """Every row has at least one prediction."""
+
+    schema: Schema
+    members: tuple[Member, ...]
+    predictions: Floats  # (rows, outputs, members), with NaN for a gap.
+    target: NDArray[Any]
+    time: "pd.Series[Any] | None"
+    groups: "pd.Series[Any] | None"
+    # Of the table as it was given, whatever is taken from it later.
+    all_models: tuple[str, ...]
+    fingerprint: Fingerprint
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def names(self) -> list[str]:
+        return [member.name for member in self.members]
+
+    def take(self, rows: Indices) -> "PredictionTable":
+        time, groups = (None if cells is None else cells.iloc[rows] for cells in (self.time, self.groups))
+        return replace(self, predictions=self.predictions[rows], target=self.target[rows], time=time, groups=groups)
+
+    def sample(self, count: int, seed: int) -> "PredictionTable":
+        if len(self) <= count:
+            return self
+        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False)))
+
+    def only(self, names: Iterable[str]) -> "PredictionTable":
+        """These models, and as few others as it takes to leave every row a prediction."""
+        kept = np.isin(self.names, list(names))
+        if kept.all():
+            return self
+        present = ~np.isnan(self.predictions[:, 0])
+        while (bare := ~present[:, kept].any(axis=1)).any():
+            kept[present[bare].sum(axis=0).argmax()] = True
+        members = tuple(member for member, keep in zip(self.members, kept, strict=True) if keep)
+        return replace(self, members=members, predictions=self.predictions.compress(kept, axis=2))
+
+    def folds(self, count: int, seed: int) -> list[Fold]:
+        classes = self.target if self.schema.classes else None
+        return make_folds(len(self), count, seed, classes=classes, groups=self.groups, time=self.time)
+
+    def clusters(self) -> Indices:
+        """A number for each row. Rows of one group, or else of one date, err together."""
+        cells = self.time if self.groups is None else self.groups
+        return np.arange(len(self)) if cells is None else pd.factorize(cells)[0]
+
+    def model(self, rules: Sequence[BlendRule], log_floor: float | None = None, origin: float = 0.0) -> CombinerModel:
+        """A combiner whose members are all of this table's."""
+        used = set(self.names)
+        dropped = tuple(name for name in self.all_models if name not in used)
+        return CombinerModel(self.schema, self.members, tuple(rules), dropped, log_floor, origin, self.fingerprint)
+
+
+def prediction_table(
+    dataset: Dataset, *, time: Any = None, groups: Any = None, check_leaks: bool = True
+) -> PredictionTable:
+    """Rows and models with no prediction at all are left out."""
+    members, schema = find_members(dataset), dataset.schema
+    names = [column.name for column in schema.columns]
+    extremes = np.fmax(np.fmax.reduce(dataset.values), -np.fmin.reduce(dataset.values))
+    if (extremes >= LARGEST).any():
+        name = names[int((extremes >= LARGEST).argmax())]
+        raise InputError(f"Column {name!r} holds an infinite prediction. Leave the cell empty if the model has none.")
+    if np.isnan(extremes).all():
+        raise InputError("The table holds no predictions: every cell beside the target is empty.")
+    if time is not None or groups is not None:
+        make_folds(len(dataset), groups=groups, time=time)  # Refuses now what no validation could use.
+    predictions = arrange(dataset.values, names, members, len(schema.classes))
+    time, groups = (
+        cells if cells is None or isinstance(cells, pd.Series) else pd.Series(np.asarray(cells))
+        for cells in (time, groups)
+    )
+    models = tuple(member.name for member in members)
+    trace = fingerprint(dataset.values)
+    table = PredictionTable(schema, members, predictions, dataset.target, time, groups, models, trace)
+    table = without_empty(table)
+    if check_leaks:
+        _refuse_leaks(table)
+    return table
+
+
+def without_empty(table: PredictionTable) -> PredictionTable:
+    present = ~np.isnan(table.predictions[:, 0])
+    if not (rows := present.any(axis=1)).all():
+        table = table.take(np.flatnonzero(rows))
+    return table.only(name for name, seen in zip(table.names, present.any(axis=0), strict=True) if seen)
+
+
+def _refuse_leaks(table: PredictionTable) -> None:
+    if table.schema.classes:
+        cells, truth, kind = table.predictions[np.arange(len(table)), table.target], np.ones(len(table)), "class"
+    else:
+        cells, truth, kind = table.predictions[:, 0], table.target, "number"
+    # A copy that went through single precision is still a copy.
+    tolerance = np.minimum(1e-7 * np.abs(truth), 1e-5 * np.ptp(truth))
+    for member, column in zip(table.members, cells.T, strict=True):
+        if (np.abs(column[:100] - truth[:100]) > tolerance[:100]).any():  # Spares a pass over an honest column.
+            continue
+        present = ~np.isnan(column)
+        equal = (np.abs(column - truth) <= tolerance)[present].all()
+        if equal and present.sum() >= _LEAST_ROWS_OF_A_LEAK[kind] and np.ptp(table.target[present]) > 0:
+            raise InputError(
+                f"{member.name!r} equals the target on every row, so it is a copy of the truth or a model predicting "
+                "its own training rows. Leave it out, or give predictions for rows that the model has not seen."
+            )
