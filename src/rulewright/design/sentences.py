@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
+from rulewright.design.additive_blocks import ADDITIVE
 from rulewright.design.blocks import Family
 from rulewright.design.covering_blocks import COVERING
 from rulewright.errors import InputError
-from rulewright.learning.covering.recipe import CoveringRecipe as Recipe
+from rulewright.learning.recipe import Recipe
 
 # A sentence belongs to the family whose opening word it starts with, or else to the first.
-FAMILIES = (COVERING,)
+FAMILIES = (COVERING, ADDITIVE)
 
 # `formula { text }`, `gene=number` or a plain word. A grammar's range leaves a space after the equals sign.
 _BLOCK = re.compile(r"(\w+) \{([^{}]*)\}|(\w+=) ?(\S*)|(\S+)")

@@ -35,17 +35,20 @@ class AdditiveRecipe(msgspec.Struct, frozen=True, tag="additive"):
     # With shared rules, a class's weight is dropped unless it gains this much.
     weight_price: float = 0.5
 
+    def idle(self) -> set[str]:
+        """The settings that have no effect, given the others."""
+        unused = {
+            "softness": self.cuts == "crisp",
+            "pull": self.cuts == "crisp",
+            "beam": self.length == 1,
+            "discount": not self.prunings,
+            "weight_price": not self.shared_rules,
+        }
+        return {name for name, idle in unused.items() if idle}
+
     def canonical(self) -> "AdditiveRecipe":
-        """The same learner, with every setting that has no effect at its default."""
-        plain = AdditiveRecipe()
-        changes: dict[str, object] = {}
-        if self.cuts == "crisp":
-            changes |= {"softness": plain.softness, "pull": plain.pull}
-            changes["refit"] = "weights" if self.refit == "ramps" else self.refit
-        if self.length == 1:
-            changes["beam"] = plain.beam
-        if not self.prunings:
-            changes["discount"] = plain.discount
-        if not self.shared_rules:
-            changes["weight_price"] = plain.weight_price
+        """The same learner, with every idle setting at its default."""
+        changes = {name: getattr(AdditiveRecipe(), name) for name in self.idle()}
+        if self.cuts == "crisp" and self.refit == "ramps":
+            changes["refit"] = "weights"
         return msgspec.structs.replace(self, **changes)

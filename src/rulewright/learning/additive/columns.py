@@ -1,0 +1,207 @@
+"""A table prepared for the search: scaled columns, their bins, and the candidate ramps of each."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewright.compiled import Floats, inner_kernel, kernel
+from rulewright.learning.additive.vectors import Singles
+
+Records = NDArray[Any]
+
+CUTS = ("quantile", "range", "crisp")
+QUANTILE, RANGE, CRISP = range(len(CUTS))
+# Bin 0 holds the gaps. The rarest categories share the last bin, and count as unseen.
+GAP_BIN, RARE_BIN, ALL_BINS = 0, 255, 256
+NUMBER_BINS = 32
+RAMPS = 4 * NUMBER_BINS
+_GRID = 128
+# Scaled values are kept within this, so that float32 arithmetic on them stays finite.
+EXTREME = 1e6
+
+COLUMN = np.dtype(
+    [
+        ("categorical", "?"),
+        ("bins", "i8"),  # The gap bin included.
+        ("first_bin", "i8"),  # Its place in a histogram of all columns.
+        ("has_gaps", "?"),
+        ("whole", "?"),  # All its values are whole numbers.
+        ("origin", "f8"),  # scaled = (value - origin) / spread
+        ("spread", "f8"),
+        ("lowest", "f8"),
+        ("highest", "f8"),
+        ("bin_value", "f4", NUMBER_BINS + 1),
+        ("bin_category", "i4", ALL_BINS),
+        ("ramps", "i8"),
+        ("ramp_start", "f4", RAMPS),
+        ("ramp_slope", "f4", RAMPS),
+        ("ramp_excess", "f4", RAMPS),  # The log of its width over the column's spread near it.
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    columns: Records
+    scaled: Singles  # (columns, padded rows); NaN for a gap. A category's cell holds its bin.
+    bins: NDArray[np.uint8]  # (padded rows, columns)
+
+
+def padded(rows: int) -> int:
+    """Whole vectors, so that loops have no scalar tail. The extra rows have no weight."""
+    return -(-rows // 64) * 64
+
+
+def prepare_table(values: Floats, weights: Floats, categories: list[int], cuts: str) -> Table:
+    """`categories` holds each column's number of categories, 0 for a number."""
+    rows, width = values.shape
+    table = Table(
+        np.zeros(width, COLUMN), np.zeros((width, padded(rows)), np.float32), np.zeros((padded(rows), width), np.uint8)
+    )
+    by_column = values.T.copy()
+    for index, count in enumerate(categories):
+        if count:
+            _bin_categories(table, index, by_column[index], weights, count)
+    # Gaps are set aside by the kernel; without NaN, NumPy sorts several times faster.
+    order = np.argsort(np.fmin(by_column, np.inf), axis=1)
+    _bin_numbers(table.columns, table.scaled, table.bins, by_column, order, weights.copy(), CUTS.index(cuts))
+    return table
+
+
+def _bin_categories(table: Table, index: int, cells: Floats, weights: Floats, count: int) -> None:
+    codes = (np.fmax(cells, -1) + 1).astype(np.intp)
+    totals = np.bincount(codes, weights, count + 1)
+    commonest = np.argsort(-totals[1:], kind="stable")[: np.count_nonzero(totals[1:])]
+    named = commonest[: RARE_BIN - 1]
+    bin_of = np.full(count + 1, RARE_BIN, np.uint8)
+    bin_of[0], bin_of[named + 1] = GAP_BIN, np.arange(1, len(named) + 1)
+    table.scaled[index, : len(cells)] = table.bins[: len(cells), index] = bin_of[codes]
+    column = table.columns[index]
+    column["categorical"], column["has_gaps"] = True, totals[0] > 0
+    column["bins"] = min(len(commonest), RARE_BIN) + 1
+    column["bin_category"][1 : len(named) + 1] = named
+
+
+@inner_kernel
+def _quantile(grid: Floats, share: float) -> float:
+    step = int(share * _GRID + 0.5)
+    return grid[1 if step < 1 else (step if step < _GRID else _GRID - 1)]
+
+
+@inner_kernel
+def _add_ramps(column: Any, grid: Floats, edges: Floats, cuts: int) -> None:
+    """`edges` holds, after each bin: the share of rows so far, its last value and the next bin's first."""
+    for edge in range(1, column.bins - 1):
+        share, left, right = edges[edge, 0], edges[edge, 1], edges[edge, 2]
+        below, above = np.float64(column.bin_value[edge]), np.float64(column.bin_value[edge + 1])
+        middle = (left + right) / 2
+        nearby = _quantile(grid, share + 0.4) - _quantile(grid, share - 0.4) if cuts == QUANTILE else 1.0
+        last_width = 0.0
+        for reach in (0.0, 0.1, 0.25, 0.5):
+            if cuts == QUANTILE:
+                start, end = _quantile(grid, share - reach), _quantile(grid, share + reach)
+            else:
+                start, end = max(middle - reach, column.lowest), min(middle + reach, column.highest)
+            start, end = (left, right) if cuts == CRISP else (min(start, below), max(end, above))
+            if end - start > last_width:
+                last_width = end - start
+                column.ramp_start[column.ramps], column.ramp_slope[column.ramps] = start, 1 / last_width
+                column.ramp_excess[column.ramps] = np.log(last_width / max(nearby, above - below))
+                column.ramps += 1
+
+
+@inner_kernel
+def _split_into_bins(column: Any, values: Floats, masses: Floats, total: float, edges: Floats, bins: Floats) -> None:
+    """Bin sorted distinct `values`. Bins are narrower in the tails, where rare classes live."""
+    column.bins = 2
+    so_far = mass = weighted = 0.0
+    due = 1
+    for index in range(len(values)):
+        bins[index] = column.bins - 1
+        so_far, mass, weighted = so_far + masses[index], mass + masses[index], weighted + masses[index] * values[index]
+        column.bin_value[column.bins - 1] = weighted / mass
+        full = len(values) <= NUMBER_BINS
+        ahead = (so_far + (masses[index + 1] / 2 if index + 1 < len(values) else 0.0)) / total
+        while due < NUMBER_BINS and ahead >= _BIN_SHARES[due]:
+            due, full = due + 1, True
+        if full and index + 1 < len(values):
+            edge = edges[column.bins - 1]
+            edge[0], edge[1], edge[2] = so_far / total, values[index], values[index + 1]
+            column.bins += 1
+            mass = weighted = 0.0
+
+
+_EVEN = np.arange(NUMBER_BINS) / NUMBER_BINS
+_BIN_SHARES = np.round(0.35 * _EVEN + 0.65 * (1 - np.cos(np.pi * _EVEN)) / 2, 6) + 1e-9
+
+
+@inner_kernel
+def _tally(cells: Floats, order: NDArray[np.intp], weights: Floats, distinct: Floats) -> tuple[int, float]:
+    """Fill `distinct` with the finite values in order and their weights. Gives their count and the total weight."""
+    count, total = 0, 0.0
+    for row in order:
+        if abs(cells[row]) < 1e300:
+            if count == 0 or cells[row] > distinct[0, count - 1]:
+                distinct[0, count], distinct[1, count] = cells[row], 0.0
+                count += 1
+            distinct[1, count - 1] += weights[row]
+            total += weights[row]
+    return count, total
+
+
+@inner_kernel
+def _scale(column: Any, values: Floats, masses: Floats, total: float, grid: Floats) -> None:
+    """Scale sorted distinct `values` in place by the spread of their middle 90%, and fill `grid` with quantiles."""
+    index, so_far = 0, masses[0]
+    for step in range(_GRID + 1):
+        while index + 1 < len(values) and so_far < total * (step / _GRID - 1e-9):
+            index += 1
+            so_far += masses[index]
+        grid[step] = values[index]
+    spread = _quantile(grid, 0.95) - _quantile(grid, 0.05)
+    spread = spread if spread > 0 else values[-1] - values[0]
+    column.origin, column.spread = _quantile(grid, 0.5), spread if spread > 0 else 1.0
+    for array in (values, grid):
+        for index in range(len(array)):
+            array[index] = min(max((array[index] - column.origin) / column.spread, -EXTREME), EXTREME)
+    column.lowest, column.highest = values[0], values[-1]
+
+
+@kernel
+def _bin_numbers(
+    columns: Records,
+    scaled: Singles,
+    bins: NDArray[np.uint8],
+    by_column: Floats,
+    order: NDArray[np.intp],
+    weights: Floats,
+    cuts: int,
+) -> None:
+    distinct = np.empty((4, len(weights)))
+    grid, edges = np.empty((1, _GRID + 1))[0], np.empty((NUMBER_BINS + 1, 3))
+    first_bin = 0
+    for index in range(len(columns)):
+        column, cells = columns[index], by_column[index]
+        if not column.categorical:
+            count, total = _tally(cells, order[index], weights, distinct)
+            if count == 0:
+                count, total, distinct[0, 0], distinct[1, 0] = 1, 1.0, 0.0, 1.0
+            raw, masses, values, bin_of = distinct[0][:count], distinct[1][:count], distinct[2][:count], distinct[3]
+            column.whole = True
+            for place in range(count):
+                values[place] = raw[place]
+                column.whole &= raw[place] == np.floor(raw[place])
+            _scale(column, values, masses, total, grid)
+            _split_into_bins(column, values, masses, total, edges, bin_of)
+            _add_ramps(column, grid, edges, cuts)
+            place = 0
+            for row in order[index]:
+                if np.isnan(cells[row]):
+                    scaled[index, row], column.has_gaps = np.nan, True
+                    continue
+                while place + 1 < count and cells[row] > raw[place]:
+                    place += 1
+                scaled[index, row], bins[row, index] = values[place], bin_of[place]
+        column.first_bin = first_bin
+        first_bin += column.bins

@@ -1,0 +1,199 @@
+"""The best condition on each column to add to a partial rule, from one histogram per column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewright.compiled import Floats, inner_kernel
+from rulewright.learning.additive.columns import GAP_BIN, Records
+from rulewright.learning.additive.drafts import GIVEN, RAMP, SUBSET, length, width_penalty
+from rulewright.learning.additive.vectors import Singles, clip_to_unit
+
+
+class Scoring(NamedTuple):
+    """A candidate with fits m gains (Σ g·m)² / 2(Σ h·m² + ridge), after centring m, less its penalties."""
+
+    ridge: float
+    pull: float
+    log_softness: float
+    category_price: float
+    slope: float  # Σ g over all rows.
+    curvature: float  # Σ h over all rows.
+    weight_sign: float  # What the partial rule demands of its weight, or 0.
+
+
+@inner_kernel
+def fill_histogram(
+    columns: Records, bins: NDArray[np.uint8], fits: Singles, slope: Singles, curvature: Singles, histogram: Singles
+) -> int:
+    """Per bin: Σ g·m, Σ h·m and Σ h·m², where m is the partial rule's fit. Gives the rows visited."""
+    for place in range(len(histogram)):
+        histogram[place, 0] = histogram[place, 1] = histogram[place, 2] = 0
+    visited = 0
+    for row in range(len(fits)):
+        fit = fits[row]
+        pressure, weight = slope[row] * fit, curvature[row] * fit
+        if abs(pressure) + weight > np.float32(2e-3):  # Rows that are settled or outside the rule decide nothing.
+            visited += 1
+            square = weight * fit
+            for index in range(len(columns)):
+                place = np.uint64(columns[index].first_bin + bins[row, index])
+                histogram[place, 0] += pressure
+                histogram[place, 1] += weight
+                histogram[place, 2] += square
+    return visited
+
+
+@inner_kernel
+def _gain(scoring: Scoring, sign: float, pressure: float, weight: float, square: float) -> float:
+    mean = weight / scoring.curvature
+    pressure -= mean * scoring.slope
+    spread = square - mean * weight
+    gain = pressure * pressure / (2 * ((spread if spread > 0 else 0.0) + scoring.ridge + 1e-3))
+    return gain if pressure * sign <= 0 else -np.inf
+
+
+@inner_kernel
+def _totals(histogram: Singles) -> tuple[float, float, float]:
+    pressure = weight = square = 0.0
+    for place in range(len(histogram)):
+        pressure, weight, square = (
+            pressure + histogram[place, 0],
+            weight + histogram[place, 1],
+            square + histogram[place, 2],
+        )
+    return pressure, weight, square
+
+
+@inner_kernel
+def _best_ramp(
+    column: Any, histogram: Singles, scoring: Scoring, direction: float, barred: float, sums: Singles, best: Any
+) -> float:
+    """`direction` is the column's monotone sign. Ramps of sign `barred` are in the rule already."""
+    count = column.ramps
+    starts, slopes = column.ramp_start, column.ramp_slope
+    pressures, weights, crosses, squares, gains = sums[0], sums[1], sums[2], sums[3], sums[4]
+    whole_vectors = (count + 15) // 16 * 16
+    for ramp in range(whole_vectors):
+        pressures[ramp] = weights[ramp] = crosses[ramp] = squares[ramp] = 0
+    for place in range(1, column.bins):
+        value, pressure, weight, square = (
+            column.bin_value[place],
+            histogram[place, 0],
+            histogram[place, 1],
+            histogram[place, 2],
+        )
+        if weight != 0 or pressure != 0:
+            for ramp in range(whole_vectors):
+                height = clip_to_unit((value - starts[ramp]) * slopes[ramp])
+                pressures[ramp] += pressure * height
+                weights[ramp] += weight * height
+                crosses[ramp] += square * height
+                squares[ramp] += square * height * height
+    all_pressure, all_weight, all_square = _totals(histogram[1:])
+    record = -np.inf
+    for option in range(4 if column.has_gaps and barred == 0 else 2):
+        falling, gap = option % 2, option // 2
+        sign = 1.0 - 2 * falling
+        demanded = direction * sign if direction != 0 else scoring.weight_sign
+        if sign == barred or demanded * scoring.weight_sign < 0:
+            continue
+        pressure = falling * all_pressure + gap * histogram[GAP_BIN, 0]
+        weight = falling * all_weight + gap * histogram[GAP_BIN, 1]
+        square = falling * all_square + gap * histogram[GAP_BIN, 2]
+        for ramp in range(whole_vectors):
+            second = square + squares[ramp] - 2 * falling * crosses[ramp]
+            gain = _gain(scoring, demanded, pressure + sign * pressures[ramp], weight + sign * weights[ramp], second)
+            gains[ramp] = gain - scoring.pull * width_penalty(column.ramp_excess[ramp] - scoring.log_softness)[0]
+        winner = -1
+        for ramp in range(count):
+            if gains[ramp] > record:
+                record, winner = gains[ramp] + 1e-4 * abs(gains[ramp]), ramp
+        if winner >= 0:
+            width = 1 / np.float64(slopes[winner])
+            best.kind, best.sign, best.gap, best.surcharge = RAMP, sign, gap > 0, 0.0
+            best.centre, best.log_width = sign * (starts[winner] + width / 2), np.log(width)
+            best.log_usual_width = best.log_width - column.ramp_excess[winner] + scoring.log_softness
+            best.lowest, best.highest = (
+                (-column.highest, -column.lowest) if falling else (column.lowest, column.highest)
+            )
+            best.weight_sign = direction * sign
+    return record
+
+
+@inner_kernel
+def _best_subset(column: Any, histogram: Singles, scoring: Scoring, record: float, sums: Singles, best: Any) -> float:
+    """The best set of categories, sorted by gradient; for numbers, "is missing" or "is known". It must beat `record`."""
+    keys, order, count = sums[0], sums[1], 0
+    for place in range(column.bins if column.categorical else 1):
+        if histogram[place, 2] > 0:
+            key = (histogram[place, 0] - histogram[place, 1] * scoring.slope / scoring.curvature) / (
+                histogram[place, 2] + 1
+            )
+            rank = count
+            while rank > 0 and keys[rank - 1] > key:
+                keys[rank], order[rank] = keys[rank - 1], order[rank - 1]
+                rank -= 1
+            keys[rank], order[rank] = key, place
+            count += 1
+    surcharge = scoring.category_price * (count - 2) if count > 2 else 0.0
+    all_pressure, all_weight, all_square = _totals(histogram)
+    pressure = weight = square = 0.0
+    size, complement = 0, False
+    for rank in range(count - 1 if column.categorical else count):
+        place = int(order[rank])
+        pressure, weight, square = (
+            pressure + histogram[place, 0],
+            weight + histogram[place, 1],
+            square + histogram[place, 2],
+        )
+        inside = _gain(scoring, scoring.weight_sign, pressure, weight, square) - surcharge
+        outside = (
+            _gain(scoring, scoring.weight_sign, all_pressure - pressure, all_weight - weight, all_square - square)
+            - surcharge
+        )
+        tied = abs(inside - outside) <= 1e-3 * abs(inside)
+        if max(inside, outside) > record:
+            record = max(inside, outside)
+            size, complement = rank + 1, 2 * weight > all_weight if tied else outside > inside
+    if size:
+        best.kind, best.surcharge, best.weight_sign, best.centre, best.log_width = SUBSET, surcharge, 0.0, 0.0, 0.0
+        for place in range(column.bins):
+            best.members[place] = complement and place != GAP_BIN and not column.categorical
+        for rank in range(count):
+            best.members[int(order[rank])] = (rank < size) != complement
+    return record
+
+
+@inner_kernel
+def best_conditions(
+    columns: Records,
+    directions: Floats,
+    partial: Records,
+    may_lengthen: bool,
+    histogram: Singles,
+    scoring: Scoring,
+    sums: Singles,
+    found: Records,
+    gains: Floats,
+) -> None:
+    """Each column's best condition to add to `partial`, and its gain. A tested column may only become an interval."""
+    for index in range(len(columns)):
+        column, uses, barred, gap = columns[index], 0, 0.0, False
+        for slot in range(length(partial)):
+            if partial[slot].column == index and partial[slot].kind != GIVEN:
+                uses, barred, gap = (
+                    uses + (1 if partial[slot].kind == RAMP else 2),
+                    partial[slot].sign,
+                    partial[slot].gap,
+                )
+        gains[index], found[index].column = -np.inf, index
+        if uses > 1 or (uses == 0 and not may_lengthen):
+            continue
+        bins = histogram[column.first_bin : column.first_bin + column.bins]
+        if column.ramps:
+            gains[index] = _best_ramp(column, bins, scoring, directions[index], barred, sums, found[index])
+            found[index].gap |= gap
+        if uses == 0 and (column.categorical or column.has_gaps):
+            gains[index] = _best_subset(column, bins, scoring, gains[index], sums, found[index])

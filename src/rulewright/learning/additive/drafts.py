@@ -1,0 +1,132 @@
+"""Rules while they are being learned.
+
+A draft is an array of conditions, (rules, SLOTS), beside an array of weights, (rules, outputs). Rule 0 has no
+conditions and always applies. A weight of exactly 0 means that the rule does not serve that class, and stays 0.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from rulewright.compiled import inner_kernel
+from rulewright.learning.additive.columns import ALL_BINS, EXTREME, Records
+from rulewright.learning.additive.vectors import ONE, Singles, clip_to_unit, fill
+
+SLOTS = 7  # The last is never used, so that every rule has an end.
+# A condition's kind. The slots in use come first. GIVEN is the fit of a user's rule, held as an extra column.
+UNUSED, RAMP, SUBSET, GIVEN = range(4)
+
+CONDITION = np.dtype(
+    [
+        ("kind", "i8"),
+        ("column", "i8"),
+        # Every condition rises from `start` to `end` over its cells: a falling ramp's cells are negated, and a
+        # subset's are 0 or 1. The ramp is centre ± width / 2, cut off at the data's range.
+        ("sign", "f8"),
+        ("centre", "f8"),
+        ("log_width", "f8"),
+        ("log_usual_width", "f8"),
+        ("lowest", "f8"),
+        ("highest", "f8"),
+        ("gap", "?"),
+        ("surcharge", "f8"),  # Added to the price of a condition.
+        ("weight_sign", "f8"),  # What a monotone column demands of the rule's weight, or 0.
+        ("members", "u1", ALL_BINS),
+    ],
+    align=True,
+)
+
+
+@inner_kernel
+def length(rule: Records) -> int:
+    count = 0
+    while rule[count].kind != UNUSED:
+        count += 1
+    return count
+
+
+@inner_kernel
+def columns_tested(rule: Records) -> int:
+    """An interval on one column counts once. A user's rule is counted elsewhere."""
+    count = 0
+    for slot in range(length(rule)):
+        fresh = rule[slot].kind != GIVEN
+        for earlier in range(slot):
+            fresh &= rule[earlier].column != rule[slot].column
+        count += fresh
+    return count
+
+
+@inner_kernel
+def rule_price(rule: Records, price: float) -> float:
+    """The second edge of an interval costs half."""
+    total = price * (columns_tested(rule) + length(rule)) / 2
+    for slot in range(length(rule)):
+        total += rule[slot].surcharge
+    return total
+
+
+@inner_kernel
+def weight_sign(rule: Records) -> float:
+    for slot in range(length(rule)):
+        if rule[slot].weight_sign != 0:
+            return rule[slot].weight_sign
+    return 0.0
+
+
+@inner_kernel
+def copy_rule(target: Records, source: Records, without: int) -> None:
+    """Copy all conditions but the one in slot `without`."""
+    count = 0
+    for slot in range(length(source)):
+        if slot != without:
+            target[count] = source[slot]
+            count += 1
+    for slot in range(count, len(target)):
+        target[slot].kind = UNUSED
+
+
+@inner_kernel
+def ramp_ends(condition: Any) -> tuple[float, float]:
+    if condition.kind != RAMP:
+        return 0.0, 1.0
+    half = np.exp(condition.log_width) / 2
+    start, end = max(condition.centre - half, condition.lowest), min(condition.centre + half, condition.highest)
+    return start, max(end, start + 1e-6)
+
+
+@inner_kernel
+def width_penalty(excess: float) -> tuple[float, float]:
+    """The pull on a log width `excess` above the usual, and its slope. It is linear far out, to let sharp edges be."""
+    root = np.sqrt(1 + excess * excess)
+    return root - 1, excess / root
+
+
+@inner_kernel
+def write_cells(condition: Any, scaled: Singles, bins: Any, cells: Singles) -> None:
+    if condition.kind == SUBSET:
+        for row in range(len(cells)):
+            cells[row] = condition.members[bins[row, condition.column]]
+        return
+    values, sign = scaled[condition.column], np.float32(condition.sign)
+    gap = np.float32(2 * EXTREME if condition.gap else -2 * EXTREME)
+    for row in range(len(cells)):
+        cells[row] = sign * values[row] if values[row] == values[row] else gap
+
+
+@inner_kernel
+def apply_ramp(fits: Singles, cells: Singles, start: float, end: float) -> None:
+    """Multiply `fits` by the ramp."""
+    low, slope = np.float32(start), np.float32(1 / (end - start))
+    for row in range(len(fits)):
+        fits[row] *= clip_to_unit((cells[row] - low) * slope)
+
+
+@inner_kernel
+def write_fits(rule: Records, scaled: Singles, bins: Any, fits: Singles, cells: Singles) -> None:
+    """How well each row fits `rule`. `cells` is scratch."""
+    fill(fits, np.float64(ONE))
+    for slot in range(length(rule)):
+        write_cells(rule[slot], scaled, bins, cells)
+        start, end = ramp_ends(rule[slot])
+        apply_ramp(fits, cells, start, end)

@@ -1,0 +1,64 @@
+"""A tuned draft's conditions as people read them: round numbers in the user's units, and categories by name."""
+
+from collections.abc import Sequence
+from math import ceil, floor, log10
+from typing import Any
+
+from rulewright.learning.additive.columns import GAP_BIN, RARE_BIN, Records
+from rulewright.learning.additive.drafts import SUBSET, UNUSED, ramp_ends
+from rulewright.model.rules import Condition
+from rulewright.model.schema import Column
+from rulewright.model.sets import Categories, Falling, FuzzySet, Known, Missing, Rising
+
+# How far rounding may move a ramp's end, as a share of its width.
+_LEEWAY = 0.03
+
+
+def rounded(value: float, tolerance: float) -> float:
+    """The number with the fewest digits within `tolerance` of `value`."""
+    digits = -floor(log10(tolerance)) - 2
+    while abs(round(value, digits) - value) > tolerance:
+        digits += 1
+    return round(value, digits) + 0.0
+
+
+def readable_rule(rule: Records, prepared: Records, columns: Sequence[Column], crisp: bool) -> tuple[Condition, ...]:
+    conditions = []
+    for condition in rule[: rule["kind"].tolist().index(UNUSED)]:
+        index = condition["column"]
+        if condition["kind"] == SUBSET:
+            fuzzy_set, gap = _subset(condition, prepared[index], columns[index]), condition["members"][GAP_BIN]
+        else:
+            fuzzy_set, gap = _ramp(condition, prepared[index], crisp), condition["gap"]
+        conditions.append(Condition(columns[index].name, fuzzy_set, float(gap)))
+    return _tidy(conditions)
+
+
+def _subset(condition: Any, prepared: Any, column: Column) -> FuzzySet:
+    members = condition["members"][1 : prepared["bins"]].tolist()
+    if not any(members) or all(members):
+        return Known() if members[0] else Missing()
+    # The shorter list is the one to print, unless rare categories, which cannot be named, settle it.
+    negated = bool(members[-1]) if len(members) == RARE_BIN else 2 * sum(members) > len(members) + 1
+    named = zip(prepared["bin_category"][1:RARE_BIN].tolist(), members, strict=False)
+    codes = sorted(code for code, member in named if member != negated)
+    return Categories(tuple(column.categories[code] for code in codes), negated)
+
+
+def _ramp(condition: Any, prepared: Any, crisp: bool) -> Rising | Falling:
+    sign, origin, spread = float(condition["sign"]), float(prepared["origin"]), float(prepared["spread"])
+    start, end = sorted(origin + spread * sign * edge for edge in ramp_ends(condition))
+    width = max(end - start, 1e-12 * abs(end), 1e-300)
+    if crisp:
+        start = end = rounded((start + end) / 2, 0.45 * width)
+    else:
+        start, end = rounded(start, _LEEWAY * width), rounded(end, _LEEWAY * width)
+    if prepared["whole"] and start < end and ceil(end) - floor(start) == 1:  # No value can lie on the ramp.
+        start = end = float(ceil(end) if sign > 0 else floor(start))
+    return Rising(start, end) if sign > 0 else Falling(start, end)
+
+
+def _tidy(conditions: list[Condition]) -> tuple[Condition, ...]:
+    """Put an interval's two edges side by side, the lower first."""
+    order = [condition.column for condition in conditions]
+    return tuple(sorted(conditions, key=lambda each: (order.index(each.column), isinstance(each.set, Falling))))

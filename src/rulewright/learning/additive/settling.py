@@ -1,0 +1,68 @@
+"""The last fit: weights for fixed, rounded conditions, on all the rows."""
+
+from collections.abc import Sequence
+from math import floor, log10
+
+import numpy as np
+
+from rulewright.compiled import Floats
+from rulewright.learning.additive.columns import padded
+from rulewright.learning.additive.drafts import CONDITION, GIVEN, SLOTS
+from rulewright.learning.additive.goals import TargetScale
+from rulewright.learning.additive.loss import Goal
+from rulewright.learning.additive.tuning import tune
+from rulewright.learning.additive.vectors import Singles
+from rulewright.model.inference import rule_fits
+from rulewright.model.packed import PackedConditions
+from rulewright.tables.dataset import Dataset
+
+_CHUNK = 16384
+
+
+def fit_matrix(conditions: PackedConditions, dataset: Dataset) -> Singles:
+    """Each rule's fit to each row, as prediction computes it: (rules, padded rows)."""
+    fits = np.zeros((len(conditions.rule_start) - 1, padded(len(dataset))), np.float32)
+    for first in range(0, len(dataset), _CHUNK):
+        chunk = dataset.values[first : first + _CHUNK]
+        fits[:, first : first + len(chunk)] = rule_fits(conditions, chunk)
+    return fits
+
+
+def given_rules(signs: Sequence[float], first_column: int) -> np.ndarray:
+    """Rule 0, then a rule for each of the columns from `first_column` on, which hold ready-made fits."""
+    rules = np.zeros((len(signs) + 1, SLOTS), CONDITION)
+    first = rules[1:, 0]
+    first["kind"], first["sign"], first["weight_sign"] = GIVEN, 1.0, signs
+    first["column"] = np.arange(first_column, first_column + len(signs))
+    return rules
+
+
+def settle(goal: Goal, fits: Singles, signs: Sequence[float], weights: Floats, steps: int) -> tuple[Singles, int]:
+    """Fit `weights` in place. Gives each row's curvature, (outputs, rows), and the work done."""
+    slopes = np.empty((2, *goal.target.shape), np.float32)
+    _, evaluations = tune(goal, given_rules(signs, 0), weights, fits, steps, False, -1, slopes)
+    return slopes[1], int(evaluations * fits.size * (0.3 + 0.2 * len(goal.target)))
+
+
+def sparse_weights(weights: Floats, fits: Singles, curvature: Singles, ridge: float, price: float) -> None:
+    """Adding one number to all of a rule's weights changes nothing: use that to make most 0, and drop the weak."""
+    totals = curvature.sum(axis=1, dtype=np.float64) + 1e-9
+    for rule, fit in enumerate(fits, start=1):
+        means = np.einsum("kn,n->k", curvature, fit, dtype=np.float64) / totals
+        stiffness = np.einsum("kn,n->k", curvature, fit * fit, dtype=np.float64) - means**2 * totals + ridge
+        shifted = weights[rule] - weights[rule, :, None]  # (the class that is made 0, classes)
+        worth = shifted**2 * stiffness / 2
+        pivot = (np.minimum(worth, price) + 1e-3 * np.abs(shifted) - 1e-4 * shifted).sum(axis=1).argmin()
+        weights[rule] = np.where(worth[pivot] >= min(price, worth[pivot].max()), shifted[pivot], 0.0)
+        weights[0] += (shifted[pivot] - weights[rule]) * means
+
+
+def published_weights(weights: Floats, goal: Goal, curvature: Singles, scale: TargetScale, classes: int) -> Floats:
+    """One weight per class or in the target's units, rounded to about what the rows can tell apart."""
+    noise = scale.deviation / np.sqrt(curvature.sum(dtype=np.float64) / goal.total_weight) if goal.regression else 2.0
+    digits = -floor(log10(noise * min(0.1, 3 / np.sqrt(goal.total_weight))))
+    if classes == 2:
+        weights = np.hstack([np.maximum(-weights, 0), np.maximum(weights, 0)])
+    weights = weights * scale.deviation
+    weights[0] += scale.mean if goal.regression else -weights[0].min()
+    return np.array([[round(weight, digits) + 0.0 for weight in rule] for rule in weights.tolist()])

@@ -1,0 +1,84 @@
+"""Loops over rows that vectorise. Rows are stored as float32 and added up in float64, which agrees across CPUs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewright.compiled import Floats, inner_kernel
+
+Singles = NDArray[np.float32]
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+
+
+@inner_kernel
+def fill(target: Singles, value: float) -> None:
+    for row in range(len(target)):
+        target[row] = value
+
+
+@inner_kernel
+def add_scaled(target: Singles, source: Singles, factor: float) -> None:
+    single = np.float32(factor)
+    for row in range(len(target)):
+        target[row] += single * source[row]
+
+
+@inner_kernel
+def multiply(target: Singles, left: Singles, right: Singles) -> None:
+    for row in range(len(target)):
+        target[row] = left[row] * right[row]
+
+
+@inner_kernel
+def dot(left: Singles, right: Singles) -> float:
+    total = 0.0
+    for row in range(len(left)):
+        total += np.float64(left[row] * right[row])
+    return total
+
+
+@inner_kernel
+def inner(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total
+
+
+@inner_kernel
+def moments(weights: Singles, values: Singles) -> tuple[float, float]:
+    """The weighted sum of `values` and of their squares."""
+    first = second = 0.0
+    for row in range(len(weights)):
+        weighted = weights[row] * values[row]
+        first += np.float64(weighted)
+        second += np.float64(weighted * values[row])
+    return first, second
+
+
+@inner_kernel
+def clip_to_unit(value: np.float32) -> np.float32:
+    value = value if value > ZERO else ZERO
+    return value if value < ONE else ONE
+
+
+@inner_kernel
+def negative_exp(value: np.float32) -> np.float32:
+    """exp(-value) for value >= 0, to six digits. The C library's would keep the loop around it from vectorising."""
+    power = (value if value < np.float32(30) else np.float32(30)) * np.float32(-1.4426950408889634)
+    whole = np.floor(power + HALF)
+    x = (power - whole) * np.float32(0.6931471805599453)
+    tail = np.float32(1 / 24) + x * (np.float32(1 / 120) + x * np.float32(1 / 720))
+    series = ONE + x * (ONE + x * (HALF + x * (np.float32(1 / 6) + x * tail)))
+    return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inner_kernel
+def logarithm(value: np.float32) -> np.float32:
+    """log(value) for value >= 1, to six digits, likewise."""
+    bits = np.float32(value).view(np.int32)
+    mantissa = np.int32((bits & 0x7FFFFF) | 0x3F800000).view(np.float32)
+    x = (mantissa - ONE) / (mantissa + ONE)
+    square = x * x
+    tail = np.float32(2 / 7) + square * (np.float32(2 / 9) + square * np.float32(2 / 11))
+    series = x * (np.float32(2) + square * (np.float32(2 / 3) + square * (np.float32(2 / 5) + square * tail)))
+    return series + np.float32(np.int32((bits >> 23) - 127)) * np.float32(0.6931471805599453)

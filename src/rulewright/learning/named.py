@@ -1,0 +1,15 @@
+"""The learners that have a name."""
+
+from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.covering.classics import CLASSICS
+from rulewright.learning.recipe import Recipe
+
+
+def named_learners() -> dict[str, Recipe]:
+    return {
+        "default": AdditiveRecipe(price=2.0),
+        "compact": AdditiveRecipe(price=5.0),
+        "accurate": AdditiveRecipe(price=1.0),
+        "additive": AdditiveRecipe(),
+        **CLASSICS,
+    }
