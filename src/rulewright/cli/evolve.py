@@ -1,0 +1,123 @@
+"""`rulewright evolve`."""
+
+import signal
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import cyclopts
+from cyclopts import Parameter
+
+from rulewright.cli.console import note
+from rulewright.cli.options import Group, Seed, TableOptions, Time
+
+
+@Parameter(name="*", group=cyclopts.Group("Search settings (defaults depend on the grammar)", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """The fields of `SearchSettings` that a user can set.
+
+    Parameters
+    ----------
+    population
+        Individuals in each generation.
+    folds
+        Folds of each table that a candidate is cross-validated on.
+    repeats
+        Times that the folds are drawn. More cost more, and leave less to luck.
+    metric
+        accuracy, balanced_accuracy, log_loss, or blend (all three). For regression, r2.
+    max_conditions
+        A limit on every model that a candidate makes.
+    max_rows
+        Larger tables are sampled down to this many rows.
+    start
+        Begin from all named learners, from those that were not themselves evolved, or from none.
+    strategy
+        Evolve derivation trees or codon genomes, or search at random for comparison.
+    initialisation
+        How the first codon genomes are made.
+    crossover
+        The chance that an offspring has two parents.
+    mutation
+        The chance of a change: for a tree as a whole, or for each codon.
+    racing
+        Drop hopeless candidates after a few folds.
+    size_price
+        The score that the winner gives up to halve its conditions.
+    work_price
+        The score that a candidate gives up to halve its fitting work.
+    max_work
+        A cap on the work of a fit, in the unit that the front shows.
+    """
+
+    population: int | None = None
+    folds: int | None = None
+    repeats: int | None = None
+    metric: str | None = None
+    max_conditions: int | None = None
+    max_rows: int | None = None
+    start: Literal["named", "classic", "none"] | None = None
+    strategy: Literal["trees", "codons", "random"] | None = None
+    initialisation: Literal["sensible", "random"] | None = None
+    crossover: float | None = None
+    mutation: float | None = None
+    racing: bool | None = None
+    size_price: float | None = None
+    work_price: float | None = None
+    max_work: float | None = None
+
+
+def evolve(
+    *tables: Annotated[Path, Parameter(allow_leading_hyphen=False)],
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    test: tuple[Path, ...] = (),
+    grammar: str = "full",
+    generations: int | None = None,
+    time_limit: float | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: Seed = 0,
+    time: Time = None,
+    group: Group = None,
+    search: SearchOptions = SearchOptions(),
+    reading: TableOptions = TableOptions(),  # noqa: B008
+) -> int:
+    """Evolve a rule learner that suits a family of tables.
+
+    Parameters
+    ----------
+    tables
+        The tables to search on.
+    output
+        The run's folder. The winner is its learner.json. The same command again resumes the run.
+    test
+        A table that the search never sees, to measure the winner on. Repeat the option for more.
+    grammar
+        full, fuagge, agge, or a BNF file of your own.
+    generations
+        In all. A higher number extends a finished run.
+    time_limit
+        Seconds after which to stop with the best so far.
+    jobs
+        Threads; by default one for each core. The result does not depend on it.
+    scheduler
+        The address of a Dask scheduler to work on instead.
+    """
+    from rulewright.cli.evolve_display import ProgressLines, summary
+    from rulewright.cli.inputs import read_problems
+    from rulewright.design.search import Budget, Search
+    from rulewright.design.search_tables import SearchTable
+    from rulewright.tables.dataset import make_dataset
+
+    budget = Budget(generations, time_limit)
+    prepared = [
+        SearchTable(each.name, make_dataset(each.features, each.target, each.task), each.groups, each.time)
+        for each in read_problems([*tables, *test], reading, time=time, group=group)
+    ]
+    searcher = Search(prepared[: len(tables)], prepared[len(tables) :], grammar, output, seed=seed, **asdict(search))
+    run = searcher.execute(budget, jobs, scheduler, ProgressLines())
+    if searcher.stopped:
+        note(f"Stopped by {searcher.stopped}, with the best learner so far. The same command resumes the search.")
+    print(summary(run, output))
+    return 128 + signal.Signals[searcher.stopped] if searcher.stopped in ("SIGINT", "SIGTERM") else 0

@@ -1,0 +1,95 @@
+"""What `rulewright evolve` shows during a search and after it."""
+
+import shlex
+import time
+from pathlib import Path
+
+from rulewright.cli.console import note
+from rulewright.design.learner_files import LEARNER_FILE, Learner
+from rulewright.design.metrics import METRICS
+from rulewright.design.run_record import Measurement, Run
+from rulewright.design.sentences import recipe_of
+
+_SECONDS_BETWEEN_LINES = 1.0
+
+
+class ProgressLines:
+    """Plain lines, which read as well in a log as in a terminal."""
+
+    def __init__(self) -> None:
+        self.start = time.monotonic()
+        self.shown = -_SECONDS_BETWEEN_LINES
+        self.first: int | None = None
+
+    def __call__(self, run: Run, generations: int) -> None:
+        done, elapsed, settings = len(run.history), time.monotonic() - self.start, run.settings
+        if self.first is None:
+            self.first = done
+            plan = f"{settings.population} individuals, {generations} generations, {settings.folds} folds"
+            note(f"Searching the {settings.grammar} grammar: {plan}.")
+            if done:
+                note(f"Resuming after generation {done}." if done < generations else f"{done} are already done.")
+        elif done == generations or elapsed >= self.shown + _SECONDS_BETWEEN_LINES:
+            self.shown, last = elapsed, run.history[-1]
+            left = elapsed / (done - self.first) * (generations - done)
+            note(
+                f"Generation {done}/{generations}: {METRICS[settings.metric].label} "
+                f"{_score(settings.metric, last.best_score)} with {last.best_conditions:.1f} conditions; "
+                f"{last.evaluated:,} learners tried in {elapsed:.0f} s" + (f", about {left:.0f} s left" if left else "")
+            )
+
+
+def summary(run: Run, folder: Path) -> str:
+    metrics = _shown_metrics(run.settings.metric)
+    parts = [_front(run, metrics), f"The winner:\n{Learner(recipe_of(run.winner.sentence))}"]
+    if run.winner.fresh:
+        parts.append(_by_table("Searched tables, on fresh folds", run.winner.fresh, metrics))
+    else:
+        parts.append("There was no time to measure it on fresh folds.")
+    if run.test:
+        parts.append(_by_table("Test tables, which the search never saw", run.test, metrics))
+    parts.append(f"To use it: rulewright learn TABLE --learner {shlex.quote(str(folder / LEARNER_FILE))}")
+    return "\n\n".join(parts)
+
+
+def _shown_metrics(metric: str) -> list[str]:
+    if METRICS[metric].regression:
+        return [metric]
+    return list(dict.fromkeys([metric, "accuracy", "balanced_accuracy", "log_loss"]))
+
+
+def _front(run: Run, metrics: list[str]) -> str:
+    rows = [["", "file", "conditions", "work", "in search", *(METRICS[name].label for name in metrics)]]
+    for entry in run.front:
+        size, fresh = entry.searched, entry.fresh
+        rows.append(
+            [
+                *("*" if entry is run.winner else "", entry.file, f"{size.conditions:.1f}", f"{size.work:.3g}"),
+                _score(metrics[0], size.scores[metrics[0]]),
+                *(_score(name, fresh.scores[name]) if fresh else "-" for name in metrics),
+            ]
+        )
+    title = "The front, with the winner starred. A score in search flatters; the others are from fresh folds."
+    return f"{title}\n{_aligned(rows, left=2)}"
+
+
+def _by_table(title: str, measured: Measurement, metrics: list[str]) -> str:
+    lines = [(row.table, f"{row.rows:,}", row.scores, row.conditions) for row in measured.tables]
+    lines += [("mean", "", measured.scores, measured.conditions)] if len(lines) > 1 else []
+    rows = [["table", "rows", *(METRICS[name].label for name in metrics), "conditions"]]
+    for table, count, scores, conditions in lines:
+        rows.append([table, count, *(_score(name, scores[name]) for name in metrics), f"{conditions:.1f}"])
+    return f"{title}:\n{_aligned(rows, left=1)}"
+
+
+def _score(metric: str, value: float) -> str:
+    return f"{value:.1%}" if metric.endswith("accuracy") else f"{value:.4f}"
+
+
+def _aligned(rows: list[list[str]], left: int) -> str:
+    """The first `left` columns are text; the rest are numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    )

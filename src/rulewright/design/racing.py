@@ -1,0 +1,115 @@
+"""Scoring a generation, and dropping hopeless candidates after a few folds.
+
+Candidates race against the front of the finished generations, never against each other, so the order in which workers
+finish decides nothing.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewright.compiled import Floats
+from rulewright.design.fitness import Cell, Trials, log_costs, measure
+from rulewright.design.metrics import METRICS, WORK
+from rulewright.design.search_settings import SearchSettings
+from rulewright.design.sentences import recipe_of
+from rulewright.evolution.front import WORST
+from rulewright.evolution.workers import Workers
+from rulewright.learning.recipe import Recipe
+
+WORK_UNIT = 1e6
+# With no front to race against, this many candidates run in full to set the pace.
+_PACEMAKERS = 6
+_FIRST_ROUND = 4
+# A candidate is dropped when it trails a rival that is no larger by this many standard errors.
+_MARGIN = 1.0
+# An estimate of work from a few folds may be this much too high.
+_WORK_SLACK = 1.5
+
+
+class Outcome(NamedTuple):
+    sentence: str
+    loss: float  # With the price of work. WORST past the cap on work.
+    size: float
+    work: int  # Spent on it.
+    results: list[list[float]] | None  # None if it was dropped, in which case loss and size are estimates.
+
+
+class Race:
+    def __init__(self, trials: Trials, settings: SearchSettings) -> None:
+        self.trials, self.settings, self.metric = trials, settings, METRICS[settings.metric]
+        self.cells = trials.cells("search")
+        self.rounds = _rounds(self.cells, [table.dataset.values.size for table in trials.tables["search"]])
+
+    def outcome(self, sentence: str, results: Floats) -> Outcome:
+        """Of a candidate that ran on every fold. Each table counts equally."""
+        means = self.trials.table_means("search", results)
+        log_size, log_work = log_costs(means)
+        loss = self.metric.losses(means).mean() + self.settings.work_price * (log_work - math.log2(WORK_UNIT))
+        loss = WORST if self._too_costly(log_work) else round(float(loss), 12)  # Equal scores tie exactly.
+        return Outcome(sentence, loss, float(2**log_size), int(results[:, WORK].sum()), results.tolist())
+
+    def run(
+        self, workers: Workers, entrants: list[str], rivals: list[Outcome], known: Mapping[str, Outcome]
+    ) -> Iterator[Outcome]:
+        """The outcome of each entrant that is not `known` from an interrupted try, as soon as it is settled."""
+        outcomes = dict(known)
+        while entrants and not (rivals and self.settings.racing):
+            count = _PACEMAKERS if self.settings.racing else len(entrants)
+            batch, entrants = entrants[:count], entrants[count:]
+            recipes = {sentence: recipe_of(sentence) for sentence in batch if sentence not in outcomes}
+            measured = measure(workers, list(recipes.values()), "search", self.cells)
+            for sentence, results in zip(recipes, measured, strict=True):
+                outcomes[sentence] = self.outcome(sentence, results)
+                yield outcomes[sentence]
+            rivals = [outcomes[sentence] for sentence in batch if outcomes[sentence].loss < WORST]
+        running = {sentence: recipe_of(sentence) for sentence in entrants if sentence not in outcomes}
+        yield from self._race(workers, running, rivals)
+
+    def _race(self, workers: Workers, running: dict[str, Recipe], rivals: list[Outcome]) -> Iterator[Outcome]:
+        results = {sentence: np.zeros((len(self.cells), WORK + 1)) for sentence in running}
+        rival_results = np.array([rival.results for rival in rivals])
+        done: list[int] = []
+        for rows in self.rounds:
+            done += rows
+            measured = measure(workers, list(running.values()), "search", [self.cells[row] for row in rows])
+            for sentence, part in zip(list(running), measured, strict=True):
+                results[sentence][rows] = part
+                if len(done) == len(self.cells):
+                    yield self.outcome(sentence, results[sentence])
+                elif dropped := self._drop(sentence, results[sentence][done], rivals, rival_results, done):
+                    del running[sentence]
+                    yield dropped
+
+    def _drop(
+        self, sentence: str, own: Floats, rivals: list[Outcome], whole: Floats, done: list[int]
+    ) -> Outcome | None:
+        """An outcome estimated from the rival that beats it most clearly on the same folds; None if it stays."""
+        theirs, work = whole[:, done], int(own[:, WORK].sum())
+        size_gap, work_gap = (log_costs(own) - log_costs(theirs)).T
+        if self._too_costly((log_costs(whole)[:, 1] + work_gap).mean() - math.log2(_WORK_SLACK)):
+            return Outcome(sentence, WORST, 0.0, work, None)
+        gaps = self.metric.losses(own) - self.metric.losses(theirs)
+        behind = gaps.mean(axis=1) + self.settings.work_price * work_gap
+        # Folds already run are known exactly, so the error shrinks to nothing as the last one nears.
+        error = gaps.std(axis=1, ddof=1) * math.sqrt(1 / len(done) - 1 / len(self.cells))
+        lead = np.where(size_gap >= 0, behind - _MARGIN * error, -math.inf)
+        best = int(lead.argmax())
+        if lead[best] < 0:
+            return None
+        rival = rivals[best]
+        return Outcome(sentence, float(rival.loss + behind[best]), float(rival.size * 2 ** size_gap[best]), work, None)
+
+    def _too_costly(self, log_work: float) -> bool:
+        return self.settings.max_work is not None and 2**log_work > self.settings.max_work * WORK_UNIT
+
+
+def _rounds(cells: list[Cell], table_sizes: list[int]) -> list[list[int]]:
+    """Rows of a result, in rounds that double the folds run: first folds come first, and small tables before large."""
+    order = sorted(range(len(cells)), key=lambda row: (cells[row][1], table_sizes[cells[row][0]]))
+    stops = [len(cells)]
+    while stops[0] // 2 >= _FIRST_ROUND:
+        stops.insert(0, stops[0] // 2)
+    return [sorted(order[start:stop]) for start, stop in zip([0, *stops], stops, strict=False)]

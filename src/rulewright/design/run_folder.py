@@ -1,0 +1,113 @@
+"""A run's folder. `checkpoint.json` alone is needed to resume; the other files are written from it, for readers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from rulewright.design.learner_files import LEARNER_FILE, Learner
+from rulewright.design.racing import Outcome
+from rulewright.design.run_record import Run
+from rulewright.design.sentences import recipe_of
+from rulewright.errors import InputError
+from rulewright.evolution.engine import Genes, State
+from rulewright.files import PathLike, read_document, write_document
+
+RUN_FILE = "run.json"
+CHECKPOINT_FILE = "checkpoint.json"
+_LOCK_FILE = ".lock"
+_FRONT_FILES = f"front/{'[0-9a-f]' * 8}.json"
+
+
+class Checkpoint(msgspec.Struct, Generic[Genes]):
+    run: Run  # Without its front, which follows from the rest.
+    state: State[Genes, str]
+    front: list[Outcome]
+    unfinished: list[Outcome]  # What was settled in a generation that was cut short.
+
+
+class _CheckpointHead(msgspec.Struct):
+    run: Run
+    unfinished: list[Outcome]
+
+
+def read_run(folder: PathLike) -> Run:
+    """It can be read while the search goes on. Its front is empty until a learner has been measured."""
+    if not Path(folder, RUN_FILE).is_file():
+        raise InputError(f"{folder} is not a run's folder: it has no {RUN_FILE}.")
+    return read_document(Path(folder, RUN_FILE), "run", Run)
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self._winner = ""
+
+    @contextmanager
+    def claim(self, blank: Run, genome_type: Any) -> Iterator[Checkpoint[Any] | None]:
+        """Hold the folder for this process, giving its checkpoint if it has one. A refusal touches nothing."""
+        self._check(blank)
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / _LOCK_FILE).acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process is running the search in {self.path}.") from None
+        with held:
+            resumable = self._check(blank)  # A run may have begun and ended here since the first look.
+            for name in (RUN_FILE, CHECKPOINT_FILE, LEARNER_FILE, _FRONT_FILES):
+                for draft in self.path.glob(str(Path(name).with_name(f".{Path(name).name}.*.tmp"))):
+                    draft.unlink()
+            content_type = Checkpoint[genome_type]  # type: ignore[valid-type]
+            yield read_document(self.path / CHECKPOINT_FILE, "checkpoint", content_type) if resumable else None
+
+    def save(self, checkpoint: Checkpoint[Any]) -> None:
+        write_document(self.path / CHECKPOINT_FILE, "checkpoint", checkpoint, indent=-1)
+
+    def publish(self, run: Run) -> None:
+        """A learner's file is written before `run.json` lists it, and removed only after."""
+        listed = {self.path / entry.file: entry.sentence for entry in run.front}
+        for file, sentence in listed.items():
+            if not file.exists():
+                file.parent.mkdir(exist_ok=True)
+                Learner(recipe_of(sentence)).save(file)
+        if run.front and run.winner.sentence != self._winner:
+            Learner(recipe_of(run.winner.sentence)).save(self.path / LEARNER_FILE)
+            self._winner = run.winner.sentence
+        write_document(self.path / RUN_FILE, "run", run)
+        for file in set(self.path.glob(_FRONT_FILES)) - set(listed):
+            file.unlink()
+
+    def _check(self, blank: Run) -> bool:
+        """Whether there is a run to resume. One that has measured nothing may be replaced."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, but a run needs a folder.")
+        if not (self.path / CHECKPOINT_FILE).exists():
+            if found := [name for name in (LEARNER_FILE, RUN_FILE, "front") if (self.path / name).exists()]:
+                raise InputError(f"{self.path} holds {found[0]} but no {CHECKPOINT_FILE}. Choose another folder.")
+            return False
+        stored = read_document(self.path / CHECKPOINT_FILE, "checkpoint", _CheckpointHead)
+        begun = bool(stored.run.history or stored.unfinished)
+        if begun and (differences := _differences(stored.run, blank)):
+            raise InputError(
+                f"{self.path} holds another run: {'; '.join(differences)}. "
+                "Repeat its tables and settings to resume it, or choose another folder."
+            )
+        return begun
+
+
+def _differences(stored: Run, wanted: Run) -> list[str]:
+    old, new = msgspec.structs.asdict(stored.settings), msgspec.structs.asdict(wanted.settings)
+    changed = ["grammar"] if old["grammar"] != new["grammar"] else [name for name in old if old[name] != new[name]]
+    differences = [f"its {name} setting is {old[name]}, not {new[name]}" for name in changed]
+    if stored.grammar_fingerprint != wanted.grammar_fingerprint and "grammar" not in changed:
+        differences.append("its grammar has other rules")
+    if [table.fingerprint for table in stored.tables] != [table.fingerprint for table in wanted.tables]:
+        if [table.name for table in stored.tables] == [table.name for table in wanted.tables]:
+            names = [was.name for was, now in zip(stored.tables, wanted.tables, strict=True) if was != now]
+            differences.append(f"it searched other data in {', '.join(names)}")
+        else:
+            differences.append(f"its tables are {', '.join(table.name for table in stored.tables)}, in that order")
+    return differences

@@ -1,0 +1,189 @@
+"""The search for a learner: generations, checkpoints, and the final measurement on fresh folds."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulewright.design.fitness import Trials, measure
+from rulewright.design.racing import Outcome, Race
+from rulewright.design.run_folder import Checkpoint, RunFolder
+from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
+from rulewright.design.search_settings import default_generations, search_settings
+from rulewright.design.search_space import SearchSpace
+from rulewright.design.search_tables import Purpose, SearchTable, check_tables, fold_tables
+from rulewright.design.sentences import recipe_of
+from rulewright.design.stopping import Reason, stopping
+from rulewright.errors import InputError
+from rulewright.evolution.front import Scored, front_of
+from rulewright.evolution.workers import Cancelled, Workers, open_workers, thread_count
+from rulewright.files import PathLike
+
+# After an early stop, the time allowed for measuring the winner on fresh folds.
+_GRACE_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How far to search. Generations and work count from the run's beginning, seconds from this call."""
+
+    generations: int | None = None
+    seconds: float | None = None
+    work: float | None = None  # In cells visited. The generation that passes it is the last.
+
+    def __post_init__(self) -> None:
+        for name, value in (("number of generations", self.generations), ("time limit", self.seconds)):
+            if value is not None and not value > 0:
+                raise InputError(f"The {name} must be above 0, not {value}.")
+
+
+# Called at the start and after each generation, with the run so far and the generations planned.
+Progress = Callable[[Run, int], None]
+
+
+class Search:
+    """`choices` are fields of `SearchSettings`. Without a folder, nothing is written."""
+
+    def __init__(
+        self,
+        tables: Sequence[SearchTable],
+        tests: Sequence[SearchTable] = (),
+        grammar: PathLike = "full",
+        folder: PathLike | None = None,
+        **choices: Any,
+    ) -> None:
+        check_tables(tables, tests)
+        regression = not tables[0].dataset.schema.classes
+        self.settings = settings = search_settings(grammar, regression, **choices)
+        self.space = SearchSpace(grammar, settings, regression)
+        sources: dict[Purpose, Sequence[SearchTable]] = {"search": tables, "fresh": tables, "test": tests}
+        folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
+        self.trials = Trials(folded, settings.max_conditions)
+        self.race = Race(self.trials, settings)
+        self.folder = None if folder is None else RunFolder(folder)
+        records = tuple(TableRecord(table.name, *table.dataset.values.shape, table.fingerprint()) for table in tables)
+        self.run = Run(settings, self.space.fingerprint(), records)
+        self.evolution = self.space.evolution(None)
+        self.front: list[Outcome] = []  # Of the finished generations.
+        self.unfinished: dict[str, Outcome] = {}
+        self.stopped: Reason | None = None
+
+    def execute(
+        self, budget: Budget, n_jobs: int | None = None, scheduler: Any = None, progress: Progress | None = None
+    ) -> Run:
+        """Search, or resume the folder's run. An early stop gives the best so far, and its cause in `stopped`."""
+        n_jobs, genome_type = thread_count(n_jobs), self.space.representation.genome_type
+        with self.folder.claim(self.run, genome_type) if self.folder else nullcontext() as checkpoint:
+            if checkpoint:
+                self._restore(checkpoint)
+            else:
+                self._save()
+            try:
+                with (
+                    stopping(budget.seconds) as stop,
+                    open_workers(self.trials, n_jobs, scheduler, stop.flag) as workers,
+                ):
+                    self._evolve(workers, budget, progress or (lambda *_: None))
+                    self._confirm(workers, range(len(self.run.front)))
+            except Cancelled:
+                self.stopped = stop.reason
+                self._conclude_early(n_jobs)
+            if self.folder:
+                self.folder.publish(self.run)
+        return self.run
+
+    def _restore(self, checkpoint: Checkpoint[Any]) -> None:
+        self.evolution = self.space.evolution(checkpoint.state)
+        self.run = replace(self.run, history=checkpoint.run.history)
+        self.front, self.unfinished = checkpoint.front, {each.sentence: each for each in checkpoint.unfinished}
+        self._report_front()
+
+    def _evolve(self, workers: Workers, budget: Budget, progress: Progress) -> None:
+        generations, work = budget.generations or default_generations(self.settings), budget.work or math.inf
+        progress(self.run, generations)
+        while len(self.run.history) < generations and not (self.run.history and self.run.history[-1].work >= work):
+            self._generation(workers)
+            self._save()
+            progress(self.run, generations)
+
+    def _generation(self, workers: Workers) -> None:
+        asked = self.evolution.ask()
+        for outcome in self.race.run(workers, asked, self.front, self.unfinished):
+            self.unfinished[outcome.sentence] = outcome
+        outcomes = [self.unfinished.pop(sentence) for sentence in asked]
+        self.evolution.tell([outcome.loss for outcome in outcomes], [outcome.size for outcome in outcomes])
+        self.front, self.unfinished = _front_of(self.front + outcomes), {}
+        if not self.front:
+            cause = "learns these tables" if self.settings.max_work is None else "stays within the cap on work"
+            raise InputError(f"No candidate of the first generation {cause}.")
+        self._report_front()
+        self.run = replace(self.run, history=(*self.run.history, self._history_entry(outcomes)))
+
+    def _report_front(self) -> None:
+        """The best so far includes what an unfinished generation has measured."""
+        front = _front_of([*self.front, *self.unfinished.values()])
+        known = {entry.sentence: entry for entry in self.run.front}
+        entries = tuple(
+            known.get(each.sentence)
+            or FrontEntry(each.sentence, measurement(self.trials, "search", np.array(each.results)))
+            for each in front
+        )
+        costs = [each.loss + self.settings.size_price * math.log2(each.size) for each in front]
+        self.run = replace(self.run, front=entries, winner_index=int(np.argmin(costs)) if costs else 0)
+
+    def _history_entry(self, outcomes: list[Outcome]) -> Generation:
+        state, best = self.evolution.state, self.run.winner.searched
+        dropped, work = (self.run.history[-1].dropped, self.run.history[-1].work) if self.run.history else (0, 0)
+        return Generation(
+            generation=state.generation,
+            evaluated=state.evaluations,
+            dropped=dropped + sum(outcome.results is None for outcome in outcomes),
+            work=work + sum(outcome.work for outcome in outcomes),
+            distinct=len({member.key for island in state.islands for member in island} - {None}),
+            best_score=best.scores[self.settings.metric],
+            best_conditions=best.conditions,
+        )
+
+    def _save(self) -> None:
+        if self.folder:
+            unfinished = list(self.unfinished.values())
+            self.folder.save(Checkpoint(replace(self.run, front=()), self.evolution.state, self.front, unfinished))
+            self.folder.publish(self.run)
+
+    def _confirm(self, workers: Workers, places: Iterable[int]) -> None:
+        """Measure the front's learners at `places` on fresh folds, and the winner on the test tables."""
+        front, places = list(self.run.front), list(places)
+        measured = self._measure(workers, [front[place] for place in places], "fresh")
+        for place, fresh in zip(places, measured, strict=True):
+            front[place] = replace(front[place], fresh=fresh)
+        self.run = replace(self.run, front=tuple(front))
+        if self.trials.tables["test"]:
+            self.run = replace(self.run, test=self._measure(workers, [self.run.winner], "test")[0])
+
+    def _measure(self, workers: Workers, entries: list[FrontEntry], purpose: Purpose) -> list[Measurement]:
+        recipes = [recipe_of(entry.sentence) for entry in entries]
+        results = measure(workers, recipes, purpose, self.trials.cells(purpose))
+        return [measurement(self.trials, purpose, rows) for rows in results]
+
+    def _conclude_early(self, n_jobs: int) -> None:
+        self._report_front()
+        self._save()
+        if not self.run.front:
+            if self.stopped == "SIGINT":
+                raise KeyboardInterrupt
+            raise InputError(f"The search was ended by {self.stopped} before any learner had been measured in full.")
+        with (
+            suppress(Cancelled),
+            stopping(_GRACE_SECONDS) as grace,
+            open_workers(self.trials, n_jobs, cancel=grace.flag) as workers,
+        ):
+            self._confirm(workers, [self.run.winner_index])
+
+
+def _front_of(outcomes: list[Outcome]) -> list[Outcome]:
+    complete = (Scored(each, each.loss, each.size) for each in outcomes if each.results is not None)
+    return [scored.key for scored in front_of(complete)]

@@ -1,0 +1,121 @@
+"""Everything that decides the course of a search for a learner, with the defaults that suit each grammar."""
+
+import math
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from rulewright.design.metrics import METRICS
+from rulewright.errors import InputError, suggestion
+from rulewright.evolution.engine import Breeding
+from rulewright.files import PathLike
+
+PAPER_GRAMMARS = ("fuagge", "agge")
+GRAMMARS = ("full", *PAPER_GRAMMARS)
+MAX_FOLDS = 1_000
+
+
+class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """A run can be resumed only with the same ones. How long it lasts and who does the work are not among them."""
+
+    grammar: str  # A shipped grammar's name, or "custom".
+    metric: str
+    seed: int = 0
+    population: int = 48
+    strategy: Literal["trees", "codons", "random"] = "trees"
+    initialisation: Literal["sensible", "random"] = "sensible"  # Of codons.
+    crossover: float = 0.5
+    mutation: float = 0.6  # For a tree as a whole, or for each codon.
+    # "classic" leaves out the named learners that were themselves evolved.
+    start: Literal["named", "classic", "none"] = "named"
+    folds: int = 5
+    repeats: int = 1
+    max_rows: int = 2_000
+    max_conditions: int | None = None
+    racing: bool = True
+    # Score given up for each doubling: of conditions when the winner is picked from the front, of work throughout.
+    size_price: float = 0.002
+    work_price: float = 0.001
+    max_work: float | None = None  # Millions of cells visited by a fit, as a geometric mean over the tables.
+
+    def breeding(self) -> Breeding:
+        rates: dict[str, Any] = {"crossover": self.crossover, "mutation": self.mutation}
+        if self.strategy == "random":
+            return Breeding(self.population, elite=0, unseen=True, random_search=True)
+        if self.grammar in PAPER_GRAMMARS:
+            return Breeding(self.population, **rates, elite=max(1, self.population // 50), copies=3)
+        return Breeding(self.population, **rates, elite=self.population * 2 // 5, unseen=True, pareto=True)
+
+
+_PAPER_DEFAULTS = {
+    "population": 150,
+    "strategy": "codons",
+    "crossover": 0.8,
+    "start": "none",
+    "folds": 10,
+    "racing": False,
+    "size_price": 0.0,
+    "work_price": 0.0,
+}
+_CODON_MUTATION = 0.01
+_LEAST = {
+    "seed": 0,
+    "folds": 2,
+    "repeats": 1,
+    "max_rows": 20,
+    "max_conditions": 1,
+    "size_price": 0,
+    "work_price": 0,
+    "max_work": 0,
+}
+
+
+def default_generations(settings: SearchSettings) -> int:
+    return 60 if settings.grammar in PAPER_GRAMMARS else 30
+
+
+def grammar_text(grammar: PathLike) -> str:
+    """The BNF of a shipped grammar, or of a file."""
+    if grammar in GRAMMARS:
+        return (files("rulewright.design") / "grammars" / f"{grammar}.bnf").read_text(encoding="utf-8")
+    if not Path(grammar).is_file():
+        raise InputError(
+            f"There is no grammar or file named {str(grammar)!r}.{suggestion(str(grammar), GRAMMARS)} "
+            f"The shipped grammars are {', '.join(GRAMMARS)}."
+        )
+    return Path(grammar).read_text(encoding="utf-8-sig", errors="replace")
+
+
+def search_settings(grammar: PathLike, regression: bool, **choices: Any) -> SearchSettings:
+    """The grammar's defaults, overridden by those `choices` that are not None."""
+    name = str(grammar) if grammar in GRAMMARS else "custom"
+    if regression and name in PAPER_GRAMMARS:
+        raise InputError(f"The {name} grammar's learners only classify. Use the full grammar to predict a number.")
+    values: dict[str, Any] = {"grammar": name, "metric": "r2" if regression else "accuracy"}
+    values |= _PAPER_DEFAULTS if name in PAPER_GRAMMARS else {}
+    values |= {key: getattr(value, "item", lambda v=value: v)() for key, value in choices.items() if value is not None}
+    if values.get("strategy") == "codons":
+        values.setdefault("mutation", _CODON_MUTATION)
+    values["metric"] = str(values["metric"]).replace("-", "_")
+    try:
+        settings = msgspec.convert(values, SearchSettings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"A search setting cannot be used: {str(error).replace('$.', '')}.") from None
+    _check(settings, regression)
+    return settings
+
+
+def _check(settings: SearchSettings, regression: bool) -> None:
+    usable = [name for name, metric in METRICS.items() if metric.regression == regression]
+    if settings.metric not in usable:
+        task = "regression" if regression else "classification"
+        raise InputError(f"{settings.metric!r} is not a metric for {task}. Choose from {', '.join(usable)}.")
+    for name, least in _LEAST.items():
+        value = getattr(settings, name)
+        if value is not None and not least <= value < math.inf:
+            raise InputError(f"{name} must be at least {least} and finite, not {value}.")
+    if settings.folds * settings.repeats > MAX_FOLDS:
+        raise InputError(f"Folds times repeats may be at most {MAX_FOLDS:,}.")
+    settings.breeding()

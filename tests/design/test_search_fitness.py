@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, r2_score
+
+from rulewright.design.fitness import Trials, measure
+from rulewright.design.racing import Race
+from rulewright.design.run_record import measurement
+from rulewright.design.search_settings import search_settings
+from rulewright.design.search_tables import SearchTable, fold_tables
+from rulewright.design.sentences import sentence_of
+from rulewright.evolution.front import WORST
+from rulewright.evolution.workers import open_workers
+from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.covering.classics import CLASSICS
+from rulewright.learning.engine import learn
+from rulewright.learning.training import Training
+from rulewright.tables.dataset import make_dataset
+
+
+def example(name, task="classification", **labels):
+    frame = pd.read_csv(f"examples/{name}.csv")
+    return frame, SearchTable(name, make_dataset(frame.drop(columns="target"), frame["target"], task), **labels)
+
+
+def held_out(frame, folded, recipe, method):
+    """Each row's answer from the finished model of the fold that tests it, and the models' mean size."""
+    models = [learn(recipe, Training(folded.dataset.take(train), seed)) for seed, (train, _) in enumerate(folded.folds)]
+    tests = [test for _, test in folded.folds]
+    answers = np.concatenate([getattr(model, method)(frame.iloc[t]) for model, t in zip(models, tests, strict=True)])
+    return answers[np.argsort(np.concatenate(tests))], np.mean([model.n_conditions for model in models])
+
+
+def measured(folded, recipe):
+    trials = Trials({"search": folded}, None)
+    with open_workers(trials, 2) as workers:
+        (results,) = measure(workers, [recipe], "search", trials.cells("search"))
+    return measurement(trials, "search", results)
+
+
+@pytest.mark.parametrize("recipe", [AdditiveRecipe(), CLASSICS["furia"]], ids=["additive", "furia"])
+def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
+    frames, tables = zip(example("ecoli"), example("penguins"), strict=True)  # Some of ecoli's folds lack a class.
+    folded = fold_tables(tables, search_settings("full", False), "search")
+    result = measured(folded, recipe)
+    for frame, table, row in zip(frames, folded, result.tables, strict=True):
+        predicted, conditions = held_out(frame, table, recipe, "predict")
+        assert row.scores["accuracy"] == pytest.approx(accuracy_score(frame["target"], predicted))
+        assert row.scores["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(frame["target"], predicted))
+        assert row.conditions == pytest.approx(conditions)
+    chances, _ = held_out(frames[1], folded[1], recipe, "predict_proba")
+    truth = chances[np.arange(len(chances)), folded[1].dataset.target]
+    expected = log_loss(frames[1]["target"], chances) if truth.min() > 1e-6 else -np.log(truth.clip(1e-6)).mean()
+    assert result.tables[1].scores["log_loss"] == pytest.approx(expected)
+    assert result.scores["accuracy"] == pytest.approx(np.mean([row.scores["accuracy"] for row in result.tables]))
+    assert result.conditions == pytest.approx(np.sqrt(result.tables[0].conditions * result.tables[1].conditions))
+
+
+def test_regression_is_scored_by_r2():
+    frame, table = example("concrete", "regression")
+    folded = fold_tables([table], search_settings("full", True, folds=3), "search")
+    predicted, _ = held_out(frame, folded[0], AdditiveRecipe(), "predict")
+    assert measured(folded, AdditiveRecipe()).scores == {"r2": pytest.approx(r2_score(frame["target"], predicted))}
+
+
+def numbered(rows, **labels):
+    """Its one column is the row's number."""
+    return SearchTable("t", make_dataset(np.arange(rows)[:, None], np.arange(rows) % 2, "classification"), **labels)
+
+
+def fold_rows(table, purpose, **choices):
+    (folded,) = fold_tables([table], search_settings("full", False, **choices), purpose)
+    return [[folded.dataset.values[rows, 0].astype(int) for rows in fold] for fold in folded.folds]
+
+
+def test_fresh_folds_and_repeats_are_all_different():
+    folds = [fold for purpose in ("search", "fresh") for fold in fold_rows(numbered(100), purpose, repeats=2)]
+    assert len({tuple(test) for _, test in folds}) == 20
+
+
+def test_sampling_keeps_groups_whole():
+    for train, test in fold_rows(numbered(500, groups=np.arange(500) // 10), "search", max_rows=120):
+        assert len(train) + len(test) == 120
+        assert not set(train // 10) & set(test // 10)
+
+
+def test_the_search_never_sees_the_dates_that_measure_its_winner():
+    table = numbered(400, time=np.arange(400) // 4)
+    searched, ((past, latest),) = fold_rows(table, "search", max_rows=150), fold_rows(table, "fresh", max_rows=150)
+    assert all(train.max() // 4 < test.min() // 4 for train, test in searched)
+    assert max(test.max() for _, test in searched) // 4 < latest.min() // 4 > past.max() // 4
+
+
+def race(entrants, **choices):
+    settings = search_settings("full", False, **choices)
+    trials = Trials({"search": fold_tables([example("wine")[1], example("vehicle")[1]], settings, "search")}, None)
+    racer = Race(trials, settings)
+    with open_workers(trials, 2) as workers:
+        rivals = list(racer.run(workers, [sentence_of(AdditiveRecipe(price=12.0))], [], {}))
+        return rivals[0], list(racer.run(workers, entrants, rivals, {}))
+
+
+def test_racing_drops_the_hopeless_and_leaves_the_others_scores_alone():
+    hopeless = "forEachClass cuts laplace noPrune minCover=0 covered=0.5"
+    small, good = (sentence_of(AdditiveRecipe(price=price)) for price in (60.0, 3.0))
+    rival, raced = race([hopeless, small, good])
+    _, whole = race([hopeless, small, good], racing=False)
+    assert raced[0].results is None and raced[0].work < whole[0].work
+    assert raced[0].loss > rival.loss and raced[0].size >= rival.size
+    assert raced[1:] == whole[1:]
+
+
+def test_work_has_a_price_and_a_cap():
+    entrant = [sentence_of(AdditiveRecipe())]
+    free, priced = (race(entrant, work_price=price)[1][0] for price in (0, 0.01))
+    work = np.sqrt(np.array(free.results)[:, -1].reshape(2, 5).mean(axis=1).prod()) / 1e6
+    assert priced.loss - free.loss == pytest.approx(0.01 * np.log2(work))
+    assert race(entrant, max_work=work * 0.99, racing=False)[1][0].loss == WORST
+    assert race(entrant, max_work=work * 1.01, racing=False)[1][0].loss < WORST

@@ -1,0 +1,77 @@
+import os
+import threading
+import time
+
+import pytest
+from distributed import Client, LocalCluster
+
+from rulewright.compiled import cancel_flag
+from rulewright.errors import InputError
+from rulewright.evolution.workers import Cancelled, open_workers
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+# Tasks are defined inside the tests, so that Dask sends their code: workers cannot import a test module.
+
+
+def test_results_come_in_order_and_errors_as_they_are(client):
+    def scaled(factor, item, cancel):
+        if item is None:
+            raise InputError("no item")
+        return factor * item[0]
+
+    with open_workers(2, scheduler=client.scheduler.address) as workers:
+        assert workers.count == 2
+        assert list(workers.map(scaled, [(n, "x") for n in range(50)])) == list(range(0, 100, 2))
+        assert list(workers.map(scaled, [])) == []
+        with pytest.raises(InputError, match="no item"):
+            list(workers.map(scaled, [None]))
+
+
+def test_cancelling_frees_the_cluster_and_leaves_no_data(client):
+    def endless(shared, item, cancel):
+        while not cancel[0]:
+            time.sleep(0.005)
+
+    cancel = cancel_flag()
+    with open_workers(None, scheduler=client, cancel=cancel) as workers, pytest.raises(Cancelled):
+        threading.Timer(0.3, cancel.fill, [1]).start()
+        next(workers.map(endless, range(10)))
+    assert client.submit(abs, -1).result(timeout=20) == 1
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert not [name for names in plugins.values() for name in names if name.startswith("rulewright")]
+
+
+def test_data_arrives_once_and_a_lost_worker_costs_only_time(client, tmp_path):
+    class Data:
+        def __init__(self):
+            self.log = tmp_path / "arrivals"
+
+        def __setstate__(self, state):
+            vars(self).update(state)
+            with self.log.open("a") as log:
+                log.write(f"{os.getpid()}\n")
+
+    def fragile(data, item, cancel):
+        if item == 20 and not data.log.with_name("died").exists():
+            data.log.with_name("died").touch()
+            os._exit(1)
+        return item
+
+    with open_workers(Data(), scheduler=client) as workers:
+        for _ in range(2):
+            assert list(workers.map(fragile, range(40))) == list(range(40))
+    arrivals = [pid for pid in (tmp_path / "arrivals").read_text().split() if pid != str(os.getpid())]
+    assert (tmp_path / "died").exists()
+    assert len(arrivals) == len(set(arrivals)) >= 2
+
+
+def test_an_address_that_makes_no_sense_is_refused():
+    with pytest.raises(InputError, match="No Dask scheduler"), open_workers(None, scheduler="nonsense://127.0.0.1:1"):
+        pass
