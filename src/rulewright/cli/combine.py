@@ -53,19 +53,28 @@ def combine(
     if classes and any(len(member.columns) == 1 for member in predictions.members):
         note(f"A model with one column gives the probability of {classes[1]}.")
     model, verdict = fit_combiner(predictions, method, seed)
-    print(model, "", verdict, "", *_role_lines(model), sep="\n", flush=True)
     if output is not None:
         model.save(output)
         note(f"Saved the combiner to {output}.")
+    print(model)
+    _print_comment([verdict])
+    _print_comment(_role_lines(model))
     if validate and len(predictions) > 1:
         manner = "".join(f", {how} {name}" for how, name in (("forward in", time), ("grouped by", group)) if name)
-        print("", *_loss_lines(assess(predictions, method, seed), bool(classes), manner), sep="\n")
+        _print_comment(_loss_lines(assess(predictions, method, seed), bool(classes), manner))
+
+
+def _print_comment(lines: list[str]) -> None:
+    """All but the model prints as comments, so that the output loads as the model."""
+    print("", *(f"# {line}" for line in lines), sep="\n", flush=True)
 
 
 def _role_lines(model: "CombinerModel") -> list[str]:
+    from rulewright.model.text.combiners import model_name
+
     lines = ["Roles: a selector helps to choose the rule, and a contributor is blended."]
     for role in ("both", "selector", "contributor", "can be dropped"):
-        if names := [name for name, its_role in model.roles.items() if its_role == role]:
+        if names := [model_name(name) for name, its_role in model.roles.items() if its_role == role]:
             lines.append(f"  {role:<16}{', '.join(names)}")
     return lines
 

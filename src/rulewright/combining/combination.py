@@ -9,7 +9,7 @@ from rulewright.combining.table import PredictionTable
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import Average, Blend, Linear
 
-_COVERAGE_ROWS = 20_000
+_COVERAGE_ROWS = 10_000
 
 
 class Combination(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from rulewright.model.encoding import LARGEST
 from rulewright.model.fingerprint import Fingerprint, fingerprint
 from rulewright.model.schema import Schema
 from rulewright.tables.dataset import Dataset
-from rulewright.tables.splits import Fold, Indices, make_folds
+from rulewright.tables.splits import Fold, Indices, Seed, make_folds
 
 # On fewer rows, a good model may equal the truth by luck.
 _LEAST_ROWS_OF_A_LEAK = {"number": 5, "class": 20}
@@ -54,18 +55,29 @@ class PredictionTable:
             return self
         return self.take(np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False)))
 
-    def only(self, names: Iterable[str]) -> "PredictionTable":
-        """These models, and as few others as it takes to leave every row a prediction."""
-        kept = np.isin(self.names, list(names))
-        if kept.all():
-            return self
-        present = ~np.isnan(self.predictions[:, 0])
-        while (bare := ~present[:, kept].any(axis=1)).any():
-            kept[present[bare].sum(axis=0).argmax()] = True
-        members = tuple(member for member, keep in zip(self.members, kept, strict=True) if keep)
-        return replace(self, members=members, predictions=self.predictions.compress(kept, axis=2))
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.predictions.min()))
 
-    def folds(self, count: int, seed: int) -> list[Fold]:
+    def _covering(self, names: Iterable[str]) -> list[int]:
+        """The positions of these models, and of as few others as it takes to leave every row a prediction."""
+        kept = np.isin(self.names, list(names))
+        if self.has_gaps:
+            present = ~np.isnan(self.predictions[:, 0])
+            while (bare := ~present[:, kept].any(axis=1)).any():
+                kept[present[bare].sum(axis=0).argmax()] = True
+        kept[0] |= not kept.any()
+        return np.flatnonzero(kept).tolist()
+
+    def only(self, names: Iterable[str]) -> "PredictionTable":
+        """These models, and any others that are needed to stand in for their gaps."""
+        kept = self._covering(names)
+        if len(kept) == len(self.members):
+            return self
+        members = tuple(self.members[position] for position in kept)
+        return replace(self, members=members, predictions=self.predictions.take(kept, axis=2))
+
+    def folds(self, count: int, seed: Seed) -> list[Fold]:
         classes = self.target if self.schema.classes else None
         return make_folds(len(self), count, seed, classes=classes, groups=self.groups, time=self.time)
 
@@ -75,10 +87,15 @@ class PredictionTable:
         return np.arange(len(self)) if cells is None else pd.factorize(cells)[0]
 
     def model(self, rules: Sequence[BlendRule], log_floor: float | None = None, origin: float = 0.0) -> CombinerModel:
-        """A combiner whose members are all of this table's."""
-        used = set(self.names)
+        """A combiner with as few of this table's models as the rules need."""
+        if any(gate.signal.kind in ("disagreement", "departure") for rule in rules for gate in rule.gates):
+            members = self.members
+        else:
+            named = {name for rule in rules for name in rule.models}
+            members = tuple(self.members[position] for position in self._covering(named))
+        used = {member.name for member in members}
         dropped = tuple(name for name in self.all_models if name not in used)
-        return CombinerModel(self.schema, self.members, tuple(rules), dropped, log_floor, origin, self.fingerprint)
+        return CombinerModel(self.schema, members, tuple(rules), dropped, log_floor, origin, self.fingerprint)
 
 
 def prediction_table(
@@ -110,6 +127,8 @@ def prediction_table(
 
 
 def without_empty(table: PredictionTable) -> PredictionTable:
+    if not table.has_gaps:
+        return table
     present = ~np.isnan(table.predictions[:, 0])
     if not (rows := present.any(axis=1)).all():
         table = table.take(np.flatnonzero(rows))

@@ -7,6 +7,8 @@ import msgspec
 
 from rulewright.model.sets import Falling, Gaussian, Rising
 
+SignalKind = Literal["prediction", "departure", "blend", "disagreement"]
+
 
 class Member(msgspec.Struct, frozen=True):
     """A model whose predictions are combined."""
@@ -25,7 +27,7 @@ class Signal(msgspec.Struct, frozen=True, omit_defaults=True):
     disagreement  the members' standard deviation; for classes, the root of the variance's mean over the classes
     """
 
-    kind: Literal["prediction", "departure", "blend", "disagreement"]
+    kind: SignalKind
     model: str = ""
     # The class whose probability is meant, as an index.
     output: int = 0

@@ -1,27 +1,31 @@
 """Always-on blends under weak to strong shrinkage, for validation to choose among."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from rulewright.combining.auto.stack import Stack, penalised_fit
+from rulewright.combining.auto.stack import Stack, Units, penalised_fit
+from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
 
 # Each ridge, in rows' worth of evidence for a pool of 20 models, with its log odds before validation.
 # Validation on a small table is noisy, and there these odds decide.
-_RIDGES = {0.3: -3.0, 2.0: -2.0, 10.0: -1.0, 40.0: 0.0, 160.0: 0.0, 800.0: -1.5}
+_RIDGES = {0.3: -3.0, 2.0: -2.0, 10.0: -1.0, 40.0: 0.0, 160.0: 0.0, 800.0: -1.0}
 _USUAL_RIDGE = 60.0
-_EQUAL_ODDS, _CONVEX_ODDS = -2.0, -1.0
+_EQUAL_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS = -2.0, -2.0, -1.0
 # Pulls, in rows' worth: of convex weights toward equal ones, of the offset toward 0, and of the scale toward 1.
 _CONVEX_PULL, _OFFSET_PULL, _SCALE_PULL = 5.0, 3.0, 100.0
 # A row counts half when its squared error, or the models' variance on it, is this many times the usual one.
 _OUTLYING = 5.0
 _LEAST_NOISE = 1e-12
-_CHUNK = 2048
+# A first fit, on at most so many rows, only finds the wild ones.
+_PILOT_ROWS = 10_000
+_CHUNK = 512
 
-LOG_FLOORS = (0.0001, 0.003, 0.03, 0.3)
+_LOG_FLOORS = (0.0001, 0.003, 0.03, 0.3)
 
 
 class Candidates(NamedTuple):
@@ -29,6 +33,19 @@ class Candidates(NamedTuple):
     log_odds: Floats
     curvature: Floats  # Of the loss in the coefficients, in units of the noise.
     noise: float
+
+
+def best_units(table: PredictionTable) -> Units:
+    if not table.schema.classes:
+        spread = float(table.target.std()) or float(np.nanstd(table.predictions)) or 1.0
+        return Units(float(table.target.mean()), spread)
+
+    def loss(units: Units) -> float:
+        stack = units.stack(table)
+        return float(stack.losses(stack.totals(_class_blend(stack)[0])).mean())
+
+    # Every floor has as many weights, so their training losses compare fairly.
+    return min((Units(log_floor=floor) for floor in _LOG_FLOORS), key=loss)
 
 
 def candidates(stack: Stack) -> Candidates:
@@ -40,12 +57,12 @@ def _class_candidates(stack: Stack) -> Candidates:
     ridges = sorted(_RIDGES, reverse=True)
     fits, change = [], None
     for ridge in ridges:
-        coefficients, change, curvature = class_blend(stack, ridge, change)
+        coefficients, change, curvature = _class_blend(stack, ridge, change)
         fits.append(coefficients)
     return Candidates(np.array(fits), np.array([_RIDGES[ridge] for ridge in ridges]), curvature, 1.0)
 
 
-def class_blend(
+def _class_blend(
     stack: Stack, ridge: float = _USUAL_RIDGE, start: Floats | None = None
 ) -> tuple[Floats, Floats, Floats]:
     """The coefficients, their change from equal weights, and the curvature."""
@@ -100,16 +117,17 @@ def _number_candidates(stack: Stack) -> Candidates:
     variances = np.maximum(np.einsum("rm,rm->r", inputs, inputs) / count - inputs.mean(axis=1) ** 2, 0)
     usual = np.median(variances)
     calm = 1 / (1 + variances / (_OUTLYING * usual)) if usual > _LEAST_NOISE else np.ones(len(truth))
-    moments = _Moments(inputs, truth, calm)
-    noise = _noise(truth - stack.totals(moments.convex)[:, 0], calm)
+    pilot = slice(None, None, ceil(len(truth) / _PILOT_ROWS))
+    moments = _Moments(inputs[pilot], truth[pilot], calm[pilot])
+    noise = _noise(truth[pilot] - inputs[pilot] @ moments.convex[:-1], calm[pilot])
     errors = truth - stack.totals(moments.freed(_USUAL_RIDGE, noise))[:, 0]
     weights = calm / (1 + errors**2 / (_OUTLYING * max(errors.var(), _LEAST_NOISE)))
     moments, noise = _Moments(inputs, truth, weights), _noise(errors, weights)
     freed = [_recalibrated(stack, moments.freed(ridge, noise), noise) for ridge in _RIDGES]
     equal = np.append(np.full(count, 1 / count), 0.0)
     return Candidates(
-        np.array([equal, moments.convex, *freed]),
-        np.array([_EQUAL_ODDS, _CONVEX_ODDS, *_RIDGES.values()]),
+        np.array([equal, moments.convex, _recalibrated(stack, moments.convex, noise), *freed]),
+        np.array([_EQUAL_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS, *_RIDGES.values()]),
         moments.curvature(1.0, noise) / noise,
         noise,
     )

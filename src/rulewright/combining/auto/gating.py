@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.combining.auto.plain import MAX_MODELS_PER_RULE
+from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE, MAX_RULES
 from rulewright.combining.auto.premises import GATE_PRICE, PremiseSearch
 from rulewright.combining.auto.pruning import Adjustable
 from rulewright.combining.auto.ramps import LeastSquares, Ramps, Solution, tuned
 from rulewright.combining.auto.stack import Stack, penalised_fit
 from rulewright.compiled import Floats
 from rulewright.model.combiner_inference import signal_values
-from rulewright.model.combiner_rules import Signal
+from rulewright.model.combiner_rules import Signal, SignalKind
 
 # Multiples of the penalty that pulls each rule's blend toward the always-on one.
 SHRINKAGES = (1.0, 6.0, 36.0)
@@ -24,19 +24,19 @@ _WEIGHT_PRICE = 0.5
 class Source(NamedTuple):
     """A signal, with its model as a position."""
 
-    kind: str
+    kind: SignalKind
     member: int | None
     output: int
 
     def signal(self, names: list[str]) -> Signal:
-        return Signal(self.kind, "" if self.member is None else names[self.member], self.output)  # type: ignore[arg-type]
+        return Signal(self.kind, "" if self.member is None else names[self.member], self.output)
 
 
 def _sources(stack: Stack) -> list[Source]:
     outputs = [1] if stack.n_outputs == 2 else range(stack.n_outputs)
     several = stack.n_members > 1
     sources = [Source("blend", None, output) for output in outputs] + [Source("disagreement", None, 0)] * several
-    kinds = ("prediction", "departure") if several else ()
+    kinds: tuple[SignalKind, ...] = ("prediction", "departure") if several else ()
     return sources + [
         Source(kind, each, output) for kind in kinds for each in range(stack.n_members) for output in outputs
     ]
@@ -45,8 +45,8 @@ def _sources(stack: Stack) -> list[Source]:
 class Gating:
     """A growing list of rules. `always` are the coefficients of the always-on blend, which stay as they are."""
 
-    def __init__(self, stack: Stack, always: Floats, shrinkage: float = SHRINKAGES[0]) -> None:
-        self.stack, self.always, self.shrinkage = stack, always, shrinkage
+    def __init__(self, stack: Stack, always: Floats) -> None:
+        self.stack, self.always = stack, always
         self.sources = _sources(stack)
         raw = self._raw_signals(stack)
         self.means, self.spreads = raw.mean(axis=1), raw.std(axis=1)
@@ -74,11 +74,13 @@ class Gating:
 
     def grow(self, seed: int) -> Ramps:
         """Add the rule that helps most, and tune the gates of all."""
-        stack, penalty = self.stack, self.shrinkage * self._penalty
+        stack, penalty = self.stack, self._penalty
         design, residuals = stack.linearised(self._totals)
         response = residuals + stack.as_lines((self._totals - self._fixed).T, self._totals)
         problem = LeastSquares(self._signals, design, response, penalty)
-        finalists = self._search.finalists(problem, residuals, seed)
+        finalists = self._search.finalists(
+            problem, residuals, seed * MAX_RULES + (self.ramps.n_rules if self.ramps else 0)
+        )
         solutions = (Solution(problem, self.ramps.then(each) if self.ramps else each) for each in finalists)
         best = tuned(min(solutions, key=lambda each: each.objective + GATE_PRICE * len(each.ramps.rule)))
         self.ramps, shares = best.ramps, best.ramps.shares(self._signals)
@@ -101,6 +103,8 @@ class Gating:
             blends.prune(range(first, first + stack.n_members), MAX_MODELS_PER_RULE, _WEIGHT_PRICE)
         return blends
 
-    def losses(self, test: Stack, signals: Floats, ramps: Ramps, shrinkage: float) -> Floats:
-        changes = self.blends(self.stack, ramps, shrinkage).values.reshape(ramps.n_rules, -1) - self.always
-        return test.losses(test.totals(self.always) + test.totals(changes, ramps.shares(signals)))
+    def losses(self, test: Stack, ramps: Ramps) -> Floats:
+        """(shrinkages, rows)."""
+        fixed, shares = test.totals(self.always), ramps.shares(self.signals(test))
+        blends = (self.blends(self.stack, ramps, each).values.reshape(ramps.n_rules, -1) for each in SHRINKAGES)
+        return np.array([test.losses(fixed + test.totals(each - self.always, shares)) for each in blends])

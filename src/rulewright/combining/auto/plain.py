@@ -1,26 +1,27 @@
 """The plain blend: the same weights on every row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
 from scipy.special import softmax
 
 from rulewright.combining.auto.candidates import Candidates, candidates
+from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE, MAX_RULES, WORTH_A_RULE
 from rulewright.combining.auto.pruning import Adjustable
-from rulewright.combining.auto.stack import Stack
+from rulewright.combining.auto.stack import Stack, Units
 from rulewright.combining.auto.validation import Validation
+from rulewright.combining.auto.wording import Wording
 from rulewright.combining.losses import significance
+from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
+from rulewright.model.combiner import CombinerModel
 
-MAX_RULES = 8
-MAX_MODELS_PER_RULE = 7
 # A weight stays only if it is worth this share of the loss.
 _WORTH_A_WEIGHT = 2e-4
-# A blend takes a further always-on rule, for further models, only if that is worth this share of the validation loss.
-_WORTH_A_RULE = 2e-3
-# Wild errors hide a bad candidate from a significance test, so its ratio of losses counts against it too.
-_RATIO_ODDS = 5.0
+# The log odds that a candidate loses for each standard error behind the best, and for the log of their losses' ratio.
+# Wild errors hide a bad candidate from the first of these.
+_DOUBT_ODDS, _RATIO_ODDS = 0.7, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def choose_plain(validation: Validation) -> tuple[PlainChoice, Floats, list[Cand
     best = means.argmin()
     # Averaging the plausible candidates is steadier than taking the best.
     doubts = np.array([significance(each - losses[best], validation.clusters) for each in losses])
-    choice = PlainChoice(softmax(fits[0].log_odds - doubts - _RATIO_ODDS * np.log(means / means[best])))
+    choice = PlainChoice(softmax(fits[0].log_odds - _DOUBT_ODDS * doubts - _RATIO_ODDS * np.log(means / means[best])))
     sizes = range(min(ceil(validation.splits[0][0].n_members / MAX_MODELS_PER_RULE), MAX_RULES), 0, -1)
     paths = []
     for fitted, (train, _) in zip(fits, validation.splits, strict=True):
@@ -59,5 +60,14 @@ def choose_plain(validation: Validation) -> tuple[PlainChoice, Floats, list[Cand
             path.append(blend.values.copy())
         paths.append(np.array(path))
     losses = validation.losses(paths)
-    place = (np.log(losses.mean(axis=1) + 1e-300) + _WORTH_A_RULE * np.array(sizes)).argmin()
+    place = (np.log(losses.mean(axis=1) + 1e-300) + WORTH_A_RULE * np.array(sizes)).argmin()
     return PlainChoice(choice.mixture, sizes[place]), losses[place], fits
+
+
+def plain_model(table: PredictionTable, units: Units, choice: PlainChoice, seed: int) -> CombinerModel:
+    stack = units.final_stack(table, 1, seed)
+    fitted = candidates(stack)
+    blend = choice.blend(fitted)
+    members = cut_down(blend, stack, choice.n_rules)
+    rules = Wording(replace(stack, noise=fitted.noise)).always_on(blend, members, table.names)
+    return table.model(rules, units.log_floor)

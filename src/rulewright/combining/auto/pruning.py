@@ -28,7 +28,7 @@ class Adjustable:
         return int(indices[costs.argmin()]), float(costs.min())
 
     def prune(self, among: Collection[int], limit: int, price: float = 0.0, least: int = 0) -> list[int]:
-        """Set coefficients to 0 until at most `limit` are left, each worth `price`, or only `least`. Gives those left."""
+        """Zero coefficients until at most `limit` are left, each worth `price`, or only `least`. Gives the rest."""
         left = [index for index in among if self.free[index]]
         while len(left) > least:
             index, cost = self.cheapest(left)

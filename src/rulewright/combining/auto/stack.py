@@ -15,6 +15,9 @@ from rulewright.compiled import Floats
 from rulewright.model.combiner_inference import LEAST_PROBABILITY, answers, fill_gaps, pooled
 from rulewright.tables.splits import Indices
 
+LEAST_SAMPLE = 400
+# The last fit takes a sample only if its design would have more cells than this.
+_FINAL_CELLS = 25_000_000
 _NEWTON_STEPS = 12
 # Newton's method stops once a step promises less than this, in units of twice the log likelihood.
 _SETTLED = 0.05
@@ -29,12 +32,17 @@ class Units:
     log_floor: float | None = None
 
     def stack(self, table: PredictionTable) -> "Stack":
-        predictions = fill_gaps(table.predictions)
+        predictions = fill_gaps(table.predictions) if table.has_gaps else table.predictions
         if self.log_floor is not None:
             return Stack(self, predictions, pooled(predictions, self.log_floor), table.target)
         inputs = predictions - self.centre
         inputs /= self.scale
         return Stack(self, predictions, inputs, (table.target - self.centre) / self.scale)
+
+    def final_stack(self, table: PredictionTable, n_rules: int, seed: int) -> "Stack":
+        outputs = table.schema.n_outputs
+        cells = outputs * n_rules * (len(table.members) + outputs)
+        return self.stack(table.sample(max(_FINAL_CELLS // cells, LEAST_SAMPLE), seed))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulewright.combining.auto.stack import Stack, Units
+from rulewright.combining.auto.stack import Units
 from rulewright.combining.losses import row_losses
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
@@ -15,12 +15,9 @@ class Validation:
     """Losses are given for the test rows of all folds, one fold after another."""
 
     def __init__(self, table: PredictionTable, folds: Sequence[Fold], units: Units) -> None:
-        self.table, self.folds = table, folds
-        self.splits = self.splits_of(units.stack(table))
+        self.table, stack = table, units.stack(table)
+        self.splits = [(stack.take(train), stack.take(test)) for train, test in folds]
         self.clusters = table.clusters()[np.concatenate([test for _, test in folds])]
-
-    def splits_of(self, stack: Stack) -> list[tuple[Stack, Stack]]:
-        return [(stack.take(train), stack.take(test)) for train, test in self.folds]
 
     def losses(self, blends: Sequence[Floats]) -> Floats:
         """(blends, rows), given each fold's (blends, coefficients)."""

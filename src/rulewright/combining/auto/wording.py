@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from rulewright.combining.auto.gating import Gating
-from rulewright.combining.auto.plain import MAX_MODELS_PER_RULE
+from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE
 from rulewright.combining.auto.pruning import Adjustable
 from rulewright.combining.auto.ramps import Ramps
 from rulewright.combining.auto.stack import Stack
@@ -20,8 +20,10 @@ _WEIGHT_GRAIN, _OFFSET_GRAIN = 0.1, 0.02
 
 
 class Wording:
-    def __init__(self, stack: Stack, names: Sequence[str]) -> None:
-        self.stack, self.names = stack, names
+    """Rounds as finely as the errors on `stack` call for."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
         sample = stack.inputs[:: ceil(len(stack) / 1000)]
         spreads = np.maximum(sample.std(axis=(0, 1)), 1e-12)
         self._decimals = np.maximum(np.ceil(np.log10(spreads / (_WEIGHT_GRAIN * np.sqrt(stack.noise)))), 2).astype(int)
@@ -34,7 +36,7 @@ class Wording:
         blends.round({first + member: step for first in firsts for member, step in enumerate(steps)})
         return blends.values.reshape(-1, width)
 
-    def linear(self, coefficients: Floats) -> Linear:
+    def linear(self, coefficients: Floats, names: Sequence[str]) -> Linear:
         stack, units = self.stack, self.stack.units
         weights, offsets = coefficients[: stack.n_members], coefficients[stack.n_members :]
         offsets = units.centre * (1 - weights.sum()) + units.scale * offsets
@@ -43,12 +45,12 @@ class Wording:
         digits = -floor(log10(_OFFSET_GRAIN * units.scale * np.sqrt(stack.noise)))
         order = [member for member in np.argsort(-weights, kind="stable") if weights[member]]
         return Linear(
-            tuple(self.names[member] for member in order),
+            tuple(names[member] for member in order),
             tuple(round(float(weights[member]), int(self._decimals[member])) for member in order),
             tuple(round(offset, digits) + 0.0 for offset in offsets.tolist()),
         )
 
-    def always_on(self, blend: Adjustable, members: Sequence[int]) -> list[BlendRule]:
+    def always_on(self, blend: Adjustable, members: Sequence[int], names: Sequence[str]) -> list[BlendRule]:
         """As many rules as it takes to name the blend's models. Their mean is the blend."""
         count = ceil(len(members) / MAX_MODELS_PER_RULE)
         coefficients = self.rounded(blend, count)[0]
@@ -59,7 +61,7 @@ class Wording:
             sums[np.count_nonzero(parts, axis=1) >= MAX_MODELS_PER_RULE] = np.inf
             parts[sums.argmin(), member] = count * coefficients[member]
         parts[:, self.stack.n_members :] = coefficients[self.stack.n_members :]
-        return [BlendRule((), self.linear(part)) for part in parts]
+        return [BlendRule((), self.linear(part, names)) for part in parts]
 
 
 def mean_rules(names: Sequence[str]) -> list[BlendRule]:

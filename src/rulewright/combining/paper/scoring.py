@@ -4,6 +4,7 @@ A sentence is read as it stands, as numbers: each keyword is an opcode below -1,
 Kernels work on a bank of float32 lines, one per member and output on the [0, 1] scale, followed by scratch lines.
 """
 
+import struct
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, kernel, summing_kernel
+from rulewright.compiled import Floats, Ints, inner_kernel, kernel
 from rulewright.model.combiner_inference import LEAST_PROBABILITY
 
 Singles = NDArray[np.float32]
@@ -45,17 +46,17 @@ class Scorer:
 
     def __call__(self, sentences: Sequence[Sequence[Any]]) -> Floats:
         words = list(chain.from_iterable(sentences))
-        code = np.fromiter(map(_OPCODES.get, words, words), np.float64, len(words))
+        code = np.frombuffer(struct.pack(f"{len(words)}d", *map(_OPCODES.get, words, words)))
         starts = np.cumsum([0, *map(len, sentences)], dtype=np.int32)
         return _losses(code, starts, self._bank, self._lines, self._truth, self._exponents, self._sums)
 
 
-@kernel
+@inner_kernel
 def _ordered(first: np.float32, second: np.float32) -> tuple[np.float32, np.float32]:
     return (first if first < second else second), (first if first > second else second)
 
 
-@kernel
+@inner_kernel
 def _median(bank: Singles, parts: Ints, first: int, count: int, scratch: int, result: Singles) -> None:
     """Pads the parts to eight with infinities on both sides, and sorts the middle of those without a branch."""
     for place in range(count, 8):
@@ -86,7 +87,7 @@ def _median(bank: Singles, parts: Ints, first: int, count: int, scratch: int, re
         result[row] = lower if odd else np.float32(0.5) * (lower + upper)
 
 
-@kernel
+@inner_kernel
 def _power_mean(bank: Singles, parts: Ints, first: int, count: int, quadratic: bool, result: Singles) -> None:
     for row in range(len(result)):
         result[row] = 0
@@ -103,9 +104,9 @@ def _power_mean(bank: Singles, parts: Ints, first: int, count: int, quadratic: b
             result[row] *= share
 
 
-@kernel
-def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, outputs: int, stacks: Ints) -> Singles:
-    """The line of values of the average that starts at `at`."""
+@inner_kernel
+def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, outputs: int, stacks: Ints) -> int:
+    """Work out the average that starts at `at`, and say which line holds it."""
     parts, functions, firsts = stacks[0], stacks[1], stacks[2]
     depth, top, free = 0, 0, scratch + _FIRST_FREE
     while True:
@@ -124,12 +125,12 @@ def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, ou
             else:
                 _power_mean(bank, parts, first, top - first, functions[depth] == _QUAD, bank[free])
             if depth == 0:
-                return bank[free]
+                return free
             parts[first], top, free = free, first + 1, free + 1
         at += 1
 
 
-@kernel
+@inner_kernel
 def _read_rules(code: Floats, start: int, stop: int, bank: Singles, exponents: Singles, blend_starts: Ints) -> int:
     """Leave the log of each rule's strength in `exponents`, and count the rules. A bare average counts as one."""
     if code[start] != _RULE and code[start] <= _QUAD:
@@ -156,7 +157,7 @@ def _read_rules(code: Floats, start: int, stop: int, bank: Singles, exponents: S
     return count
 
 
-@kernel
+@inner_kernel
 def _exp_of_negative(value: np.float32) -> np.float32:
     """A polynomial raised to the 64th power, which vectorises where a call to exp does not. The error is under 1e-5."""
     x = (value if value > np.float32(-32) else np.float32(-32)) * np.float32(1 / 64)
@@ -166,7 +167,7 @@ def _exp_of_negative(value: np.float32) -> np.float32:
     return x
 
 
-@summing_kernel
+@inner_kernel
 def _squared_error(sums: Singles, truth: Singles) -> float:
     """`sums` has a line of weighted totals for each output, then the line of weights."""
     outputs, rows = truth.shape
@@ -212,7 +213,7 @@ def _losses(
                 strength[row] = _exp_of_negative(line[row] - highest[row])
                 weights[row] += strength[row]
             for output in range(outputs):
-                values = _average(code, np.int64(blend_starts[rule]), bank, scratch, output, outputs, stacks)
+                values = bank[_average(code, np.int64(blend_starts[rule]), bank, scratch, output, outputs, stacks)]
                 line = sums[output]
                 for row in range(rows):
                     line[row] += strength[row] * values[row]

@@ -85,8 +85,7 @@ def model_of(sentence: Words, table: PredictionTable, scale: Scale) -> CombinerM
             gates.append(_gate(words, table, scale))
         elif word in _FUNCTIONS:
             rules.append(BlendRule(tuple(gates), _average(word, words, names), certainty))
-    used = {name for rule in rules for name in rule.models}
-    return table.only(used).model(rules, origin=scale.low if "QUAD" in sentence else 0.0)
+    return table.model(rules, origin=scale.low if "QUAD" in sentence else 0.0)
 
 
 def _gate(words: Iterator[Any], table: PredictionTable, scale: Scale) -> Gate:
