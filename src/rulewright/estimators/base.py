@@ -88,6 +88,7 @@ class TableEstimator(BaseEstimator):
             raise InputError("Complex data not supported.")
         if kind == "f" and isinstance(self, ClassifierMixin):
             labels = np.asarray(y, float)
-            if (labels != np.trunc(labels))[~np.isnan(labels)].any() or np.isinf(labels).any():
+            labels = labels[np.isfinite(labels)]  # `make_dataset` says more about the others.
+            if (labels != np.trunc(labels)).any():
                 check_classification_targets(labels)
         return y

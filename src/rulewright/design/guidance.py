@@ -1,0 +1,126 @@
+"""What a user knows about a table, from the forms in which people give it to the `Guidance` that learners take."""
+
+import math
+import os
+from collections.abc import Mapping
+from itertools import pairwise
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rulewright.errors import InputError
+from rulewright.learning.training import Guidance
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.rules import Rule
+from rulewright.model.schema import Schema, find_column
+from rulewright.model.sets import Falling, Rising, Trapezoid
+from rulewright.model.storage import load
+from rulewright.model.text.words import days_of
+
+Shape = Rising | Falling | Trapezoid
+
+
+def make_guidance(
+    schema: Schema, max_conditions: Any = None, monotone: Any = None, initial_rules: Any = None, fuzzy_sets: Any = None
+) -> Guidance:
+    if max_conditions is not None and (not isinstance(max_conditions, Integral) or int(max_conditions) < 0):
+        raise InputError(f"The limit on conditions must be a whole number from 0, not {max_conditions!r}.")
+    return Guidance(
+        None if max_conditions is None else int(max_conditions),
+        {} if monotone is None else _directions(monotone, schema),
+        () if initial_rules is None else _rules(initial_rules, schema),
+        {} if fuzzy_sets is None else _named_sets(fuzzy_sets, schema),
+    )
+
+
+def column_named(column: Any, schema: Schema) -> str:
+    """A column is given by its name, or by its position from 0."""
+    names = list(schema.by_name())
+    if not isinstance(column, Integral) or str(column) in names:
+        return find_column(str(column), names)
+    if not 0 <= int(column) < len(names):
+        raise InputError(f"There is no column at position {column}: they run from 0 to {len(names) - 1}.")
+    return names[int(column)]
+
+
+def _ordered_column(column: Any, schema: Schema, purpose: str) -> str:
+    name = column_named(column, schema)
+    if schema.by_name()[name].kind == "category":
+        raise InputError(f"The column {name!r} holds categories, which have no order, so it cannot {purpose}.")
+    return name
+
+
+def _directions(monotone: Any, schema: Schema) -> dict[str, int]:
+    if not isinstance(monotone, Mapping):
+        if not hasattr(monotone, "__len__") or len(monotone) != len(schema.columns):
+            raise InputError(f"monotonic_cst is a dict by column, or a list of {len(schema.columns)} directions.")
+        monotone = dict(zip(schema.by_name(), monotone, strict=True))
+    for column, direction in monotone.items():
+        if direction not in (-1, 0, 1):
+            raise InputError(f"The direction of {column!r} must be 1, -1 or 0, not {direction!r}.")
+    directions = {
+        _ordered_column(column, schema, "be monotone"): int(sign) for column, sign in monotone.items() if sign
+    }
+    if directions and len(schema.classes) > 2:
+        raise InputError(f"A monotone column needs a number or two classes to predict, not {len(schema.classes)}.")
+    return directions
+
+
+def _rules(source: Any, schema: Schema) -> tuple[Rule, ...]:
+    """Everything goes by way of text, whose parser checks it against this table's columns and classes."""
+    # The parser takes a while to import, and most fits do without it.
+    from rulewright.model.text.rule_models import parse_rules
+
+    if isinstance(source, str) and len(source.split()) > 1 and not os.path.exists(source):  # noqa: PTH110
+        return parse_rules(source, schema)
+    origin = "initial_rules"
+    if isinstance(source, str | os.PathLike):
+        origin, raw = os.fspath(source), Path(source).read_bytes()
+        if not raw.lstrip().startswith(b"{"):
+            return parse_rules(raw.decode("utf-8-sig", errors="replace"), schema, origin)
+        source = load(source)
+    if not isinstance(source, RuleModel):
+        raise InputError(f"{origin} must be a rule model, a file of rules, or rules as text.")
+    return parse_rules(str(source), schema, origin) if source.rules else ()
+
+
+def _named_sets(source: Any, schema: Schema) -> dict[str, dict[str, Shape]]:
+    if isinstance(source, str | os.PathLike):
+        try:
+            source = msgspec.json.decode(Path(source).read_text(encoding="utf-8-sig"))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{source} is not a JSON file of fuzzy sets: {error}") from error
+    if not isinstance(source, Mapping) or not all(isinstance(sets, Mapping) and sets for sets in source.values()):
+        raise InputError('Fuzzy sets are given by column and name, as in {"age": {"old": [50, 70, null, null]}}.')
+    return {
+        _ordered_column(column, schema, "have fuzzy sets"): {
+            str(name): _shape(corners, f"The fuzzy set {name!r} of {column!r}") for name, corners in sets.items()
+        }
+        for column, sets in source.items()
+    }
+
+
+def _shape(corners: Any, subject: str) -> Shape:
+    """Three corners make a triangle and four a trapezoid. Two Nones at one end leave that side open."""
+    try:
+        points = [days_of(corner) if isinstance(corner, str) else corner for corner in corners]
+    except (TypeError, ValueError):
+        points = []
+    known = [float(point) for point in points if isinstance(point, Real) and math.isfinite(point)]
+    if any(later < earlier for earlier, later in pairwise(known)):
+        raise InputError(f"{subject} must list its corners from lowest to highest.")
+    match points, known:
+        case [None, None, _, _], [start, end]:
+            return Falling(start, end)
+        case [_, _, None, None], [start, end]:
+            return Rising(start, end)
+        case [_, _, _], [start, top, end]:
+            return Trapezoid(start, top, top, end)
+        case [_, _, _, _], [start, top_start, top_end, end]:
+            return Trapezoid(start, top_start, top_end, end)
+    raise InputError(
+        f"{subject} needs three corners for a triangle or four for a trapezoid, where the first two or the last two "
+        f"may be null for an open end. It has {corners!r}."
+    )

@@ -1,0 +1,151 @@
+"""Rule models as scikit-learn estimators."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from rulewright.compiled import CancelFlag, Floats
+from rulewright.design.guidance import make_guidance
+from rulewright.design.learner_files import LearnerLike, resolve_learner
+from rulewright.design.plan import Plan
+from rulewright.estimators.base import TableEstimator, seed_of
+from rulewright.evolution.workers import open_workers
+from rulewright.model.rule_model import RuleModel
+from rulewright.tables.dataset import Dataset, make_dataset
+from rulewright.tables.options import Task
+
+# A fit on more cells runs in a thread, so that Ctrl-C can end it. A smaller one would notice the thread's cost.
+_CELLS_TO_WAIT_FOR = 50_000
+
+
+def _learn(plan: Plan, dataset: Dataset, cancel: CancelFlag) -> RuleModel:
+    return plan.learn(dataset, cancel)
+
+
+class _FuzzyRules(TableEstimator):
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        learner: LearnerLike = "default",
+        *,
+        max_conditions: int | None = None,
+        monotonic_cst: Any = None,
+        forbidden: Any = None,
+        initial_rules: Any = None,
+        fuzzy_sets: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.learner = learner
+        self.max_conditions = max_conditions
+        self.monotonic_cst = monotonic_cst
+        self.forbidden = forbidden
+        self.initial_rules = initial_rules
+        self.fuzzy_sets = fuzzy_sets
+        self.random_state = random_state
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
+        learner = resolve_learner(self.learner)
+        X, y = self._training_input(X, y)
+        dataset = make_dataset(X, y, self._task, sample_weight=sample_weight, class_weight=class_weight)
+        guidance = make_guidance(
+            dataset.schema, self.max_conditions, self.monotonic_cst, self.initial_rules, self.fuzzy_sets
+        )
+        forbidden = () if self.forbidden is None else np.array(self.forbidden, object, ndmin=1)
+        plan = Plan(learner.recipe, seed_of(self.random_state), guidance, forbidden)
+        if dataset.values.size <= _CELLS_TO_WAIT_FOR:
+            self.model_ = plan.learn(dataset)
+        else:
+            with open_workers(plan, n_jobs=1) as workers:
+                (self.model_,) = workers.map(_learn, [dataset])
+        self.learner_ = learner
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        rows = self._prediction_input(X)
+        return self.model_.predict(rows)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        return self.model_.importances().to_numpy()
+
+
+class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
+    """A few readable fuzzy rules that predict a class, from numbers, categories, dates and gaps.
+
+    Parameters
+    ----------
+    learner
+        A name such as "default" or "furia", a learner's file, a sentence, or a `LearnerSearch.best_learner_`.
+    max_conditions
+        A hard limit on the conditions in all rules together.
+    class_weight
+        "balanced", or a weight by class.
+    monotonic_cst
+        For two classes: 1 where a column may only raise the later class's probability, -1 where it may only lower
+        it. A dict by column, or a list with 0 for the free columns.
+    forbidden
+        Columns that no rule may test, by name or by position.
+    initial_rules
+        Rules to keep and build on: a model, a file, or text such as "IF age is high (30 -> 50) THEN yes".
+    fuzzy_sets
+        Named sets to use in place of automatic ones, as {column: {name: corners}} or a JSON file of that. Three
+        corners make a triangle, four a trapezoid, and [None, None, 18, 25] or [50, 70, None, None] a shoulder.
+    random_state
+        None is seed 0.
+
+    Attributes
+    ----------
+    model_
+        The rules: print, save, explain or export them.
+    learner_
+        The learner that made them.
+    """
+
+    _task = "classification"
+
+    def __init__(
+        self,
+        learner: LearnerLike = "default",
+        *,
+        max_conditions: int | None = None,
+        class_weight: Any = None,
+        monotonic_cst: Any = None,
+        forbidden: Any = None,
+        initial_rules: Any = None,
+        fuzzy_sets: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            learner,
+            max_conditions=max_conditions,
+            monotonic_cst=monotonic_cst,
+            forbidden=forbidden,
+            initial_rules=initial_rules,
+            fuzzy_sets=fuzzy_sets,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._fit(X, y, sample_weight, self.class_weight)
+        self.classes_ = np.array(self.model_.schema.classes)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        rows = self._prediction_input(X)
+        return self.model_.predict_proba(rows)
+
+
+class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
+    """A few readable fuzzy rules that add up to a number.
+
+    The parameters and attributes are `FuzzyRuleClassifier`'s, without those for classes.
+    """
+
+    _task = "regression"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._fit(X, y, sample_weight, None)
+        return self
