@@ -1,8 +1,9 @@
 """RIPPER's description length, in bits: of the rules for one class, and of the errors that they make."""
 
-from rulewright.learning.covering.coverage import copy_rows, find_coverage, weigh_rows
+from rulewright.learning.covering.coverage import copy_rows, take_rows, weigh_rows
+from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.scoring import TINY, log2
-from rulewright.learning.covering.state import COVERAGE, LEFT, Bits, Gathered, Rule, Rules, Table, helper
+from rulewright.learning.covering.state import LEFT, Bits, Gathered, Rules, Table
 
 # Covering stops once the description is this many bits longer than its shortest.
 SURPLUS_BITS = 64.0
@@ -37,16 +38,6 @@ def error_bits(p: float, n: float, total_p: float, total_n: float, prior: float)
         + subset_bits(covered, n, wrong_chance)
         + subset_bits(uncovered, missed, missed_chance)
     )
-
-
-@helper
-def take_rows(table: Table, room: Gathered, rule: Rule, rows: Bits, negatives_too: bool) -> None:
-    """Take out of `rows` what the rule covers, and record the weight of that as the rule's p and n."""
-    find_coverage(table, room, rule, rows)
-    covered = room.sets[COVERAGE]
-    rule.p, rule.n = weigh_rows(table, covered, rule.target)
-    for word in range(len(rows)):
-        rows[word] &= ~(covered[word] & (-1 if negatives_too else table.class_rows[rule.target, word]))
 
 
 @helper

@@ -7,23 +7,21 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.learning.covering.budget import within_limit
+from rulewright.learning.covering.classes import covered_rules
 from rulewright.learning.covering.fuzzification import fuzzify
-from rulewright.learning.covering.loop import Goal, cover
 from rulewright.learning.covering.packing import Meanings, pack
 from rulewright.learning.covering.partitions import union_name
+from rulewright.learning.covering.pruning import tidy
 from rulewright.learning.covering.recipe import CoveringRecipe
-from rulewright.learning.covering.seeds import seed_order
-from rulewright.learning.covering.state import NONE, REMAINING, RULE, WORK, Bits, Gathered, Rules, Table
+from rulewright.learning.covering.state import NONE, RULE, WORK, Rules
 from rulewright.learning.covering.vocabulary import ColumnSets, fuzzy_sets, prepare_table
 from rulewright.learning.covering.votes import Firings, Labels, fire, needed_rules, weigh
-from rulewright.learning.covering.workspace import room_for_candidates, room_to_gather, settings_of
+from rulewright.learning.covering.workspace import room_to_gather
 from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import FIRST_MATCH, MAX_VOTE, SUM_VOTE, PackedRules, corners, count_conditions
 from rulewright.model.rules import Condition
 from rulewright.model.sets import AnyOf, Falling, Rising, Trapezoid
 
-# Covering a class stops at this many rules. Without it, noise in a large table would take a rule for each row.
-MOST_RULES = 500
 # The time that a fit spends outside the kernels.
 _OVERHEAD = 60_000
 
@@ -33,13 +31,14 @@ def fit_covering(recipe: CoveringRecipe, training: Training, cancel: CancelFlag)
     table, meanings, term_rows = prepare_table(recipe, training)
     labels = training.shared("labels", lambda: _labels(training, table.weights))
     values, limit = training.dataset.values, training.guidance.max_conditions
-    room = room_to_gather(table, term_rows, training.seed)
+    room = room_to_gather(recipe, table, term_rows, training.seed)
     every_row = np.bitwise_or.reduce(table.class_rows)
 
-    rules = _cover_classes(recipe, training, table, room, every_row, labels.priors, cancel)
+    rules, spare = covered_rules(recipe, training, table, room, every_row, labels.priors, cancel), np.empty(2, RULE)
+    rules = rules[: tidy((table, room), every_row, rules, spare, recipe.is_list, recipe.post_prune == "conditions")]
     rules["ramp_ends"] = NONE
     if recipe.fuzzify:
-        fuzzify(table, room, meanings.extremes, every_row, rules, np.empty(2, RULE), cancel)
+        fuzzify((table, room), meanings.extremes, every_row, rules, spare, cancel)
     packed, firings = _weighed(recipe, meanings, rules, values, labels)
     work = _OVERHEAD + int(room.counters[WORK]) + 5 * len(rules) * len(values)
     if recipe.post_prune == "rules":
@@ -55,45 +54,6 @@ def fit_covering(recipe: CoveringRecipe, training: Training, cancel: CancelFlag)
 def _labels(training: Training, weights: Floats) -> Labels:
     totals = np.bincount(training.dataset.target, weights, training.dataset.schema.n_outputs)
     return Labels(training.dataset.target, weights, totals / totals.sum())
-
-
-def _class_ranges(recipe: CoveringRecipe, priors: Floats) -> list[tuple[int, int]]:
-    """For each covering loop, the classes that it learns rules for."""
-    if recipe.order == "best_first":
-        return [(0, len(priors))]
-    classes = np.argsort(priors, kind="stable")[:-1].tolist() if recipe.is_list else range(len(priors))
-    return [(target, target + 1) for target in classes if priors[target] > 0]
-
-
-def _cover_classes(
-    recipe: CoveringRecipe,
-    training: Training,
-    table: Table,
-    room: Gathered,
-    rows: Bits,
-    priors: Floats,
-    cancel: CancelFlag,
-) -> Rules:
-    settings, seeds = settings_of(recipe), seed_order(recipe.seed, training)
-    candidates = room_for_candidates(table, settings, cancel)
-    selector_count = _selector_count(table) if recipe.passes or recipe.accept == "description_length" else 1.0
-    rules, total, shares = np.empty(min(len(table.weights), MOST_RULES * len(priors)) + 2, RULE), 0, priors.tolist()
-    for first, stop in _class_ranges(recipe, priors):
-        space, count = rules[total : total + MOST_RULES * (stop - first) + 2], 0
-        for index in range(1 + recipe.passes):
-            goal = Goal(rows, first, stop, shares[first], selector_count, seeds, index > 0, index == recipe.passes)
-            count = cover(table, settings, room, candidates, goal, space, count)
-        total += count
-        if recipe.is_list:
-            rows = room.sets[REMAINING].copy()
-    return rules[:total]
-
-
-def _selector_count(table: Table) -> float:
-    """For description length: each term and category once, and each value of a number twice."""
-    selectors = table.selectors
-    crisp = (np.diff(selectors.group_start) - 1) @ (1 + selectors.group_ordered)
-    return float(max(2, np.count_nonzero(selectors.term_mask) + crisp))
 
 
 def _weighed(

@@ -4,6 +4,7 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats, inner_kernel
 from rulewright.learning.covering.coverage import gather
+from rulewright.learning.covering.helpers import borrow, helper
 from rulewright.learning.covering.refinements import apply_move
 from rulewright.learning.covering.state import (
     FULL_FIT,
@@ -16,7 +17,6 @@ from rulewright.learning.covering.state import (
     Rules,
     Table,
     copy_rule,
-    helper,
 )
 
 
@@ -30,10 +30,10 @@ def _purest_ramp(
     own, total = room.counts[0], room.counts[1]
     for each in range(first, gap + 1):
         own[each], total[each] = 0.0, 0.0
-    positives, count = gather(table, room, others, rows)
+    positives, count = gather(table, room, others, rows, 2)
     for index in range(count):
         row = room.rows[index]
-        amount = table.weights[row] * (room.fits[0, index] / FULL_FIT)
+        amount = table.weights[row] * (room.fits[index] / FULL_FIT)
         own[table.selectors.slots[row, group]] += amount if index < positives else 0.0
         total[table.selectors.slots[row, group]] += amount
     room.counters[WORK] += 2 * count + 4 * (gap - first)
@@ -56,9 +56,10 @@ def _purest_ramp(
 
 @inner_kernel
 def fuzzify(
-    table: Table, room: Gathered, extremes: Floats, rows: Bits, rules: Rules, spare: Rules, cancel: CancelFlag
+    held: tuple[Table, Gathered], extremes: Floats, rows: Bits, rules: Rules, spare: Rules, cancel: CancelFlag
 ) -> None:
     """Set the rules' `ramp_ends`. `extremes` is (2, slots): each slot's least and greatest value."""
+    table, room = borrow(held[0]), borrow(held[1])
     selectors, terms, support, others = table.selectors, table.terms, spare[0], spare[1]
     for index in range(len(rules)):
         rule, still_open, last_purity = rules[index], 0, 0.0

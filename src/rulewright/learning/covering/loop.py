@@ -5,21 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.compiled import Ints, inner_kernel
-from rulewright.learning.covering.coverage import copy_rows, find_coverage, weigh_rows
+from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
 from rulewright.learning.covering.description_length import (
     SURPLUS_BITS,
     error_bits,
     rule_bits,
     shortest_description,
-    take_rows,
 )
-from rulewright.learning.covering.pruning import drop_implied, hold_out, prune
+from rulewright.learning.covering.helpers import borrow, helper
+from rulewright.learning.covering.pruning import hold_out, prune
 from rulewright.learning.covering.search import search
 from rulewright.learning.covering.state import (
     ACCEPT_ALL,
     ACCEPT_SHORT,
     COVERAGE,
-    DROP_ANY,
     DROP_FINAL_RUN,
     GROWING,
     HELD_OUT,
@@ -30,16 +29,21 @@ from rulewright.learning.covering.state import (
     Bits,
     Candidates,
     Gathered,
-    Rule,
     Rules,
     Settings,
     Table,
     copy_rule,
-    helper,
 )
 
 # A seeded search gives up on a class after this many seeds in a row that lead to no rule.
 BARREN_SEEDS = 4
+
+
+class Task(NamedTuple):
+    table: Table
+    settings: Settings
+    room: Gathered
+    candidates: Candidates
 
 
 class Goal(NamedTuple):
@@ -52,7 +56,6 @@ class Goal(NamedTuple):
     selector_count: float
     seeds: Ints  # Rows in the order that they serve as seeds; empty for no seeds.
     revising: bool
-    last: bool
 
 
 @helper
@@ -98,32 +101,24 @@ def _open_weight(table: Table, goal: Goal, rows: Bits) -> float:
 
 
 @helper
-def _finish(table: Table, settings: Settings, room: Gathered, goal: Goal, rules: Rules, trial: Rule) -> int:
-    """Close up the rules that are to stay, and leave the rows that they do not cover. Returns their count."""
+def _delete_unprofitable(table: Table, settings: Settings, room: Gathered, goal: Goal, rules: Rules) -> int:
+    """From last to first. Closes up the rules that stay and returns their count; the remaining rows are what they leave."""
     remaining, kept = room.sets[REMAINING], 0
-    if goal.revising and len(rules):
-        shortest_description(table, room, rules, goal.rows, goal.prior, goal.selector_count, len(rules) - 1, -1)
+    shortest_description(table, room, rules, goal.rows, goal.prior, goal.selector_count, len(rules) - 1, -1)
     copy_rows(goal.rows, remaining)
     for index in range(len(rules)):
-        rule = rules[index]
-        if rule.p < 0:
-            continue
-        if goal.last and settings.drop_conditions:
-            prune(table, room, rule, trial, remaining if settings.remove_negatives else goal.rows, DROP_ANY, False)
-        if goal.last:
-            drop_implied(table.selectors, rule)
-        take_rows(table, room, rule, remaining, settings.remove_negatives)
-        if rule.p > 0:
-            copy_rule(rule, rules[kept])
+        if rules[index].p > 0:
+            take_rows(table, room, rules[index], remaining, settings.remove_negatives)
+            rules[kept] = rules[index]
             kept += 1
     return kept
 
 
 @inner_kernel
-def cover(
-    table: Table, settings: Settings, room: Gathered, candidates: Candidates, goal: Goal, rules: Rules, count: int
-) -> int:
+def cover(task: Task, goal_held: Goal, rules: Rules, count: int) -> int:
     """Revise and extend the first `count` rules, and return how many there then are. The last two are working room."""
+    held, goal = borrow(task), borrow(goal_held)
+    table, settings, room, candidates = held.table, held.settings, held.room, held.candidates
     remaining, growing, trials = room.sets[REMAINING], room.sets[GROWING], rules[len(rules) - 2 :]
     trial = trials[0]
     copy_rows(goal.rows, remaining)
@@ -169,4 +164,4 @@ def cover(
         skipped, barren = skipped + 1, barren + 1
         if barren == BARREN_SEEDS or len(goal.seeds) == 0:
             break
-    return _finish(table, settings, room, goal, rules[:count], trial)
+    return _delete_unprofitable(table, settings, room, goal, rules[:count]) if goal.revising and count else count

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, inner_kernel
+from rulewright.learning.covering.helpers import borrow, helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
 from rulewright.learning.covering.rounding import shortest_decimal
-from rulewright.learning.covering.state import NONE, Bits, Rule, Rules, helper
+from rulewright.learning.covering.state import NONE, Bits, Rule, Rules
 from rulewright.model.packed import CATEGORIES, TRAPEZOIDS, PackedConditions
 
 # In a term's mask, the bit for a gap. The bits below stand for the column's fuzzy sets.
@@ -101,11 +102,9 @@ def _write_condition(meanings: Meanings, rule: Rule, keys: Ints, key: int, numbe
 
 
 @inner_kernel
-def _write_conditions(
-    meanings: Meanings, rules: Rules, split_intervals: bool, keys: Ints, packed: PackedConditions
-) -> int:
+def _write_conditions(held: Meanings, rules: Rules, split_intervals: bool, keys: Ints, packed: PackedConditions) -> int:
     """Fill `packed`, whose arrays are long enough, and return the count of conditions."""
-    count = 0
+    meanings, count = borrow(held), 0
     packed.rule_start[0], packed.number_start[0] = 0, 0
     for index in range(len(rules)):
         rule = rules[index]

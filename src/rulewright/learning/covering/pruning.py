@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from rulewright.learning.covering.coverage import measure, slot_range, weigh_rows
+from rulewright.compiled import inner_kernel
+from rulewright.learning.covering.coverage import copy_rows, measure, slot_range, take_rows, weigh_rows
+from rulewright.learning.covering.helpers import borrow, helper
 from rulewright.learning.covering.refinements import apply_move
 from rulewright.learning.covering.state import (
     DROP_ANY,
@@ -16,10 +18,10 @@ from rulewright.learning.covering.state import (
     Bits,
     Gathered,
     Rule,
+    Rules,
     Selectors,
     Table,
     copy_rule,
-    helper,
 )
 
 
@@ -77,7 +79,7 @@ def prune(table: Table, room: Gathered, rule: Rule, trial: Rule, rows: Bits, met
 
 
 @helper
-def drop_implied(selectors: Selectors, rule: Rule) -> None:
+def _drop_implied(selectors: Selectors, rule: Rule) -> None:
     """Where one crisp selector implies another, the tighter stays, in the earlier one's position."""
     terms = len(selectors.term_column)
     for later in range(rule.length - 1, 0, -1):
@@ -93,3 +95,26 @@ def drop_implied(selectors: Selectors, rule: Rule) -> None:
                 rule.selectors[earlier] = other if inside else one
                 apply_move(rule, -(1 << later))
                 break
+
+
+@inner_kernel
+def tidy(
+    held: tuple[Table, Gathered], rows: Bits, rules: Rules, spare: Rules, is_list: bool, drop_conditions: bool
+) -> int:
+    """Take needless selectors out of finished rules, and close up those that still cover a positive of their own.
+
+    Returns their count. Each rule of a list is judged on the rows that reach it.
+    """
+    table, room = borrow(held[0]), borrow(held[1])
+    remaining, kept = room.sets[REMAINING], 0
+    copy_rows(rows, remaining)
+    for index in range(len(rules)):
+        rule = rules[index]
+        if drop_conditions:
+            prune(table, room, rule, spare[0], remaining if is_list else rows, DROP_ANY, False)
+        _drop_implied(table.selectors, rule)
+        take_rows(table, room, rule, remaining, is_list)
+        if rule.p > 0:
+            rules[kept] = rule
+            kept += 1
+    return kept

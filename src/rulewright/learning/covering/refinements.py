@@ -2,26 +2,29 @@
 
 import numpy as np
 
-from rulewright.learning.covering.coverage import list_rows, locate
-from rulewright.learning.covering.recipe import LONGEST_RULE
+from rulewright.learning.covering.coverage import locate, measure, weigh_rows
+from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
     COVERAGE,
     FAILING_ONE,
-    FAILING_THREE,
     FAILING_TWO,
     FULL_FIT,
     NONE,
+    REGAINED,
+    SCORE,
     TOLERANCE,
     WORK,
     Bits,
     Candidates,
     Gathered,
+    N,
+    P,
     Rule,
     Selectors,
     Settings,
     Table,
-    helper,
+    copy_rule,
 )
 
 # Above the rounding of float32 sums: a refinement that keeps more than this share of the negatives sheds none.
@@ -116,72 +119,70 @@ def narrows(selectors: Selectors, rule: Rule, selector: int) -> bool:
 
 
 @helper
-def _find_near_coverage(table: Table, room: Gathered, rule: Rule, within: Bits, misses: int) -> None:
-    """Set the coverage to the rows that fail at most `misses` selectors, which is 1 or 2."""
-    one, two, three = room.sets[FAILING_ONE], room.sets[FAILING_TWO], room.sets[FAILING_THREE]
+def _count_failures(table: Table, room: Gathered, rule: Rule, within: Bits) -> None:
+    """Find the rows that the rule covers, and those that fail exactly one of its selectors, or exactly two."""
+    none, one, two = room.sets[COVERAGE], room.sets[FAILING_ONE], room.sets[FAILING_TWO]
     for word in range(len(within)):
-        one[word], two[word], three[word] = 0, 0, 0
+        none[word], one[word], two[word] = within[word], 0, 0
     for position in range(rule.length):
-        covered = room.selector_rows[locate(table, room, np.int64(rule.selectors[position]))]
+        covered = room.selector_rows[locate(table, room, rule.selectors[position])]
         for word in range(len(within)):
-            three[word] |= two[word] & ~covered[word]
-            two[word] |= one[word] & ~covered[word]
-            one[word] |= ~covered[word]
-    near, too_many = room.sets[COVERAGE], two if misses == 1 else three
-    for word in range(len(within)):
-        near[word] = within[word] & ~too_many[word]
+            two[word] = (two[word] & covered[word]) | (one[word] & ~covered[word])
+            one[word] = (one[word] & covered[word]) | (none[word] & ~covered[word])
+            none[word] &= covered[word]
 
 
 @helper
-def _find_weakest(table: Table, room: Gathered, rule: Rule, count: int) -> None:
-    """For each listed row, put its three worst-fitting selectors in `room.fits`, as fit × LONGEST_RULE + position."""
-    lowest, second, third = room.fits[0], room.fits[1], room.fits[2]
-    for index in range(count):
-        lowest[index] = second[index] = third[index] = FULL_FIT * LONGEST_RULE
-    for position in range(rule.length):
-        selector = np.int64(rule.selectors[position])
-        covered, is_term = room.selector_rows[locate(table, room, selector)], selector < table.terms
-        for index in range(count):
-            row = room.rows[index]
-            fit = np.int64(table.selectors.term_fits[row, np.uint64(selector)]) if is_term else FULL_FIT
-            key = fit * ((covered[np.uint32(row >> 6)] >> (row & 63)) & 1) * LONGEST_RULE + position
-            third[index] = min(third[index], max(second[index], key))
-            second[index] = min(second[index], max(lowest[index], key))
-            lowest[index] = min(lowest[index], key)
-    room.counters[WORK] += (2 * count + len(room.sets[0]) + 16) * rule.length
+def _keep_failing(table: Table, room: Gathered, selector: np.int32, rows: Bits, into: Bits) -> None:
+    covered = room.selector_rows[locate(table, room, selector)]
+    for word in range(len(rows)):
+        into[word] = rows[word] & ~covered[word]
 
 
 @helper
 def list_removals(table: Table, room: Gathered, candidates: Candidates, rule: Rule, within: Bits, most: int) -> int:
-    """List each removal of up to `most` selectors that leaves one, pairs and later selectors first.
+    """List each removal of up to `most` selectors that leaves one, later selectors first.
 
-    A row's fit rises only when its weakest selector goes, and again only when the second weakest goes too.
+    Counting bits is enough for crisp rules. For fuzzy ones it gives each removal's best case: that every positive fits
+    fully, and that the negatives which it lets in just reach the alpha cut.
     """
-    _find_near_coverage(table, room, rule, within, most)
-    positives, rows = list_rows(table, room, rule.target)
-    _find_weakest(table, room, rule, rows)
-    regained, length = candidates.regained, rule.length
-    for one in range(length):
-        for other in range(length):
-            regained[0, one, other], regained[1, one, other] = 0.0, 0.0
-    for index in range(rows):
-        side, weight = np.uint8(index >= positives), table.weights[room.rows[index]] / FULL_FIT
-        lowest, second, third = np.uint32(room.fits[0, index]), np.uint32(room.fits[1, index]), room.fits[2, index]
-        weakest, next_weakest = lowest % LONGEST_RULE, second % LONGEST_RULE
-        regained[side, weakest, weakest] += weight * (second // LONGEST_RULE - lowest // LONGEST_RULE)
-        regained[side, weakest, next_weakest] += weight * (third // LONGEST_RULE - second // LONGEST_RULE)
-    count = 0
-    for removed in range(min(most, length - 1), 0, -1):
-        for one in range(length - 1, -1, -1):
-            for other in range(one if removed == 2 else 1):
-                p, n, mask = rule.p + regained[0, one, one], rule.n + regained[1, one, one], 1 << one
-                if removed == 2:
-                    p += regained[0, other, other] + regained[0, one, other] + regained[0, other, one]
-                    n += regained[1, other, other] + regained[1, one, other] + regained[1, other, one]
-                    mask |= 1 << other
-                put_candidate(candidates, count, p, n, length - removed, -mask)
-                count += 1
+    _count_failures(table, room, rule, within)
+    covered_p, _ = weigh_rows(table, room.sets[COVERAGE], rule.target)
+    regained, failing = room.sets[REGAINED], room.sets[COVERAGE]
+    least_fit, length, count = table.alpha / FULL_FIT if table.terms else 1.0, rule.length, 0
+    for one in range(length - 1, -1, -1):
+        _keep_failing(table, room, rule.selectors[one], room.sets[FAILING_ONE], regained)
+        p, n = weigh_rows(table, regained, rule.target)
+        put_candidate(candidates, count, covered_p + p, rule.n + least_fit * n, length - 1, -(1 << one))
+        count += 1
+    for one in range(length - 1 if most == 2 and length > 2 else 0, 0, -1):
+        _keep_failing(table, room, rule.selectors[one], room.sets[FAILING_TWO], failing)
+        for other in range(one - 1, -1, -1):
+            _keep_failing(table, room, rule.selectors[other], failing, regained)
+            p, n = weigh_rows(table, regained, rule.target)
+            p += candidates.measures[P, length - 1 - one] + candidates.measures[P, length - 1 - other] - covered_p
+            n *= least_fit
+            n += candidates.measures[N, length - 1 - one] + candidates.measures[N, length - 1 - other] - rule.n
+            put_candidate(candidates, count, p, n, length - 2, -(1 << one | 1 << other))
+            count += 1
+    room.counters[WORK] += (count + length) * (10 + len(within))
     return count
+
+
+@helper
+def measure_removals(
+    table: Table, room: Gathered, candidates: Candidates, rule: Rule, within: Bits, count: int, least_score: float
+) -> int:
+    """Keep the removals whose best case reaches `least_score`, with their true counts. Returns how many."""
+    trial, kept = candidates.trial[0], 0
+    for index in range(count):
+        if candidates.measures[SCORE, index] >= least_score:
+            copy_rule(rule, trial)
+            apply_move(trial, candidates.moves[index])
+            p, n = measure(table, room, trial, within)
+            put_candidate(candidates, kept, p, n, trial.length, candidates.moves[index])
+            kept += 1
+    return kept
 
 
 @helper

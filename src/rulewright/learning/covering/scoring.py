@@ -4,10 +4,13 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.learning.covering.formulas import ADD, CONSTANT, DIVIDE, LOG, MULTIPLY, POWER, SQRT, SUBTRACT, VARIABLE
-from rulewright.learning.covering.state import LENGTH, SCORE, Candidates, N, P, helper
+from rulewright.learning.covering.helpers import helper
+from rulewright.learning.covering.state import LENGTH, SCORE, Candidates, N, P
 
 # Stands in for zero as a divisor and under a logarithm, so that 0 / 0 and 0 × log 0 are 0.
 TINY = 1e-12
+# Scoring runs on past the last candidate to a multiple of this, since part of a vector is slower than a whole one.
+LANES = 8
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
@@ -61,7 +64,7 @@ def score_candidates(program: Floats, candidates: Candidates, total: int) -> Non
     """Fill in the score of the first `total` candidates."""
     stack = candidates.stack
     for first in range(0, total, stack.shape[1]):
-        count, depth = min(stack.shape[1], total - first), 0
+        count, depth = min(stack.shape[1], (total - first + LANES - 1) & -LANES), 0
         for step in range(len(program)):
             operation, number = int(program[step, 0]), program[step, 1]
             if operation == VARIABLE and number <= LENGTH:

@@ -2,9 +2,16 @@
 
 import numpy as np
 
-from rulewright.learning.covering.coverage import gather, measure, tally, weigh_rows
+from rulewright.learning.covering.coverage import measure, weigh_rows
+from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
-from rulewright.learning.covering.refinements import apply_move, list_inclusions, list_removals, narrows
+from rulewright.learning.covering.refinements import (
+    apply_move,
+    list_inclusions,
+    list_removals,
+    measure_removals,
+    narrows,
+)
 from rulewright.learning.covering.scoring import TINY, log2, put_candidate, score_candidates
 from rulewright.learning.covering.state import (
     NONE,
@@ -26,11 +33,11 @@ from rulewright.learning.covering.state import (
     Settings,
     Table,
     copy_rule,
-    helper,
 )
+from rulewright.learning.covering.tally import tally
 
 # A seed's own rule has at most this many selectors, so that wide tables cost no more than narrow ones.
-SEED_LENGTH = 8
+SEED_LENGTH = 6
 # When a step adds two selectors, the beam is this much wider after the first.
 LOOKAHEAD = 2
 
@@ -66,6 +73,12 @@ def _place_in_beam(beam: Rules, size: int, rank: float, p: float, n: float) -> i
 
 
 @helper
+def _removal_floor(settings: Settings, parent: Rule) -> float:
+    """A removal need only tie, and a rule that is too small to be chosen must widen at any price."""
+    return -np.inf if parent.p < settings.min_cover else parent.floor - TOLERANCE
+
+
+@helper
 def _admit(
     selectors: Selectors, settings: Settings, candidates: Candidates, count: int, parent: Rule, beam: Rules, size: int
 ) -> int:
@@ -74,7 +87,7 @@ def _admit(
     # Where steps can be undone, or scores are gains, an added selector must do better than tie.
     tie = TOLERANCE if settings.remove or settings.relative else -TOLERANCE
     inclusion_floor = -np.inf if halfway or settings.inverted else parent.floor + tie
-    removal_floor = -np.inf if parent.p < settings.min_cover else parent.floor - TOLERANCE
+    removal_floor = _removal_floor(settings, parent)
     earned = parent.rank if settings.relative else 0.0
     for index in range(count):
         rank, move = earned + candidates.measures[SCORE, index], candidates.moves[index]
@@ -139,7 +152,7 @@ def search(
     variables[TOTAL_N] = variables[PARENT_N] = total_n
     if settings.remove and seed != NONE:
         best.p, best.n = total_p, total_n
-        tally(table, room, *gather(table, room, best, within))
+        tally(table, room, best, within)
         count = list_inclusions(table, settings, room, candidates, best, seed, 0)
         score_candidates(settings.step_program, candidates, count)
         _take_seed_selectors(table.selectors, candidates, count, best, min(SEED_LENGTH, settings.max_length))
@@ -163,8 +176,15 @@ def search(
                 grows = _beats(bound + settings.relative * parent.value, parent.p, best.value, best.p)
             if settings.remove and parent.length > 1 and not parent.halfway:
                 count = list_removals(table, room, candidates, parent, within, settings.remove)
+                if table.terms:
+                    score_candidates(settings.program, candidates, count)
+                    least = _removal_floor(settings, parent)
+                    if new_size == len(children):
+                        least = max(least, children[new_size - 1].rank - TOLERANCE)
+                    least -= settings.relative * parent.rank
+                    count = measure_removals(table, room, candidates, parent, within, count, least)
             if grows:
-                tally(table, room, *gather(table, room, parent, within))
+                tally(table, room, parent, within)
                 count = list_inclusions(table, settings, room, candidates, parent, seed, count)
             score_candidates(settings.step_program, candidates, count)
             new_size = _admit(table.selectors, settings, candidates, count, parent, children, new_size)
@@ -181,4 +201,7 @@ def search(
                 copy_rule(child, best)
         if size == 0 or candidates.cancel[0]:
             break
+        # With removals, the rest of the beam would otherwise spend its steps finding its way back to the best rule.
+        for member in range(size if settings.remove and found else 0):
+            children[member].floor = max(children[member].floor, best.value)
     return found

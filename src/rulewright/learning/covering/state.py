@@ -12,16 +12,11 @@ above, it is twice a slot plus a side. A slot is one category, one run of a nume
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats, Ints
+from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
-
-# Compiled only as part of a kernel. With no Python entry and no reference counts, it is quick to compile and to call.
-helper = register_jitable(
-    _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=False
-)
 
 Bits = NDArray[np.int64]
 Rule = Any  # A record of RULE.
@@ -32,6 +27,8 @@ FULL_FIT = 255
 # Scores closer than this are tied.
 TOLERANCE = 1e-9
 NONE = -1
+# The rows of this many crisp selectors are kept at a time.
+CACHED_SELECTORS = 509
 
 RULE = np.dtype(
     [
@@ -91,7 +88,6 @@ class Settings(NamedTuple):
     accept: int
     cover: float
     remove_negatives: bool
-    drop_conditions: bool
 
 
 KEEP_WHOLE, DROP_LAST, DROP_FINAL_RUN, DROP_ANY = range(4)
@@ -105,13 +101,15 @@ class Gathered(NamedTuple):
     cached_selector: Ints
     sets: Bits  # Sets of rows, named below.
     rows: NDArray[np.uint32]
-    fits: Ints  # (3, rows)
+    fits: NDArray[np.uint8]
     counts: Floats  # (2, terms + slots): the positive and the negative weight.
-    term_sums: NDArray[np.float32]
+    term_sums: NDArray[np.uint16]
+    known_counts: Floats  # (places, terms + slots): while negatives stay, their counts under rules met before.
+    known_rule: Bits  # A hash of each place's rule.
     counters: Bits  # Named below.
 
 
-COVERAGE, FAILING_ONE, FAILING_TWO, FAILING_THREE, REMAINING, GROWING, HELD_OUT, LEFT, SET_COUNT = range(9)
+COVERAGE, FAILING_ONE, FAILING_TWO, REGAINED, REMAINING, GROWING, HELD_OUT, LEFT, SET_COUNT = range(9)
 WORK, RANDOM = range(2)
 
 
@@ -122,8 +120,8 @@ class Candidates(NamedTuple):
     moves: Bits  # A selector to add, or minus the bit mask of the positions to remove.
     variables: Floats  # A formula's variables that all candidates share, by their index.
     stack: Floats
-    regained: Floats  # (2, positions, positions)
     beams: Rules  # (2, width)
+    trial: Rules  # One.
     cancel: CancelFlag
 
 

@@ -23,6 +23,7 @@ from rulewright.learning.covering.state import FULL_FIT, RULE, Bits, Selectors, 
 from rulewright.learning.training import Training
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import corners
+from rulewright.model.schema import find_column
 
 # A column with more distinct values than this is cut at this many quantiles.
 MOST_CUTS = 1024
@@ -60,7 +61,7 @@ def _own_sets(training: Training) -> dict[int, ColumnSets]:
     positions = {column.name: position for position, column in enumerate(training.dataset.schema.columns)}
     own = {}
     for name, sets in training.guidance.fuzzy_sets.items():
-        position = positions[name]
+        position = positions[find_column(name, positions)]
         if not numeric_columns(training)[position]:
             raise InputError(f"The column {name!r} holds categories, and fuzzy sets need numbers.")
         if not 0 < len(sets) <= GAP_BIT:

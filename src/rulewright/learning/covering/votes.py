@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, kernel
-from rulewright.learning.covering.state import helper
+from rulewright.learning.covering.helpers import helper
 from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, _condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 

@@ -8,11 +8,13 @@ import numpy as np
 from rulewright.compiled import CancelFlag
 from rulewright.learning.covering.formulas import DEEPEST_STACK, VARIABLES, is_relative, program_of
 from rulewright.learning.covering.recipe import LONGEST_RULE, CoveringRecipe
+from rulewright.learning.covering.scoring import LANES
 from rulewright.learning.covering.search import LOOKAHEAD
 from rulewright.learning.covering.state import (
     ACCEPT_ALL,
     ACCEPT_MAJORITY,
     ACCEPT_SHORT,
+    CACHED_SELECTORS,
     CLASSES,
     DROP_ANY,
     DROP_FINAL_RUN,
@@ -30,7 +32,8 @@ from rulewright.learning.covering.state import (
 
 _PRUNING = {"none": KEEP_WHOLE, "last": DROP_LAST, "final_run": DROP_FINAL_RUN, "any": DROP_ANY}
 _ACCEPTANCE = {"all": ACCEPT_ALL, "majority": ACCEPT_MAJORITY, "description_length": ACCEPT_SHORT}
-_CACHED_SELECTORS = 509
+_KNOWN_RULES = 251
+_KNOWN_COUNTS = 1 << 16
 # Candidates scored at once: a formula's stack stays in the first-level cache.
 _BATCH = 128
 
@@ -57,14 +60,15 @@ def settings_of(recipe: CoveringRecipe) -> Settings:
         accept=_ACCEPTANCE[recipe.accept],
         cover=float(recipe.cover),
         remove_negatives=recipe.remove_negatives or recipe.is_list,
-        drop_conditions=recipe.post_prune == "conditions",
     )
 
 
-def room_to_gather(table: Table, term_rows: Bits, seed: int) -> Gathered:
+def room_to_gather(recipe: CoveringRecipe, table: Table, term_rows: Bits, seed: int) -> Gathered:
     terms, words, rows = table.terms, table.class_rows.shape[1], len(table.weights)
     slots = len(table.selectors.slot_group)
-    places = min(_CACHED_SELECTORS, 2 * slots)
+    places = min(CACHED_SELECTORS, 2 * slots)
+    negatives_stay = not (recipe.is_list or recipe.remove_negatives or recipe.passes) and recipe.prune == "none"
+    known = min(_KNOWN_RULES, _KNOWN_COUNTS // (terms + slots)) if negatives_stay else 0
     selector_rows = np.empty((terms + places, words), np.int64)
     selector_rows[:terms] = term_rows
     return Gathered(
@@ -72,9 +76,11 @@ def room_to_gather(table: Table, term_rows: Bits, seed: int) -> Gathered:
         cached_selector=np.full(places, NONE, np.int32),
         sets=np.empty((SET_COUNT, words), np.int64),
         rows=np.empty(rows, np.uint32),
-        fits=np.empty((3, rows), np.int32),
+        fits=np.empty(rows, np.uint8),
         counts=np.empty((2, terms + slots)),
-        term_sums=np.empty(terms, np.float32),
+        term_sums=np.empty(terms, np.uint16),
+        known_counts=np.empty((known, terms + slots)),
+        known_rule=np.zeros(known, np.int64),
         counters=np.array([0, 1 + (seed * 2654435761 + 12345) % 2147483646], np.int64),
     )
 
@@ -84,11 +90,11 @@ def room_for_candidates(table: Table, settings: Settings, cancel: CancelFlag) ->
     variables = np.empty(len(VARIABLES))
     variables[CLASSES] = len(table.class_rows)
     return Candidates(
-        measures=np.empty((4, most)),
+        measures=np.zeros((4, most + LANES)),
         moves=np.empty(most, np.int64),
         variables=variables,
         stack=np.empty((DEEPEST_STACK, _BATCH)),
-        regained=np.empty((2, LONGEST_RULE, LONGEST_RULE)),
         beams=np.empty((2, settings.beam + LOOKAHEAD), RULE),
+        trial=np.empty(1, RULE),
         cancel=cancel,
     )
