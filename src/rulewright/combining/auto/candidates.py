@@ -15,9 +15,9 @@ from rulewright.compiled import Floats
 # Validation on a small table is noisy, and there these odds decide.
 _RIDGES = {0.3: -3.0, 2.0: -2.0, 10.0: -1.0, 40.0: 0.0, 160.0: 0.0, 800.0: -1.0}
 _USUAL_RIDGE = 60.0
-_EQUAL_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS = -2.0, -2.0, -1.0
+_EQUAL_ODDS, _SINGLE_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS = -2.0, -1.0, -2.5, -1.5
 # Pulls, in rows' worth: of convex weights toward equal ones, of the offset toward 0, and of the scale toward 1.
-_CONVEX_PULL, _OFFSET_PULL, _SCALE_PULL = 5.0, 3.0, 100.0
+_CONVEX_PULL, _OFFSET_PULL, _SCALE_PULL = 5.0, 3.0, 1000.0
 # A row counts half when its squared error, or the models' variance on it, is this many times the usual one.
 _OUTLYING = 5.0
 _LEAST_NOISE = 1e-12
@@ -53,7 +53,7 @@ def candidates(stack: Stack) -> Candidates:
 
 
 def _class_candidates(stack: Stack) -> Candidates:
-    """Log-linear pools, shrunk toward the geometric mean. From strong to weak, each fit starts the next."""
+    """Log-linear pools, shrunk toward the weights of the best convex blend. From strong to weak, each fit starts the next."""
     ridges = sorted(_RIDGES, reverse=True)
     fits, change = [], None
     for ridge in ridges:
@@ -65,14 +65,16 @@ def _class_candidates(stack: Stack) -> Candidates:
 def _class_blend(
     stack: Stack, ridge: float = _USUAL_RIDGE, start: Floats | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The coefficients, their change from equal weights, and the curvature."""
+    """The coefficients, their change from the convex weights, and the curvature."""
     count, outputs = stack.n_members, stack.n_outputs
     # A floor flattens the logs, so weights must be that much larger to say the same.
     stretch = 1 + 3 * (stack.units.log_floor or 0.0)
-    equal = np.concatenate([np.full(count, stretch / count), np.zeros(outputs)])
+    misses = (stack.predictions - np.eye(outputs)[stack.target][:, :, None]).reshape(-1, count)
+    convex = _convex_weights(misses.T @ misses, len(stack))
+    centre = np.concatenate([stretch * convex, np.zeros(outputs)])
     penalty = ridge * np.diag(np.concatenate([np.full(count, count / 20 / stretch**2), np.ones(outputs)]))
-    change, curvature = penalised_fit(stack, np.ones((1, len(stack))), stack.totals(equal), penalty, start)
-    return equal + change[0], change, curvature
+    change, curvature = penalised_fit(stack, np.ones((1, len(stack))), stack.totals(centre), penalty, start)
+    return centre + change[0], change, curvature
 
 
 class _Moments:
@@ -90,6 +92,7 @@ class _Moments:
         self.gram, self.cross = sums[:-1, :-1], sums[:-1, -1]
         cross = self.cross[:-1]
         errors = self.gram[:-1, :-1] - cross - cross[:, None] + sums[-1, -1]
+        self.best = int(np.diag(errors).argmin())
         self.convex = np.append(_convex_weights(errors, self.rows), 0.0)
 
     def curvature(self, ridge: float, noise: float) -> Floats:
@@ -126,8 +129,16 @@ def _number_candidates(stack: Stack) -> Candidates:
     freed = [_recalibrated(stack, moments.freed(ridge, noise), noise) for ridge in _RIDGES]
     equal = np.append(np.full(count, 1 / count), 0.0)
     return Candidates(
-        np.array([equal, moments.convex, _recalibrated(stack, moments.convex, noise), *freed]),
-        np.array([_EQUAL_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS, *_RIDGES.values()]),
+        np.array(
+            [
+                equal,
+                np.eye(count + 1)[moments.best],
+                moments.convex,
+                _recalibrated(stack, moments.convex, noise),
+                *freed,
+            ]
+        ),
+        np.array([_EQUAL_ODDS, _SINGLE_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS, *_RIDGES.values()]),
         moments.curvature(1.0, noise) / noise,
         noise,
     )

@@ -1,5 +1,6 @@
 """The steps of method="auto". Choices are made on inner folds of a sample, and the last weights on all rows."""
 
+from math import ceil
 
 from rulewright.combining.auto.candidates import best_units
 from rulewright.combining.auto.gated import choose_gated, gated_model
@@ -17,7 +18,7 @@ from rulewright.model.combiner_inference import fill_gaps
 MAX_CLASSES = 200
 _FOLDS = 4
 # A small table is dealt into folds several times, or the luck of one deal would decide.
-_SMALL_TABLE, _DEALS = 600, 3
+_VALIDATION_ROWS, _MOST_DEALS = 1_500, 3
 # Of a larger pool, only the models that are best on their own are considered.
 _MAX_MODELS = 256
 # The rows on which choices are made. More than two classes share them out, since each class costs as much as a row.
@@ -54,7 +55,7 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
     classes = len(table.schema.classes)
     sample = table.sample(max(_SEARCH_ROWS // (classes if classes > 2 else 1), LEAST_SAMPLE), seed)
     units = best_units(sample)
-    deals = _DEALS if len(sample) < _SMALL_TABLE and sample.time is None else 1
+    deals = min(ceil(_VALIDATION_ROWS / len(sample)), _MOST_DEALS) if sample.time is None else 1
     try:
         folds = [fold for deal in range(deals) for fold in sample.folds(_FOLDS, [seed, deal])]
     except InputError:  # One row; or, inside an outer fold, one date or one group.

@@ -19,9 +19,8 @@ from rulewright.model.combiner import CombinerModel
 
 # A weight stays only if it is worth this share of the loss.
 _WORTH_A_WEIGHT = 2e-4
-# The log odds that a candidate loses for each standard error behind the best, and for the log of their losses' ratio.
-# Wild errors hide a bad candidate from the first of these.
-_DOUBT_ODDS, _RATIO_ODDS = 0.7, 2.0
+# A few wild errors hide a bad candidate from a significance test, so a loss this many times the best counts too.
+_PLAINLY_WORSE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,8 @@ def choose_plain(validation: Validation) -> tuple[PlainChoice, Floats, list[Cand
     best = means.argmin()
     # Averaging the plausible candidates is steadier than taking the best.
     doubts = np.array([significance(each - losses[best], validation.clusters) for each in losses])
-    choice = PlainChoice(softmax(fits[0].log_odds - _DOUBT_ODDS * doubts - _RATIO_ODDS * np.log(means / means[best])))
+    excess = np.maximum(means / means[best] / _PLAINLY_WORSE, 1)
+    choice = PlainChoice(softmax(fits[0].log_odds - np.minimum(doubts, 100) ** 2 / 4 - 5 * np.log(excess)))
     sizes = range(min(ceil(validation.splits[0][0].n_members / MAX_MODELS_PER_RULE), MAX_RULES), 0, -1)
     paths = []
     for fitted, (train, _) in zip(fits, validation.splits, strict=True):
