@@ -41,7 +41,7 @@ def measured(folded, recipe):
 @pytest.mark.parametrize("recipe", [AdditiveRecipe(), CLASSICS["furia"]], ids=["additive", "furia"])
 def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
     frames, tables = zip(example("ecoli"), example("penguins"), strict=True)  # Some of ecoli's folds lack a class.
-    folded = fold_tables(tables, search_settings("full", False), "search")
+    folded = fold_tables(tables, search_settings("full", False, repeats=1), "search")
     result = measured(folded, recipe)
     for frame, table, row in zip(frames, folded, result.tables, strict=True):
         predicted, conditions = held_out(frame, table, recipe, "predict")
@@ -58,7 +58,7 @@ def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
 
 def test_regression_is_scored_by_r2():
     frame, table = example("concrete", "regression")
-    folded = fold_tables([table], search_settings("full", True, folds=3), "search")
+    folded = fold_tables([table], search_settings("full", True, folds=3, repeats=1), "search")
     predicted, _ = held_out(frame, folded[0], AdditiveRecipe(), "predict")
     assert measured(folded, AdditiveRecipe()).scores == {"r2": pytest.approx(r2_score(frame["target"], predicted))}
 
@@ -92,7 +92,7 @@ def test_the_search_never_sees_the_dates_that_measure_its_winner():
 
 
 def race(entrants, **choices):
-    settings = search_settings("full", False, **choices)
+    settings = search_settings("full", False, repeats=1, **choices)
     trials = Trials({"search": fold_tables([example("wine")[1], example("vehicle")[1]], settings, "search")}, None)
     racer = Race(trials, settings)
     with open_workers(trials, 2) as workers:

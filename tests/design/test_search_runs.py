@@ -29,8 +29,8 @@ def example(name):
 
 
 TABLES = {name: example(name) for name in ("iris", "haberman")}
-SMALL = {"population": 12, "generations": 4, "folds": 4}
-COMMAND = ["evolve", "examples/iris.csv", "examples/haberman.csv", "--population", "12", "--folds", "4"]
+SMALL = {"population": 12, "generations": 4, "folds": 2}
+COMMAND = ["evolve", "examples/iris.csv", "examples/haberman.csv", "--population", "12", "--folds", "2"]
 
 
 def search(grammar="full", tables=TABLES, progress=None, **changes):
@@ -119,7 +119,7 @@ def test_a_stop_before_any_result_says_so(monkeypatch, tmp_path):
     with pytest.raises(InputError, match="before any learner"):
         search(run_dir=tmp_path, time_limit=0.05)
     monkeypatch.undo()
-    assert len(search(run_dir=tmp_path, generations=1, folds=2).history_) == 1
+    assert len(search(run_dir=tmp_path, generations=1, folds=3).history_) == 1
 
 
 def test_other_data_settings_and_processes_are_refused(tmp_path):
@@ -132,7 +132,7 @@ def test_other_data_settings_and_processes_are_refused(tmp_path):
     edited = X.copy()
     edited.iloc[7, 0] += 0.1
     for changes, message in [
-        ({"folds": 3}, "its folds setting is 4, not 3"),
+        ({"folds": 3}, "its folds setting is 2, not 3"),
         ({"random_state": 2}, "its seed setting is 0, not 2"),
         ({"grammar": "agge"}, "its grammar setting is full, not agge"),
         ({"tables": TABLES | {"iris": (edited, y)}}, "other data in iris"),

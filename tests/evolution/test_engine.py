@@ -118,11 +118,11 @@ def test_the_front_is_what_nothing_dominates():
     points = list({(random.randrange(30), random.randrange(30)) for _ in range(80)})
     naive = [p for p in points if not any(q != p and q[0] <= p[0] and q[1] <= p[1] for q in points)]
     assert {scored[1:] for scored in front_of(Scored("", *point) for point in points)} == set(naive)
-    assert {points[place] for place in front_order(points)[: len(naive)]} == set(naive)
 
 
-def test_within_a_front_the_crowded_come_last():
-    assert front_order([(5, 1), (1, 100), (2, 90), (3, 10), (9, 50)]) == [1, 0, 3, 2, 4]
+def test_ranking_along_the_front_prefers_a_new_size_to_a_runner_up():
+    # Places: the best 0; half its size 0.5; its runner-up 1.1; twice its size 2.2; tiny but far behind 9.
+    assert front_order([(10, 1), (1.1, 17), (1.2, 32), (1, 16), (1.5, 8)], reach=1) == [3, 4, 1, 2, 0]
 
 
 @pytest.mark.parametrize("options", [{"population": 1}, {"mutation": 2}, {"elite": 150}, {"islands": 0}])

@@ -44,10 +44,11 @@ def summary(run: Run, folder: Path) -> str:
     parts = [_front(run, metrics), f"The winner:\n{Learner(recipe_of(run.winner.sentence))}"]
     if run.winner.fresh:
         parts.append(_by_table("Searched tables, on fresh folds", run.winner.fresh, metrics))
-    else:
-        parts.append("There was no time to measure it on fresh folds.")
     if run.test:
         parts.append(_by_table("Test tables, which the search never saw", run.test, metrics))
+    if not all(entry.fresh for entry in run.front):
+        finish = f"Repeat the command with --generations {max(1, len(run.history))} to finish them."
+        parts.append(f"The stop cut short the measurements on fresh folds. {finish}")
     parts.append(f"To use it: rulewright learn TABLE --learner {shlex.quote(str(folder / LEARNER_FILE))}")
     return "\n\n".join(parts)
 

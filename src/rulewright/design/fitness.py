@@ -79,7 +79,8 @@ class _Task(NamedTuple):
 
 
 def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[float, ...]]:
-    prepared, results = trials.prepared(task.purpose, task.table), []
+    prepared = trials.prepared(task.purpose, task.table)
+    results: list[tuple[float, ...]] = []
     for fold in task.folds:
         training, test, shares = prepared[fold]
         rules, work = fit(task.recipe, training, cancel)

@@ -24,7 +24,9 @@ WORK_UNIT = 1e6
 _PACEMAKERS = 6
 _FIRST_ROUND = 4
 # A candidate is dropped when it trails a rival that is no larger by this many standard errors.
-_MARGIN = 1.0
+_MARGIN = 1.5
+# Until every table has been run: a learner for large tables may well trail on the small ones, which come first.
+_EARLY_MARGIN = 3.0
 # An estimate of work from a few folds may be this much too high.
 _WORK_SLACK = 1.5
 
@@ -95,7 +97,8 @@ class Race:
         behind = gaps.mean(axis=1) + self.settings.work_price * work_gap
         # Folds already run are known exactly, so the error shrinks to nothing as the last one nears.
         error = gaps.std(axis=1, ddof=1) * math.sqrt(1 / len(done) - 1 / len(self.cells))
-        lead = np.where(size_gap >= 0, behind - _MARGIN * error, -math.inf)
+        margin = _MARGIN if len(done) >= len(self.trials.tables["search"]) else _EARLY_MARGIN
+        lead = np.where(size_gap >= 0, behind - margin * error, -math.inf)
         best = int(lead.argmax())
         if lead[best] < 0:
             return None

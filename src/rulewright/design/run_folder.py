@@ -60,7 +60,7 @@ class RunFolder:
             for name in (RUN_FILE, CHECKPOINT_FILE, LEARNER_FILE, _FRONT_FILES):
                 for draft in self.path.glob(str(Path(name).with_name(f".{Path(name).name}.*.tmp"))):
                     draft.unlink()
-            content_type = Checkpoint[genome_type]  # type: ignore[valid-type]
+            content_type = Checkpoint[genome_type]
             yield read_document(self.path / CHECKPOINT_FILE, "checkpoint", content_type) if resumable else None
 
     def save(self, checkpoint: Checkpoint[Any]) -> None:

@@ -1,7 +1,7 @@
 """The search for a learner: generations, checkpoints, and the final measurement on fresh folds."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ from rulewright.evolution.front import Scored, front_of
 from rulewright.evolution.workers import Cancelled, Workers, open_workers, thread_count
 from rulewright.files import PathLike
 
-# After an early stop, the time allowed for measuring the winner on fresh folds.
+# After an early stop, the time allowed for measuring on fresh folds.
 _GRACE_SECONDS = 1.5
 
 
@@ -65,7 +65,9 @@ class Search:
         self.trials = Trials(folded, settings.max_conditions)
         self.race = Race(self.trials, settings)
         self.folder = None if folder is None else RunFolder(folder)
-        records = tuple(TableRecord(table.name, *table.dataset.values.shape, table.fingerprint()) for table in tables)
+        records = tuple(
+            TableRecord(t.name, len(t.dataset), len(t.dataset.schema.columns), t.fingerprint()) for t in tables
+        )
         self.run = Run(settings, self.space.fingerprint(), records)
         self.evolution = self.space.evolution(None)
         self.front: list[Outcome] = []  # Of the finished generations.
@@ -88,7 +90,7 @@ class Search:
                     open_workers(self.trials, n_jobs, scheduler, stop.flag) as workers,
                 ):
                     self._evolve(workers, budget, progress or (lambda *_: None))
-                    self._confirm(workers, range(len(self.run.front)))
+                    self._confirm(workers)
             except Cancelled:
                 self.stopped = stop.reason
                 self._conclude_early(n_jobs)
@@ -154,20 +156,24 @@ class Search:
             self.folder.save(Checkpoint(replace(self.run, front=()), self.evolution.state, self.front, unfinished))
             self.folder.publish(self.run)
 
-    def _confirm(self, workers: Workers, places: Iterable[int]) -> None:
-        """Measure the front's learners at `places` on fresh folds, and the winner on the test tables."""
-        front, places = list(self.run.front), list(places)
-        measured = self._measure(workers, [front[place] for place in places], "fresh")
-        for place, fresh in zip(places, measured, strict=True):
-            front[place] = replace(front[place], fresh=fresh)
-        self.run = replace(self.run, front=tuple(front))
-        if self.trials.tables["test"]:
-            self.run = replace(self.run, test=self._measure(workers, [self.run.winner], "test")[0])
+    def _confirm(self, workers: Workers) -> None:
+        """Measure the front on fresh folds and the winner on the test tables. The winner goes first."""
+        self._measure_afresh(workers, [self.run.winner_index])
+        if self.trials.tables["test"] and not self.run.test:
+            self.run = replace(self.run, test=next(self._measure(workers, [self.run.winner_index], "test")))
+        self._measure_afresh(workers, range(len(self.run.front)))
 
-    def _measure(self, workers: Workers, entries: list[FrontEntry], purpose: Purpose) -> list[Measurement]:
-        recipes = [recipe_of(entry.sentence) for entry in entries]
-        results = measure(workers, recipes, purpose, self.trials.cells(purpose))
-        return [measurement(self.trials, purpose, rows) for rows in results]
+    def _measure_afresh(self, workers: Workers, places: Iterable[int]) -> None:
+        front = list(self.run.front)
+        places = [place for place in places if not front[place].fresh]
+        for place, fresh in zip(places, self._measure(workers, places, "fresh"), strict=True):
+            front[place] = replace(front[place], fresh=fresh)
+            self.run = replace(self.run, front=tuple(front))
+
+    def _measure(self, workers: Workers, places: list[int], purpose: Purpose) -> Iterator[Measurement]:
+        recipes = [recipe_of(self.run.front[place].sentence) for place in places]
+        for results in measure(workers, recipes, purpose, self.trials.cells(purpose)):
+            yield measurement(self.trials, purpose, results)
 
     def _conclude_early(self, n_jobs: int) -> None:
         self._report_front()
@@ -181,7 +187,7 @@ class Search:
             stopping(_GRACE_SECONDS) as grace,
             open_workers(self.trials, n_jobs, cancel=grace.flag) as workers,
         ):
-            self._confirm(workers, [self.run.winner_index])
+            self._confirm(workers)
 
 
 def _front_of(outcomes: list[Outcome]) -> list[Outcome]:

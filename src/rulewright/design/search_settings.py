@@ -15,6 +15,8 @@ from rulewright.files import PathLike
 PAPER_GRAMMARS = ("fuagge", "agge")
 GRAMMARS = ("full", *PAPER_GRAMMARS)
 MAX_FOLDS = 1_000
+# A smaller learner this far behind in score is as welcome a parent as a runner-up of the best size.
+_REACH = 0.012
 
 
 class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,13 +33,13 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     # "classic" leaves out the named learners that were themselves evolved.
     start: Literal["named", "classic", "none"] = "named"
     folds: int = 5
-    repeats: int = 1
+    repeats: int = 2
     max_rows: int = 2_000
     max_conditions: int | None = None
     racing: bool = True
     # Score given up for each doubling: of conditions when the winner is picked from the front, of work throughout.
     size_price: float = 0.002
-    work_price: float = 0.001
+    work_price: float = 0.0005
     max_work: float | None = None  # Millions of cells visited by a fit, as a geometric mean over the tables.
 
     def breeding(self) -> Breeding:
@@ -46,7 +48,7 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
             return Breeding(self.population, elite=0, unseen=True, random_search=True)
         if self.grammar in PAPER_GRAMMARS:
             return Breeding(self.population, **rates, elite=max(1, self.population // 50), copies=3)
-        return Breeding(self.population, **rates, elite=self.population * 2 // 5, unseen=True, pareto=True)
+        return Breeding(self.population, **rates, elite=self.population * 2 // 5, unseen=True, front_reach=_REACH)
 
 
 _PAPER_DEFAULTS = {
@@ -55,6 +57,7 @@ _PAPER_DEFAULTS = {
     "crossover": 0.8,
     "start": "none",
     "folds": 10,
+    "repeats": 1,
     "racing": False,
     "size_price": 0.0,
     "work_price": 0.0,

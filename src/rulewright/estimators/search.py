@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.multiclass import type_of_target
 
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
@@ -20,6 +19,7 @@ from rulewright.errors import InputError
 from rulewright.estimators.base import seed_of
 from rulewright.files import PathLike
 from rulewright.tables.dataset import Task, make_dataset
+from rulewright.tables.targets import task_of
 
 Tables = Iterable[tuple[Any, Any]] | Mapping[str, tuple[Any, Any]]
 
@@ -93,8 +93,7 @@ class LearnerSearch(BaseEstimator):
         parts = zip(
             [*searched, *tested], _per_table(groups, count, "groups"), _per_table(time, count, "time"), strict=True
         )
-        task = self.task or _task([y for _, _, y in searched])
-        prepared = [_search_table(name, X, y, task, group, date) for (name, X, y), group, date in parts]
+        prepared = [_search_table(name, X, y, self.task, group, date) for (name, X, y), group, date in parts]
         search = Search(
             prepared[: len(searched)], prepared[len(searched) :], self.grammar, self.run_dir, **self._choices()
         )
@@ -132,14 +131,9 @@ def _per_table(labels: Any, count: int, role: str) -> list[Any]:
     return [None] * count if labels is None else list(labels)
 
 
-def _task(targets: list[Any]) -> Task:
-    """Whole numbers could be either, so one table that plainly holds quantities decides for all."""
-    return "regression" if any(type_of_target(y) == "continuous" for y in targets) else "classification"
-
-
-def _search_table(name: str, X: Any, y: Any, task: Task, groups: Any, time: Any) -> SearchTable:
+def _search_table(name: str, X: Any, y: Any, task: Task | None, groups: Any, time: Any) -> SearchTable:
     try:
-        return SearchTable(name, make_dataset(X, y, task), groups, time)
+        return SearchTable(name, make_dataset(X, y, task or task_of(y)), groups, time)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
 

@@ -48,8 +48,8 @@ class Breeding(msgspec.Struct, frozen=True):
     copies: int = 0
     # Offspring are changed until their key has no score yet.
     unseen: bool = False
-    # Rank by the front of loss against size, not by loss.
-    pareto: bool = False
+    # Above 0, rank along the front of loss against size, as `front_order` says. Otherwise rank by loss.
+    front_reach: float = 0.0
     # Draw every offspring anew: the baseline that evolution has to beat.
     random_search: bool = False
 
@@ -194,8 +194,8 @@ class Evolution(Generic[Genes]):
         return None if words is None else self.key(words)
 
     def _ranked(self, island: Sequence[Individual[Genes, Any]]) -> list[Individual[Genes, Any]]:
-        if self.breeding.pareto:
-            return [island[place] for place in front_order([(member.loss, member.size) for member in island])]
+        if reach := self.breeding.front_reach:
+            return [island[place] for place in front_order([(member.loss, member.size) for member in island], reach)]
         return sorted(island, key=lambda member: (member.loss, member.size))
 
     def _migrated(self, islands: list[list[Individual[Genes, Any]]]) -> list[list[Individual[Genes, Any]]]:

@@ -2,12 +2,14 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 Key = TypeVar("Key")
 # The loss of an invalid individual. It is finite because JSON has no infinity.
 WORST = sys.float_info.max
+_BANDS_PER_DOUBLING = 2
 
 
 class Scored(NamedTuple, Generic[Key]):
@@ -25,23 +27,20 @@ def front_of(candidates: Iterable[Scored[Key]]) -> list[Scored[Key]]:
     return front
 
 
-def front_order(scores: Sequence[tuple[float, float]]) -> list[int]:
-    """Positions of (loss, size) pairs, best first: front by front, and within one the least crowded first."""
-    remaining = {position: Scored(position, *score) for position, score in enumerate(scores)}
-    order: list[int] = []
-    while layer := front_of(remaining.values()):
-        order += _spread_order(layer)
-        for scored in layer:
-            del remaining[scored.key]
-    return order + list(remaining)
+def front_order(scores: Sequence[tuple[float, float]], reach: float) -> list[int]:
+    """Positions of (loss, size) pairs, best first, such that the leaders spread along the useful part of the front.
 
-
-def _spread_order(layer: list[Scored[int]]) -> list[int]:
-    """From the lowest loss, always the one whose size is furthest, as a ratio, from all those taken."""
-    places = {scored.key: math.log1p(scored.size) for scored in reversed(layer)}
-    gaps = dict.fromkeys(places, math.inf)
-    order = []
-    while gaps:
-        order.append(max(gaps, key=gaps.__getitem__))
-        gaps = {key: min(gap, abs(places[key] - places[order[-1]])) for key, gap in gaps.items() if key != order[-1]}
-    return order
+    Sizes fall into bands. A pair loses one place for each better pair in its band, for each `reach` of loss behind the
+    best of all, and for each band by which it is larger than that best. Sorting by dominance alone would spend most of
+    a population where the front is steep: on tiny individuals that nobody would use.
+    """
+    by_loss = sorted(range(len(scores)), key=scores.__getitem__)
+    bands = [int(_BANDS_PER_DOUBLING * math.log2(max(size, 1))) for _, size in scores]
+    best_loss, best_band = scores[by_loss[0]][0], bands[by_loss[0]]
+    ahead: Counter[int] = Counter()
+    places = {}
+    for position in by_loss:
+        band = bands[position]
+        places[position] = ahead[band] + (scores[position][0] - best_loss) / reach + max(0, band - best_band)
+        ahead[band] += 1
+    return sorted(by_loss, key=places.__getitem__)

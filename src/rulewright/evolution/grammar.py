@@ -98,7 +98,7 @@ def parse_grammar(text: str, source: str = "the grammar", sizes: Mapping[str, in
             f"{source}, line {error.line}: cannot read this from column {error.column}. "
             "A rule looks like `<name> ::= word <other> | word`, and a quote closes on its own line."
         ) from None
-    rules = _Reader(source, sizes or {}).read([rule.children for rule in parsed.children])
+    rules = _Reader(source, sizes or {}).read([rule.children for rule in parsed.find_data("rule")])
     _check_reachable(rules, source)
     return Grammar(rules, _shallowest(rules, source))
 
