@@ -1,25 +1,114 @@
 """A user's rows as the numbers that kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from rulewright.compiled import Floats
-from rulewright.model.schema import Schema
+from rulewright.errors import InputError
+from rulewright.model.cells import category_codes, category_text, days_since_epoch, number_of
+from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
+from rulewright.model.schema import Column, Schema, find_column
+
+Floats = NDArray[np.float64]
+
+LARGEST = 1e30
+_MICROSECONDS_A_DAY = 86_400e6
+# Columns are interleaved a block at a time, so that the block being written stays in the cache.
+_BLOCK_CELLS = 1 << 15
 
 
 def encode(rows: Any, schema: Schema, names: Sequence[str]) -> Floats:
-    """The columns `names` of a frame or an array, as (rows, len(names)), read as the schema says."""
-    columns = schema.by_name()
-    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows, columns=list(columns))
-    values = np.empty((len(frame), len(names)))
-    for position, name in enumerate(names):
-        cells = frame[name]
-        if columns[name].kind == "category":
-            codes = pd.Index(columns[name].categories).get_indexer(pd.Index(cells.astype(str)))
-            values[:, position] = np.where(cells.isna(), np.nan, codes)
-        else:
-            values[:, position] = cells
+    """The columns `names`, read as the schema says, as a C-ordered (rows, len(names)) that may be a view of `rows`.
+
+    Columns that have names are matched by name; those of an array are the schema's, in order.
+    """
+    frame = frame_of(rows)
+    places = [schema.positions[name] for name in names]
+    return encode_frame(frame, _positions(frame, schema, places), [schema.columns[place] for place in places])
+
+
+def encode_frame(frame: Frame, positions: list[int], columns: Sequence[Column]) -> Floats:
+    if frame.matrix is not None and all(column.kind == "number" for column in columns):
+        if positions == list(range(frame.n_columns)):
+            return np.ascontiguousarray(frame.matrix, np.float64)
+        chosen = frame.matrix.take(positions, axis=1) if frame.matrix.flags.c_contiguous else frame.matrix[:, positions]
+        return np.ascontiguousarray(chosen, np.float64)
+    encoded = [
+        encode_cells(frame.column(position), column) for position, column in zip(positions, columns, strict=True)
+    ]
+    return interleave(encoded, frame.n_rows)
+
+
+def encode_target(target: Any, schema: Schema) -> Floats:
+    """Each row's number, or its index among the classes: UNSEEN for another label. A gap is NaN."""
+    labels = tuple(map(category_text, schema.classes))
+    column = Column(schema.target, "category", labels) if labels else Column(schema.target)
+    return np.asarray(encode_cells(cells_of(target), column), np.float64)
+
+
+def encode_cells(cells: Cells, column: Column) -> NDArray[Any]:
+    if column.kind == "category":
+        distinct = coded(cells)
+        return distinct.spread(category_codes(distinct.cells, column))
+    if isinstance(cells, Coded):
+        return _converted(cells, days_since_epoch if column.kind == "date" else number_of, column)
+    if cells.dtype.kind == "M":
+        if column.kind != "date":
+            raise InputError(f"The column {column.name!r} holds dates, but it must hold numbers.")
+        moments = cells.astype("datetime64[us]")
+        return np.where(np.isnat(moments), np.nan, moments.view(np.int64) / _MICROSECONDS_A_DAY)
+    if column.kind == "date" and not np.isnan(cells).all():
+        raise InputError(f"The column {column.name!r} holds numbers, but it must hold dates.")
+    return cells
+
+
+def interleave(columns: Sequence[NDArray[Any]], n_rows: int) -> Floats:
+    """Columns as one C-ordered matrix."""
+    step = max(_BLOCK_CELLS // max(len(columns), 1), 1024)
+    if columns and n_rows <= step:
+        return np.ascontiguousarray(np.array(columns, np.float64).T)
+    values = np.empty((n_rows, len(columns)))
+    for start in range(0, n_rows, step):
+        block = values[start : start + step]
+        for position, column in enumerate(columns):
+            block[:, position] = column[start : start + step]
     return values
+
+
+def _positions(frame: Frame, schema: Schema, places: list[int]) -> list[int]:
+    """Where the frame has the schema's columns number `places`."""
+    if frame.names is None:
+        if frame.n_columns != len(schema.columns):
+            raise InputError(
+                f"These rows have {frame.n_columns} columns, but the model was learned from {len(schema.columns)}. "
+                "Pass all of them in order, or a data frame with named columns."
+            )
+        return places
+    known = {name: position for position, name in enumerate(frame.names)}
+    names = [schema.columns[place].name for place in places]
+    if not all(name in known for name in names):
+        # A name that is exactly another of the model's columns cannot stand in for a missing one.
+        spare = [name for name in known if name not in schema.positions]
+        names = [name if name in known else find_column(name, spare) for name in names]
+    if len(known) < frame.n_columns:
+        for name in names:
+            if frame.names.count(name) > 1:
+                raise InputError(f"The table has more than one column named {name!r}.")
+    return [known[name] for name in names]
+
+
+def _converted(cells: Coded, convert: Callable[[Any], float], column: Column) -> Floats:
+    values = []
+    for index, cell in enumerate(cells.cells):
+        try:
+            values.append(convert(cell))
+        except (TypeError, ValueError, OverflowError) as error:
+            if len(rows := np.flatnonzero(cells.indices == index)):
+                expected = "a date such as 2024-12-31" if column.kind == "date" else "a number"
+                raise InputError(
+                    f"The column {column.name!r} has {cell!r} in row {rows[0] + 1}, where {expected} is needed."
+                ) from error
+            values.append(np.nan)  # A declared category that no row has.
+    return cells.spread(values)

@@ -1,8 +1,12 @@
 """What a model knows of its table: the columns, their kinds, and the target."""
 
+from collections.abc import Collection
+from functools import cached_property
 from typing import Literal
 
 import msgspec
+
+from rulewright.errors import InputError, suggestion
 
 Label = bool | int | float | str
 
@@ -10,7 +14,24 @@ Label = bool | int | float | str
 UNSEEN = -1
 
 
-class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+def folded(text: str) -> str:
+    """What is left of a name or a category once letter case and surrounding spaces are set aside."""
+    return text.strip().casefold()
+
+
+def find_column(name: str, known: Collection[str]) -> str:
+    """The one of `known` that `name` means."""
+    if name in known:
+        return name
+    matches = [candidate for candidate in known if folded(candidate) == folded(name)]
+    if len(matches) > 1:
+        raise InputError(f"{name!r} could mean the column {matches[0]!r} or {matches[1]!r}. Rename one of them.")
+    if not matches:
+        raise InputError(f"The table has no column {name!r}.{suggestion(name, known)}")
+    return matches[0]
+
+
+class Column(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """Encoded, a number is itself, a date is days since 1970, a category is its index, and a gap is NaN."""
 
     name: str
@@ -19,8 +40,14 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     # Other spellings seen in training, each with the category that it means.
     spellings: tuple[tuple[str, str], ...] = ()
 
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """The index of each spelling that training saw."""
+        codes = {category: code for code, category in enumerate(self.categories)}
+        return {spelling: codes[category] for spelling, category in self.spellings} | codes
 
-class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
+
+class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     columns: tuple[Column, ...]
     target: str = "target"
     # In sorted order; empty for regression.
@@ -29,6 +56,10 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def n_outputs(self) -> int:
         return len(self.classes) or 1
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {column.name: position for position, column in enumerate(self.columns)}
 
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}

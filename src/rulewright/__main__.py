@@ -1,0 +1,7 @@
+"""`python -m rulewright`."""
+
+import sys
+
+from rulewright.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,98 @@
+"""The `rulewright` command: finds the subcommand, and turns failures into one message and an exit code."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from rulewright.cli.console import note, showing_library_notes
+from rulewright.errors import InputError
+
+# The summaries are here so that `--help` imports no command.
+_COMMANDS = {
+    "learn": "Learn a readable rule model from a table.",
+    "predict": "Predict each row of a table with a saved model.",
+    "explain": "Show why a model gives a row its answer.",
+    "evolve": "Evolve a rule learner that suits a family of tables.",
+    "compare": "Compare learners on tables, under the same folds.",
+    "combine": "Learn rules that combine several models' predictions.",
+    "export": "Write a model as text, SQL, Python, ONNX or FLL.",
+    "report": "Write an HTML page about a model or a run.",
+}
+_EXTRA_OF_PACKAGE = {
+    "python_calamine": "files",
+    "onnx": "export",
+    "sqlglot": "export",
+    "jinja2": "report",
+    "matplotlib": "report",
+    "dask": "dask",
+    "distributed": "dask",
+}
+_MISTAKE = 2
+# As a shell reports a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"rulewright {version('rulewright')}"
+
+
+def _app() -> App:
+    app = App(
+        name="rulewright",
+        help="Small fuzzy rule models that people can read, designed by evolution.",
+        version=_version,
+        help_format="plaintext",
+        default_parameter=Parameter(negative_iterable=()),
+        result_action="return_int_as_exit_code_else_zero",
+        print_error=False,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+    )
+    for position, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"rulewright.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def _missing_extra(error: BaseException | None) -> str | None:
+    """What to install, if an optional package is behind the failed import."""
+    while isinstance(error, ImportError):
+        package = (error.name or "").partition(".")[0]
+        if extra := _EXTRA_OF_PACKAGE.get(package):
+            return f"This needs the package {package}. Install it with: pip install 'rulewright[{extra}]'"
+        error = error.__cause__
+    return None
+
+
+def _refuse(message: object) -> int:
+    note(f"Error: {message}")
+    return _MISTAKE
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        with showing_library_notes():
+            code = _app()(arguments)
+        sys.stdout.flush()
+    except (InputError, CycloptsError) as error:
+        return _refuse(error)
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits, which would print a second failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        return _refuse(f"{error.filename}: {error.strerror}." if error.filename else error.strerror or error)
+    except ImportError as error:
+        if advice := _missing_extra(error):
+            return _refuse(advice)
+        raise
+    except MemoryError:
+        return _refuse("There is not enough memory for this. Try fewer rows or columns.")
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return _INTERRUPTED
+    return code

@@ -1,0 +1,43 @@
+"""Options that several commands share. Importing this loads no numerical library."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import cyclopts
+from cyclopts import Parameter
+
+from rulewright.tables.options import FileOptions, ReadingOptions
+
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Seed = Annotated[
+    int,
+    Parameter(help="The same seed gives the same result.", validator=cyclopts.validators.Number(gte=0, lt=2**32)),
+]
+Time = Annotated[str | None, Parameter(help="A column of dates or numbers: validation then trains on the past only.")]
+Group = Annotated[str | None, Parameter(help="A column whose groups are never split between training and validation.")]
+
+_flattened = Parameter(
+    name="*", group=cyclopts.Group("Reading tables", sort_key=1), show_default=False, negative_iterable=()
+)
+
+
+@_flattened
+@dataclass(frozen=True, kw_only=True)
+class FormatOptions(FileOptions):
+    """For commands that read rows for an existing model."""
+
+
+@_flattened
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(ReadingOptions):
+    """For commands that fit.
+
+    Parameters
+    ----------
+    target
+        The column to predict, given once or once per table. By default the file's declared output, else one named
+        target, class or label, else the last.
+    """
+
+    target: tuple[str, ...] = ()  # type: ignore[assignment]

@@ -1,0 +1,57 @@
+"""`rulewright predict`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from shutil import copyfileobj
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from rulewright.cli.console import note
+from rulewright.cli.inputs import refuse_overwrite
+from rulewright.cli.options import FormatOptions, Output
+from rulewright.files import replacing
+
+_HELD_IN_MEMORY = 1 << 24
+
+
+def predict(
+    model: Path,
+    table: Path,
+    /,
+    *,
+    output: Output = None,
+    keep: tuple[str, ...] = (),
+    reading: FormatOptions = FormatOptions(),
+) -> None:
+    """Write CSV with one row for each of the table's, in order: the prediction, then each class's probability.
+
+    Parameters
+    ----------
+    model
+        A file saved by `learn` or `combine`.
+    table
+        The rows to predict, or - for standard input. It may be larger than memory.
+    output
+        The CSV file to write, in place of standard output.
+    keep
+        A column to copy into the output, such as an identifier. Repeat for several.
+    """
+    from rulewright.model.storage import load
+    from rulewright.tables.predictions import write_predictions
+
+    refuse_overwrite(output, model, table)
+    loaded = load(model)
+    with replacing(output) if output and str(output) != "-" else _printed_when_whole() as stream:
+        notes = write_predictions(loaded, table, reading, keep, stream)
+    note(*notes)
+
+
+@contextmanager
+def _printed_when_whole() -> Iterator[IO[bytes]]:
+    """A mistake in a late row must not leave half the predictions in a redirected file."""
+    with SpooledTemporaryFile(_HELD_IN_MEMORY) as held:
+        yield held
+        held.seek(0)
+        copyfileobj(held, sys.stdout.buffer)

@@ -1,0 +1,139 @@
+"""CSV, TSV and other text with a row to a line."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from io import StringIO
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from rulewright.errors import InputError
+from rulewright.tables.dialects import Dialect, find_dialect
+from rulewright.tables.grid import Block, Grid, text_block
+from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout, is_figure, n_filled
+from rulewright.tables.options import FileOptions
+
+BLOCK_CHARACTERS = 1 << 23
+_SAMPLE_CHARACTERS = 1 << 18
+_FEWEST_SAMPLE_LINES = 20
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+
+
+def delimited_grid(text: IO[str], options: FileOptions, expected: Collection[str]) -> Grid:
+    skipped, separator = options.skip_lines or 0, options.separator
+    if skipped < 0:
+        raise InputError("--skip-lines must not be negative.")
+    if hint := _EXCEL_HINT.fullmatch(text.readline()):
+        skipped, separator = max(skipped, 1), separator or hint[1]
+    lines = _sample_lines(_from_line(text, skipped + 1))
+    dialect = find_dialect(lines, separator, expected)
+    sample = dialect.sample(lines, skipped + 1) or [record for record, _ in dialect.records(lines, skipped + 1)]
+    layout = find_layout(sample, options, expected)
+    rows = _Rows(dialect, len(layout.names), options.pad_rows, layout.notes)
+    blocks = rows.blocks(_from_line(text, layout.first_line), layout.first_line)
+    return Grid(
+        layout.names, blocks, layout.notes, has_header=layout.has_header, expects_point=dialect.separator == ","
+    )
+
+
+def _from_line(text: IO[str], line: int) -> IO[str]:
+    text.seek(0)
+    for _ in islice(iter(text.readline, ""), line - 1):
+        pass
+    return text
+
+
+def _sample_lines(text: IO[str]) -> list[str]:
+    lines, size = [], 0
+    for line in islice(iter(text.readline, ""), SAMPLE_ROWS):
+        lines.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS and len(lines) >= _FEWEST_SAMPLE_LINES:
+            break
+    return lines
+
+
+@dataclass
+class _Rows:
+    """Arrow splits each block of regular lines. Any other block is gone through line by line."""
+
+    dialect: Dialect
+    width: int
+    pad_rows: bool
+    notes: list[str]
+    # Lines of one cell since the last full row: remarks if the file ends here, else a mistake.
+    _remarks: list[Record] = field(default_factory=list)
+
+    def blocks(self, text: IO[str], line: int) -> Iterator[Block]:
+        while piece := text.read(BLOCK_CHARACTERS):
+            piece += text.readline()
+            piece += "" if piece.endswith("\n") else "\n"
+            block = None if self._remarks else self._regular(piece, line)
+            block, n_lines = (block, len(block.lines)) if block else self._irregular(piece, text, line)
+            line += n_lines
+            if len(block.lines):
+                yield block
+        if self._remarks:
+            self.notes.append(f"Skipped the remarks below the table, from line {self._remarks[0].line}.")
+
+    def _regular(self, piece: str, line: int) -> Block | None:
+        """None unless each line is one row of the right width."""
+        dialect = self.dialect
+        last_line = piece[piece.rfind("\n", 0, -1) + 1 :]
+        if dialect.padded or not dialect.sample([last_line], 1):
+            return None
+        data = piece.encode()
+        names = list(map(str, range(self.width)))
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+                arrow_csv.ParseOptions(
+                    delimiter=dialect.separator, quote_char=dialect.quote, escape_char=dialect.escape or False
+                ),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+            return None
+        return Block(table.columns, np.arange(line, line + len(table)))
+
+    def _irregular(self, piece: str, text: IO[str], line: int) -> tuple[Block, int]:
+        """Reads on past the piece if that ends inside a quoted cell."""
+        rows, lines = [], []
+        n_lines, n_read = piece.count("\n"), 0
+        for record, n_read in self.dialect.records(chain(StringIO(piece), iter(text.readline, "")), line):
+            regular = len(record.cells) == self.width and not self._remarks
+            if cells := record.cells if regular else self._mended(record):
+                rows.append(cells)
+                lines.append(record.line)
+            if n_read >= n_lines:
+                break
+        return text_block(rows, lines), n_read
+
+    def _mended(self, record: Record) -> list[str] | None:
+        """The cells of a row of the wrong width, or None if it is no row at all."""
+        cells = record.cells
+        if not n_filled(cells) or cells == ["\x1a"] or (cells[0].startswith("#") and len(cells) != self.width):
+            return None
+        remark = len(cells) < self.width and not is_figure(cells[0]) and len(cells) <= max(1, self.width // 3)
+        if remark and not self.pad_rows:
+            self._remarks.append(record)
+            return None
+        line, wrong = self._remarks[0] if self._remarks else record
+        if len(wrong) < self.width and not self.pad_rows:
+            raise InputError(
+                f"Line {line} has only {len(wrong)} of the table's {self.width} cells. "
+                "Mend it, or pass --pad-rows if the missing ones are gaps at its end."
+            )
+        if n_filled(cells[self.width :]):
+            raise InputError(
+                f"Line {line} has {len(cells)} cells, but the table has {self.width} columns. "
+                f"Put quotes around any cell that contains {self.dialect.separator!r}, or pass --separator."
+            )
+        return cells[: self.width] + [""] * (self.width - len(cells))

@@ -1,0 +1,92 @@
+"""A file's cells as they stand, before any is given a meaning. Every format is opened as a Grid."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rulewright.errors import InputError
+from rulewright.model.schema import folded
+from rulewright.tables.options import FileOptions
+
+# Rows are passed on in blocks of about this many cells, whatever the size of the file.
+BLOCK_CELLS = 1_000_000
+
+
+class Block(NamedTuple):
+    """Consecutive rows. A column is text with "" for a blank cell, unless the format gave it a type."""
+
+    columns: list[pa.ChunkedArray]
+    lines: NDArray[np.int64]  # Where each row is in the file, from 1.
+
+    def take(self, rows: NDArray[np.intp]) -> "Block":
+        indices = pa.array(rows)
+        return Block([column.take(indices) for column in self.columns], self.lines[rows])
+
+
+@dataclass
+class Grid:
+    names: list[str]
+    blocks: Iterator[Block]
+    # How the file was read. Going through the blocks may add to it.
+    notes: list[str]
+    # What `Block.lines` counts.
+    unit: str = "line"
+    has_header: bool = True
+    # Whether people lay such files out by hand, with empty rows and remarks.
+    freeform: bool = True
+    # Whether 72.401 has a decimal point unless something speaks against it.
+    expects_point: bool = True
+    # By position: "number", "category" or "date".
+    declared_kinds: Mapping[int, str] = field(default_factory=dict)
+    declared_outputs: Sequence[str] = ()
+    # None if every column but the target is an input.
+    declared_inputs: Sequence[str] | None = None
+
+
+def text_block(rows: Sequence[Sequence[str]], lines: Sequence[int]) -> Block:
+    columns = [pa.chunked_array([pa.array(cells, pa.string())]) for cells in zip(*rows, strict=True)]
+    return Block(columns, np.array(lines, np.int64))
+
+
+def whole(grid: Grid) -> Block:
+    blocks = [block for block in grid.blocks if len(block.lines)]
+    if not blocks:
+        raise InputError("The table is empty: it has column names but no rows.")
+    columns = [
+        pa.chunked_array([chunk for part in parts for chunk in part.chunks])
+        for parts in zip(*(block.columns for block in blocks), strict=True)
+    ]
+    return Block(columns, np.concatenate([block.lines for block in blocks]))
+
+
+def automatic_name(position: int) -> str:
+    return f"column{position + 1}"
+
+
+def distinct_names(names: Sequence[str], options: FileOptions) -> list[str]:
+    """A name for every column. Those that are the same but for case are duplicates too."""
+    key = str if options.case == "keep" else folded
+    named = [name or automatic_name(position) for position, name in enumerate(names)]
+    taken = set(map(key, named))
+    first: dict[str, int] = {}
+    copies: Counter[str] = Counter()
+    for position, name in enumerate(named):
+        earlier = first.setdefault(key(name), position)
+        if earlier == position:
+            continue
+        if not options.rename_duplicates:
+            by_case = "" if named[earlier] == name else ", or --case keep if case tells them apart"
+            raise InputError(
+                f"In the header line, columns {earlier + 1} and {position + 1} have the duplicate name {name!r}. "
+                f"Pass --rename-duplicates to number them{by_case}."
+            )
+        while key(named[position]) in taken:
+            copies[key(name)] += 1
+            named[position] = f"{name}_{copies[key(name)] + 1}"
+        taken.add(key(named[position]))
+    return named

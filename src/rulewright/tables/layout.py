@@ -1,0 +1,184 @@
+"""Where the table lies among a file's first rows, and whether it has a header."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from rulewright.errors import InputError
+from rulewright.model.cells import is_gap, plain_number
+from rulewright.model.schema import folded
+from rulewright.tables.grid import automatic_name
+from rulewright.tables.limits import check_width
+from rulewright.tables.options import FileOptions
+
+SAMPLE_ROWS = 200
+_LONGEST_TITLE = 50
+# A number or a date in any spelling: digits, and no word.
+_FIGURE = re.compile(r"[^\w]*\d[\d\W]*([eET][\d\W]+Z?)?")
+
+
+class Record(NamedTuple):
+    line: int  # Where it starts, from 1.
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    names: list[str]  # "" for a column without one.
+    first_line: int  # Of the data.
+    has_header: bool
+    notes: list[str]
+
+
+def is_figure(cell: str) -> bool:
+    return bool(_FIGURE.fullmatch(cell))
+
+
+def n_filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def usual_width(records: Sequence[Record]) -> int:
+    """The commonest number of cells, of lines that have more than one if there are such."""
+    widths = Counter(len(record.cells) for record in records)
+    return max(widths, key=lambda width: (widths[width] * (1 if width > 1 else 0.25), width), default=0)
+
+
+def find_layout(
+    sample: Sequence[Record], options: FileOptions, expected: Collection[str], unit: str = "line"
+) -> Layout:
+    records = [record for record in sample if record.line > (options.skip_lines or 0) and n_filled(record.cells)]
+    if not records:
+        raise InputError("The table is empty.")
+    check_width(len(records[0].cells))
+    start = None if options.header is False else _row_naming(records, expected)
+    has_header = True if start is not None else options.header
+    if start is None:
+        start = 0 if options.skip_lines is not None else _first_full_row(records)
+    first, body = records[start], records[start + 1 :]
+    if has_header is None and expected and all(re.fullmatch(r"column\d+", name) for name in expected):
+        has_header = False
+    if has_header is None:
+        has_header = _is_header(first, body, unit)
+    if not has_header:
+        return _headerless(records, start)
+    notes = [f"Skipped what is above the header in {unit} {first.line}."] if start else []
+    following = next((record.line for record in sample if record.line > first.line), None)
+    last_line = first.line + (sum(cell.count("\n") for cell in first.cells) if unit == "line" else 0)
+    return Layout(_names(first.cells, body), following or last_line + 1, True, notes)
+
+
+def _row_naming(records: Sequence[Record], expected: Collection[str]) -> int | None:
+    """The row that has the most of the names that a model knows."""
+    wanted = set(map(folded, expected))
+    found = [len(wanted.intersection(map(folded, record.cells))) for record in records[:_LONGEST_TITLE]]
+    most = max(found)
+    # A few numeric names could be chance in a row of data.
+    needed = len(wanted) // 2 if any(map(is_figure, wanted)) else 0
+    return found.index(most) if most > needed else None
+
+
+def _first_full_row(records: Sequence[Record]) -> int:
+    """Titles have far fewer cells than the table has columns, even if padded with separators."""
+    width = usual_width(records)
+    rows = [record.cells for record in records[-SAMPLE_ROWS // 2 :] if len(record.cells) == width]
+    used = [position for position, cells in enumerate(zip(*rows, strict=True)) if any(map(str.strip, cells))]
+    full = (index for index, record in enumerate(records[:_LONGEST_TITLE]) if _is_full(record.cells, width, used))
+    start = next(full, 0)
+    for index in full:
+        # A wordy title, or headings over groups of columns, give way to a later row that is plainly the header.
+        upper, lower = records[start], records[index]
+        for_header, for_data = _votes(lower.cells, records[index + 1 :])
+        set_apart = lower.line > upper.line + 1 or n_filled(lower.cells) > n_filled(upper.cells)
+        if not set_apart or for_data or len(for_header) < 2 or lower.cells == upper.cells:
+            break
+        start = index
+    return start
+
+
+def _is_full(cells: list[str], width: int, used: list[int]) -> bool:
+    filled = n_filled(cells)
+    comment = cells[0].startswith("#") and len(cells) != width
+    caption = cells[0].rstrip().endswith(":") and filled <= 2 < len(used)
+    unnamed_first = filled == len(used) - 1 and len(cells) == width and not cells[used[0]].strip()
+    return (filled > len(used) / 2 or unnamed_first) and not comment and not caption
+
+
+def _headerless(records: Sequence[Record], start: int) -> Layout:
+    width = usual_width(records)
+    for index, (line, cells) in enumerate(records[:start]):
+        if len(cells) == width and (any(map(is_figure, cells)) or not cells[0].strip()):
+            start = index  # A row of data with many gaps.
+            break
+        if n_filled(cells) > 1 and not cells[0].startswith("#"):
+            raise InputError(
+                f"Line {line} has {n_filled(cells)} names, but the rows below have {width} cells. "
+                f"Pass --skip-lines {records[start].line - 1} if it is a title, or --separator if that is misread."
+            )
+    notes = [f"Found no header, so the columns are {automatic_name(0)} to {automatic_name(width - 1)}."]
+    return Layout([""] * width, records[start].line, False, notes)
+
+
+def _names(header: list[str], body: Sequence[Record]) -> list[str]:
+    names = [name.strip() for name in header]
+    if names[0].startswith("# "):  # As NumPy writes a header.
+        names[0] = names[0][2:] if not names[0].startswith("# of ") else names[0]
+    rows = [record.cells for record in body if len(record.cells) > 1]
+    if len(names) > 1 and rows and all(len(cells) == len(names) + 1 for cells in rows):
+        # R writes row names under no heading. Otherwise the rows end in a separator that the header lacks.
+        labels = [cells[0] for cells in rows]
+        counted = (
+            all(map(str.isdecimal, labels)) and all(int(a) < int(b) for a, b in pairwise(labels)) and len(rows) > 4
+        )
+        named = len(set(labels)) == len(labels) > 4 and not any(map(is_figure, labels))
+        if any(cells[-1].strip() for cells in rows) and (counted or named):
+            return ["", *names]
+        return [*names, ""] if not any(cells[-1].strip() for cells in rows) else names
+    return names
+
+
+def _votes(first: list[str], body: Sequence[Record]) -> tuple[list[int], list[int]]:
+    """The columns whose first cell is unlike those below it, and those where it is like them."""
+    rows = [record.cells for record in body if n_filled(record.cells) > 1 and record.cells != first]
+    for_header, for_data = [], []
+    for position, cell in enumerate(first):
+        below = [row[position] for row in rows if position < len(row) and not is_gap(row[position])]
+        if is_gap(cell) or not below:
+            continue
+        if sum(map(is_figure, below[:20])) > 0.8 * len(below[:20]):
+            (for_data if is_figure(cell) else for_header).append(position)
+        elif (counts := Counter(map(folded, below)))[folded(cell)]:
+            for_data.append(position)
+        elif len(below) >= 10 and min(counts.values()) > 2:
+            for_header.append(position)
+    return for_header, for_data
+
+
+def _is_header(first: Record, body: Sequence[Record], unit: str) -> bool:
+    for_header, for_data = _votes(first.cells, body)
+    if not body:
+        return not any(map(is_figure, first.cells))
+    if not for_data or len(for_header) > len(for_data):
+        return True
+    if for_header or _looks_like_labels(first, body, for_data):
+        position = for_data[0]
+        raise InputError(
+            f"{unit.capitalize()} {first.line} may be a header or data: column {position + 1} has "
+            f"{first.cells[position].strip()!r}. Pass --header or --no-header."
+        )
+    return False
+
+
+def _looks_like_labels(first: Record, body: Sequence[Record], positions: list[int]) -> bool:
+    """Headings such as 0, 1, 2 or years or wavelengths run in order, as the rows below do not."""
+
+    def in_order(cells: list[str]) -> bool:
+        numbers = [plain_number(cells[position]) for position in positions if position < len(cells)]
+        steps = [b - a for a, b in pairwise(number for number in numbers if number is not None)]
+        rising = bool(steps) and min(steps) > 0
+        return rising and (len(steps) >= 4 or (len(set(steps)) == 1 and (len(steps) > 1 or numbers[0] == 0)))
+
+    if len(first.cells) > 1 and len(positions) < len(first.cells) / 2 and not any(map(is_gap, first.cells)):
+        return True
+    return in_order(first.cells) and sum(in_order(record.cells) for record in body) < len(body) / 2

@@ -1,0 +1,103 @@
+"""Numbers as people write them: decimal commas, thousands separators, currency and percent signs."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+_CURRENCY = "(?:[$€£¥₹₽₩₺]|US\\$|R\\$|USD|EUR|GBP|CHF)"
+_SPACE = "[ \u00a0\u202f\u2009]"
+_DECORATION = f"^([+-]?){_SPACE}*{_CURRENCY}{_SPACE}*|{_SPACE}*(?:{_CURRENCY}|%)$"
+_GROUPING = " \u00a0\u202f\u2009'’"
+# One mark before exactly three digits, as in 72.401, can be either kind.
+_EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_LEADING_ZERO = r"^\s*0\d+\s*$"
+_GLANCE = 64
+
+
+class Numbers(NamedTuple):
+    """A column of text, read with one decimal mark."""
+
+    values: NDArray[np.float64]
+    # The cells that are neither numbers nor gaps, if there are any.
+    unread: NDArray[np.bool_] | None = None
+
+    @property
+    def n_unread(self) -> int:
+        return 0 if self.unread is None else int(self.unread.sum())
+
+
+def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
+    """The values, if every cell is null or is written as a program would write it."""
+    try:
+        # A cast goes through every cell before it fails.
+        text.slice(0, _GLANCE).cast(pa.float64())
+        return text.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def spelled_numbers(text: pa.ChunkedArray, decimal: str) -> Numbers:
+    """`text` is trimmed, with nulls for gaps. 12% is 0.12, and (5) is -5 as in accounts."""
+    thousands = "," if decimal == "." else "."
+    if decimal == "," and not has(text, "."):
+        values = plain_numbers(pc.replace_substring(text, ",", "."))
+        if values is not None:
+            return Numbers(values)
+    percent = pc.ends_with(text, "%").fill_null(False).to_numpy()
+    bare = pc.replace_substring_regex(pc.replace_substring(text, "−", "-"), r"^\((.*\d.*)\)$|^(.*\d)-$", r"-\1\2")
+    bare = pc.replace_substring_regex(bare, _DECORATION, r"\1")
+    group = f"[{thousands}{_GROUPING}]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    pattern = rf"^[+-]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+    readable = pc.match_substring_regex(bare, pattern)
+    digits = pc.replace_substring_regex(pc.if_else(readable, bare, None), group, "")
+    values = pc.replace_substring(digits, decimal, ".").cast(pa.float64()).to_numpy()
+    unread = ~readable.fill_null(True).to_numpy()
+    if percent.any():
+        # Beside 12%, a bare 12 could be either that or 1200%.
+        unread |= ~percent & (np.abs(values) > 1) & (percent.sum() > 1)
+        values = np.where(unread, np.nan, np.where(percent, np.round(values / 100, 14), values))
+    return Numbers(values, unread if unread.any() else None)
+
+
+def has(text: pa.ChunkedArray, mark: str) -> bool:
+    return any(pc.any(pc.match_substring(part, mark)).as_py() for part in (text.slice(0, _GLANCE), text))
+
+
+def shows_decimal_point(text: pa.ChunkedArray, values: NDArray[np.float64]) -> bool | None:
+    """Of plain numbers: True if some point must be a decimal one, False if all could group thousands, None if none."""
+    for part in (text.slice(0, _GLANCE), text):
+        pointed = pc.match_substring(part, ".")
+        if not pc.any(pointed).as_py():
+            if (values == np.round(values))[~np.isnan(values)].all() and not _has_byte(text, "."):
+                return None
+        elif not pc.all(pc.match_substring_regex(part.filter(pointed), _EITHER)).as_py():
+            return True
+    return False if has(text, ".") else None
+
+
+def has_leading_zeros(text: pa.ChunkedArray) -> bool:
+    """007 is a code, not a count."""
+    padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
+    return bool(pc.any(padded).as_py() and pc.any(pc.match_substring_regex(text.filter(padded), _LEADING_ZERO)).as_py())
+
+
+def _has_byte(text: pa.ChunkedArray, mark: str) -> bool:
+    """Looks at the storage, many times faster than at each cell. It may also see cells that were made null."""
+    buffers = (chunk.buffers()[2] for chunk in text.chunks)
+    return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
+
+
+def as_integers(text: pa.ChunkedArray, values: NDArray[np.float64]) -> NDArray[np.float64] | NDArray[np.int64]:
+    """The values as int64, if all are whole and none is a gap."""
+    if not (values == np.round(values)).all():
+        return values
+    if np.abs(values).max() < 2**53:
+        return values.astype(np.int64)
+    try:
+        return text.cast(pa.int64()).to_numpy()  # A float has lost their last digits.
+    except pa.ArrowInvalid:
+        return values

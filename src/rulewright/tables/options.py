@@ -1,0 +1,78 @@
+"""What a user can say about a table. The docstrings are also the command line's help."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How a file is laid out and spelled. Each is worked out from the file unless given.
+
+    Parameters
+    ----------
+    header
+        Whether the first row holds the column names. Without one they are column1, column2, ...
+    sheet
+        The Excel sheet, by name or by number from 1.
+    separator
+        The character between cells, or "tab", or "spaces" for any run of them.
+    skip_lines
+        The number of lines above the table.
+    pad_rows
+        Read a row with too few cells as ending in gaps.
+    encoding
+        The text encoding, such as utf-8 or cp1252.
+    decimal
+        The decimal mark, "." or ",".
+    date_order
+        Whether 01/02/2024 starts with the day or the month, or 24/02/01 with the year.
+    missing
+        A further word that marks a gap, such as -999. Repeat for several.
+    case
+        Whether short codes such as AA, Aa and aa are different (keep) or the same (ignore).
+    rename_duplicates
+        Number the columns that share a name: x, x_2, x_3.
+    """
+
+    header: bool | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    skip_lines: int | None = None
+    pad_rows: bool = False
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    missing: tuple[str, ...] = ()
+    case: Literal["keep", "ignore"] | None = None
+    rename_duplicates: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(FileOptions):
+    """What the columns mean. A column is given by its name, or by its number from 1.
+
+    Parameters
+    ----------
+    target
+        The column to predict. By default the file's declared output, else one named target, class or label, else
+        the last.
+    task
+        By default regression for a numeric target with many values, else classification.
+    ignore
+        A column to leave out. Repeat for several.
+    use
+        A column to learn from although it looks like an identifier, free text or a copy of the target.
+    categorical
+        A column to read as categories, whatever it holds.
+    numeric
+        A column to read as numbers. Its other cells become gaps.
+    """
+
+    target: str | None = None
+    task: Task | None = None
+    ignore: tuple[str, ...] = ()
+    use: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()

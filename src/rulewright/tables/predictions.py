@@ -1,0 +1,58 @@
+"""A model's predictions for a file, as CSV."""
+
+from collections.abc import Sequence
+from typing import IO, Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rulewright.files import PathLike
+from rulewright.model.schema import Schema
+from rulewright.model.text.words import counted
+from rulewright.tables.grid import BLOCK_CELLS, distinct_names
+from rulewright.tables.options import FileOptions
+from rulewright.tables.rows import open_rows
+from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
+
+
+class Predictor(Protocol):
+    """A row without a result is None or NaN."""
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def used_columns(self) -> tuple[str, ...]: ...
+    def predict(self, rows: Any) -> NDArray[Any]: ...
+    def predict_proba(self, rows: Any) -> NDArray[np.float64]: ...
+
+
+def write_predictions(
+    model: Predictor, path: PathLike, options: FileOptions, keep: Sequence[str], stream: IO[bytes]
+) -> list[str]:
+    """Write the kept columns, `prediction` and the probabilities. Returns notes on how the file was read."""
+    own = ["prediction", *(f"probability_{label}" for label in model.schema.classes)]
+    n_rows = n_unanswered = 0
+    with open_rows(path, model.schema, model.used_columns, options, keep=keep) as rows:
+        names = distinct_names([*own, *rows.kept_names], FileOptions(case="keep", rename_duplicates=True))
+        stream.write(csv_header([*names[len(own) :], *own]))
+        for block in rows.blocks:
+            # A model without rules reads no column, and needs this one to know the number of rows.
+            table = pa.table(block.columns or {"": np.zeros(block.n_rows)})
+            step = BLOCK_CELLS // len(own)
+            for start in range(0, block.n_rows, step):
+                results = _result_cells(model, table.slice(start, step))
+                stream.write(csv_lines([*(csv_text(cells.slice(start, step)) for cells in block.kept), *results]))
+                n_unanswered += int(np.count_nonzero(pa.compute.equal(results[-1], "")))
+            n_rows += block.n_rows
+    unanswered = f" {n_unanswered:,} of them had no model's prediction, and have empty cells." if n_unanswered else ""
+    return [*rows.notes, f"Predicted {counted(n_rows, 'row')}.{unanswered}"]
+
+
+def _result_cells(model: Predictor, rows: pa.Table) -> list[pa.Array]:
+    predicted = model.predict(rows)
+    if not model.schema.classes:
+        return [csv_numbers(predicted)]
+    labels = pa.array(predicted).dictionary_encode(null_encoding="encode")
+    texts = pa.array([None if label is None else str(label) for label in labels.dictionary.to_pylist()], pa.string())
+    return [csv_text(texts).take(labels.indices), *map(csv_numbers, model.predict_proba(rows).T)]

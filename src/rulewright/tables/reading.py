@@ -1,0 +1,168 @@
+"""A whole file as a pandas frame."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewright.errors import InputError
+from rulewright.files import PathLike
+from rulewright.model.cells import GAP_WORDS
+from rulewright.model.schema import find_column
+from rulewright.tables.columns import ColumnReader, Request, spread_sample
+from rulewright.tables.grid import Grid, distinct_names, whole
+from rulewright.tables.limits import MAX_CATEGORIES
+from rulewright.tables.opening import naming, open_grid
+from rulewright.tables.options import ReadingOptions
+from rulewright.tables.spellings import describe_merges, merge_spellings
+from rulewright.tables.tidying import tidy_blocks
+
+
+@dataclass
+class RawTable:
+    """All of a file's rows, before its columns are read."""
+
+    grid: Grid
+    columns: dict[str, Request]
+    # Column -> spelling -> the category that it was merged into.
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    merges: list[str] = field(default_factory=list)
+
+    def find(self, given: str) -> str:
+        """The column with this name, or else with this number from 1."""
+        try:
+            return find_column(given, self.columns)
+        except InputError:
+            if given.isdecimal() and 1 <= int(given) <= len(self.columns):
+                return list(self.columns)[int(given) - 1]
+            raise
+
+    def find_all(self, given: Sequence[str], *, strict: bool = True) -> set[str]:
+        """`a,b` is two columns unless one has that name. Unless `strict`, an unknown name is passed over."""
+        found = set()
+        for each in given:
+            try:
+                found.add(self.find(each))
+            except InputError:
+                if "," in each:
+                    found |= self.find_all(each.split(","), strict=strict)
+                elif strict:
+                    raise
+        return found
+
+
+def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
+    """Read CSV or other text, Excel, Parquet, ARFF or KEEL, compressed or not; "-" is standard input.
+
+    Columns come back as numbers, dates or categories, and `frame.attrs["notes"]` says how the file was read. An
+    ambiguous file raises InputError. The options are the command line's: `header`, `sheet`, `separator`, `skip_lines`,
+    `pad_rows`, `encoding`, `decimal`, `date_order`, `missing`, `case`, `rename_duplicates`, `ignore`, `categorical`
+    and `numeric`.
+    """
+    reading = _keyword_options(options)
+    with naming(path):
+        table = raw_table(path, reading)
+        columns = typed_columns(table, reading, table.find_all(reading.ignore), table.find_all(reading.categorical))
+    for line in table.merges:
+        logging.getLogger(__name__).warning(line)
+    frame = frame_from(columns, table)
+    frame.attrs["notes"] = (*table.grid.notes, *table.merges)
+    return frame
+
+
+def _keyword_options(options: dict[str, Any]) -> ReadingOptions:
+    defaults = {
+        each.name: each.default for each in fields(ReadingOptions) if each.name not in ("target", "task", "use")
+    }
+    given = {}
+    for name, value in options.items():
+        if name not in defaults:
+            raise TypeError(f"read_table() has no option {name!r}. It takes {', '.join(defaults)}.")
+        if defaults[name] == () and value is not None:
+            given[name] = tuple(map(str, [value] if np.isscalar(value) else value))
+        elif value is not None:
+            given[name] = str(value) if name == "sheet" else value
+    return ReadingOptions(**given)
+
+
+def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
+    with open_grid(path, options) as grid:
+        grid.blocks = tidy_blocks(grid)
+        block = whole(grid)
+    # Separators at the start or the end of each line make columns with no name and no cells.
+    kept = [position for position, name in enumerate(grid.names) if name or not _is_blank(block.columns[position])]
+    if not grid.has_header:
+        kept = list(range(max(kept, default=0) + 1))
+    names = distinct_names(grid.names, options)
+    requests = (Request(names[at], block.columns[at], block.lines, grid.declared_kinds.get(at)) for at in kept)
+    return RawTable(grid, {request.name: request for request in requests})
+
+
+def typed_columns(
+    table: RawTable,
+    options: ReadingOptions,
+    ignored: Collection[str],
+    categorical: Collection[str],
+    strict: bool = True,
+) -> dict[str, Any]:
+    """Each column that is not ignored, as a NumPy or pandas array."""
+    numeric = table.find_all(options.numeric, strict=strict)
+    requests = []
+    for name, request in table.columns.items():
+        if name in categorical:
+            request = request._replace(kind="category")
+        elif name in numeric:
+            request = request._replace(kind="number", lenient=True)
+        if name not in ignored:
+            requests.append(request)
+    return {
+        request.name: values if isinstance(values, np.ndarray) else _categories(request, values, table, options)
+        for request, values in zip(requests, ColumnReader(table.grid, options).read(requests), strict=True)
+    }
+
+
+def frame_from(columns: dict[str, Any], table: RawTable) -> pd.DataFrame:
+    # Arrow's arrays are read-only, and a frame's cells must be writable.
+    owned = {
+        name: each.copy() if isinstance(each, np.ndarray) and not each.flags.writeable else each
+        for name, each in columns.items()
+    }
+    frame = pd.DataFrame(owned, copy=False)
+    if spellings := {name: table.spellings[name] for name in columns if name in table.spellings}:
+        frame.attrs["spellings"] = spellings
+    return frame
+
+
+def _is_blank(cells: pa.ChunkedArray) -> bool:
+    if not pa.types.is_string(cells.type):
+        return cells.null_count == len(cells)
+    return not any(pc.any(pc.not_equal(pc.ascii_trim_whitespace(part), "")).as_py() for part in (cells[:1], cells))
+
+
+def _categories(request: Request, cells: pa.ChunkedArray, table: RawTable, options: ReadingOptions) -> Any:
+    if len(cells) > MAX_CATEGORIES and len(set(sample := spread_sample(cells))) == len(sample):
+        # Identifiers or free text: listing their categories would take longer than reading the file.
+        text = pc.utf8_trim_whitespace(cells)
+        return pd.array(pc.if_else(pc.is_in(text, pa.array(GAP_WORDS)), None, text), dtype="str")
+    encoded = cells.dictionary_encode().combine_chunks()
+    spellings, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
+    merged = merge_spellings(counts, merge_short_codes=options.case == "ignore")
+    if merged.doubtful and options.case is None:
+        forms = merged.doubtful[0]
+        row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])
+        raise InputError(
+            f"In {table.grid.unit} {request.lines[row]}, column {request.name!r}: {' and '.join(map(repr, forms))} "
+            "differ only by case. Pass --case keep if they are different codes, or --case ignore if they are the same."
+        )
+    if others := merged.others():
+        table.spellings[request.name] = dict(others)
+        table.merges += describe_merges(request.name, merged.category_of)
+    codes = {category: code for code, category in enumerate(sorted(set(merged.category_of.values())))}
+    of_spelling = np.array([codes.get(merged.category_of.get(each, ""), -1) for each in spellings], np.int32)
+    return pd.Categorical.from_codes(of_spelling[indices], pd.Index(list(codes), dtype="str"), validate=False)

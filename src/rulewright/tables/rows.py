@@ -1,0 +1,166 @@
+"""Rows for an existing model, read as its schema says and a block at a time."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rulewright.errors import InputError
+from rulewright.files import PathLike
+from rulewright.model.cells import category_codes
+from rulewright.model.schema import UNSEEN, Column, Schema, find_column, folded
+from rulewright.tables.columns import ColumnReader, Request, Values, as_text
+from rulewright.tables.grid import Grid, automatic_name, distinct_names
+from rulewright.tables.opening import naming, open_grid
+from rulewright.tables.options import FileOptions
+from rulewright.tables.tidying import tidy_blocks
+
+_AUTOMATIC_NAME = re.compile(r"column([1-9]\d*)")
+_MOST_EXAMPLES = 5
+
+
+class RowBlock(NamedTuple):
+    n_rows: int
+    # By the schema's names.
+    columns: dict[str, Values]
+    # The columns to carry along, as they were written.
+    kept: list[pa.ChunkedArray]
+
+
+@dataclass
+class Rows:
+    blocks: Iterator[RowBlock]
+    kept_names: list[str]
+    # Complete once the blocks have been gone through.
+    notes: list[str]
+
+
+@contextmanager
+def open_rows(
+    path: PathLike,
+    schema: Schema,
+    needed: Sequence[str],
+    options: FileOptions,
+    *,
+    optional: Sequence[str] = (),
+    keep: Sequence[str] = (),
+) -> Iterator[Rows]:
+    """`needed` and `optional` are the schema's columns or its target; `keep` are any of the file's."""
+    with naming(path), open_grid(path, options, [*schema.positions, schema.target]) as grid:
+        names = _file_names(grid, schema, options)
+        positions = _match(names, needed, optional, schema, grid.notes)
+        kept = [_position(names, name) for name in keep]
+        # A row with nothing at all is spacing if it lacks the file's other columns too, else a row of gaps.
+        only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.positions))
+        grid.blocks = tidy_blocks(grid, keep_empty=only_inputs and not kept)
+        yield Rows(_blocks(grid, schema, options, positions, kept), [names[at] for at in kept], grid.notes)
+
+
+def _file_names(grid: Grid, schema: Schema, options: FileOptions) -> list[str]:
+    if grid.has_header:
+        if options.rename_duplicates:
+            return distinct_names(grid.names, options)
+        return [
+            name or (automatic_name(at) if automatic_name(at) in schema.positions else "")
+            for at, name in enumerate(grid.names)
+        ]
+    width, known = len(grid.names), [*schema.positions, schema.target]
+    numbers = [int(match[1]) for name in known if (match := _AUTOMATIC_NAME.fullmatch(name))]
+    if len(numbers) == len(known):  # Learned without a header too.
+        known = list(map(automatic_name, range(max(*numbers, width))))
+    elif options.header is None:
+        raise InputError(
+            f"Found no header line with the model's columns, such as {known[0]!r}. "
+            "Pass --no-header if the file has all of them in order, without names."
+        )
+    if width == len(known) - 1:
+        known.remove(schema.target)
+    elif width != len(known):
+        raise InputError(
+            f"Without a header the file needs {len(known)} columns, or one fewer without the target, but it has {width}."
+        )
+    grid.notes[:] = [f"Took the columns by position, {'with' if schema.target in known else 'without'} the target."]
+    return known
+
+
+def _position(names: list[str], given: str) -> int:
+    name = find_column(given, [name for name in dict.fromkeys(names) if name])
+    if names.count(name) > 1:
+        raise InputError(f"The header line has the duplicate name {name!r}. Pass --rename-duplicates to use the first.")
+    return names.index(name)
+
+
+def _match(
+    names: list[str], needed: Sequence[str], optional: Sequence[str], schema: Schema, notes: list[str]
+) -> dict[str, int]:
+    """Where the file has each column."""
+    by_folded: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        by_folded.setdefault(folded(name), []).append(position)
+    positions, required = {}, set(needed)
+    for name in dict.fromkeys(chain(needed, optional)):
+        # A name that is exactly another of the model's columns cannot stand in for this one.
+        found = [at for at in by_folded.get(folded(name), ()) if names[at] == name or names[at] not in schema.positions]
+        if len(found) == 1:
+            positions[name] = found[0]
+        elif found or name in required:
+            spare = [each if each == name or each not in schema.positions else "" for each in names]
+            try:
+                positions[name] = _position(spare, name)
+            except InputError as error:
+                raise InputError(f"{error} The model's rules use {name!r}.") from error
+    if renamed := [f"{names[at]!r} as {name!r}" for name, at in positions.items() if names[at] != name]:
+        notes.append(f"Read the column {', '.join(renamed)}.")
+    return positions
+
+
+def _blocks(
+    grid: Grid, schema: Schema, options: FileOptions, positions: dict[str, int], kept: list[int]
+) -> Iterator[RowBlock]:
+    columns = {schema.target: Column(schema.target, "category" if schema.classes else "number")} | schema.by_name()
+    reader = ColumnReader(grid, options)
+    novelties = {name: _Novelties(columns[name]) for name in positions if columns[name].categories}
+    for block in grid.blocks:
+        if not len(block.lines):
+            continue
+        requests = [Request(name, block.columns[at], block.lines, columns[name].kind) for name, at in positions.items()]
+        values = dict(zip(positions, reader.read(requests), strict=True))
+        for name, novelty in novelties.items():
+            novelty.add(values[name])
+        yield RowBlock(len(block.lines), values, [as_text(block.columns[at]) for at in kept])
+    grid.notes += [line for novelty in novelties.values() for line in novelty.notes()]
+
+
+class _Novelties:
+    """What a categorical column holds that training did not see spelled so."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._merged: dict[str, str] = {}
+        self._unseen: dict[str, None] = {}
+        self._n_unseen = 0
+
+    def add(self, cells: pa.ChunkedArray) -> None:
+        counts = cells.value_counts()
+        spellings = counts.field("values").to_pylist()
+        codes = category_codes(spellings, self._column)
+        for spelling, code, count in zip(spellings, codes, counts.field("counts").to_pylist(), strict=True):
+            if code == UNSEEN:
+                self._n_unseen += count
+                if len(self._unseen) < _MOST_EXAMPLES:
+                    self._unseen[spelling] = None
+            elif not np.isnan(code) and spelling not in self._column.codes and len(self._merged) < 10 * _MOST_EXAMPLES:
+                self._merged[spelling] = self._column.categories[int(code)]
+
+    def notes(self) -> Iterator[str]:
+        name = self._column.name
+        if self._merged:
+            yield f"In {name!r}, read {', '.join(f'{a!r} as {b!r}' for a, b in self._merged.items())}."
+        if self._unseen:
+            examples = ", ".join(map(repr, self._unseen))
+            yield f"In {name!r}, rows with a category that training never saw: {self._n_unseen:,} (such as {examples})."

@@ -1,0 +1,78 @@
+"""Which of a column's spellings mean the same category."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from rulewright.model.cells import GAP_WORDS
+
+_SHORT_WORDS = frozenset({"no", "ok", "on", "up", "ja", "si", "sí", "da"})
+_INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
+_REGION_CODE = re.compile("[A-Z]{2}|[A-Z]{4}")
+
+
+class Merged(NamedTuple):
+    # Spelling -> category, for all but gaps.
+    category_of: dict[str, str]
+    # Groups of short codes that differ only by case and were kept apart.
+    doubtful: list[list[str]]
+
+    def others(self) -> tuple[tuple[str, str], ...]:
+        return tuple(sorted(pair for pair in self.category_of.items() if pair[0] != pair[1]))
+
+
+def merge_spellings(counts: Mapping[str, int], *, merge_short_codes: bool = False) -> Merged:
+    """Merge what differs only by case or surrounding spaces, under its commonest form."""
+    totals: dict[str, int] = defaultdict(int)
+    for spelling, count in counts.items():
+        totals[spelling.strip()] += count
+    groups: dict[str, list[str]] = defaultdict(list)
+    for text in sorted(totals.keys() - gap_words(totals)):
+        groups[text.casefold()].append(text)
+    canonical: dict[str, str] = {}
+    doubtful = []
+    for key, forms in groups.items():
+        if len(forms) > 1 and not merge_short_codes and _case_may_matter(key, forms, groups):
+            doubtful.append(forms)
+            canonical.update(zip(forms, forms, strict=True))
+        else:
+            # On a tie, lower case wins.
+            canonical.update(dict.fromkeys(forms, max(reversed(forms), key=totals.__getitem__)))
+    category_of = {spelling: canonical[text] for spelling in counts if (text := spelling.strip()) in canonical}
+    return Merged(category_of, doubtful)
+
+
+def gap_words(texts: Collection[str]) -> frozenset[str]:
+    """Among codes such as EU and APAC, or ZA and KE, NA is North America or Namibia."""
+    if "NA" in texts:
+        others = {text for text in texts if text not in GAP_WORDS}
+        if others and all(map(_REGION_CODE.fullmatch, others)) and not others <= {"NO", "TRUE"}:
+            return GAP_WORDS - {"NA"}
+    return GAP_WORDS
+
+
+def describe_merges(name: str, category_of: Mapping[str, str]) -> list[str]:
+    """A line for each category that was spelled in several ways."""
+    spelled: dict[str, list[str]] = defaultdict(list)
+    for spelling, category in sorted(category_of.items()):
+        spelled[category].append(spelling)
+    return [
+        f"In {name!r}, read {', '.join(repr(form) for form in forms if form != category)} as {category!r}."
+        for category, forms in spelled.items()
+        if len(forms) > 1
+    ]
+
+
+def _case_may_matter(key: str, forms: list[str], keys: Collection[str]) -> bool:
+    if key in _SHORT_WORDS or key == "yes" or set(keys) in _INITIALS:
+        return False
+    letters = key.rstrip("+-0123456789")
+    if len(key) <= 2 or (len(key) <= 4 and len(set(letters)) == 1):  # Aa, or a rating such as Aaa.
+        return True
+    # AaBb is no way to write a word.
+    return (
+        len(key) <= 6
+        and " " not in key
+        and any(form not in (key, key.upper(), key.title(), key.capitalize()) for form in forms)
+    )

@@ -1,0 +1,104 @@
+"""Rows that are no data: empty ones, the header again, and totals or remarks below the table."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rulewright.model.cells import is_gap
+from rulewright.tables.grid import Block, Grid
+from rulewright.tables.layout import is_figure
+
+_LONGEST_FOOTER = 20
+_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( \w+)?:?", re.IGNORECASE)
+_REMARK = re.compile(
+    r"#|\*|©|\(\d+ rows?\)|\d+ (rows|records)|(sources?|notes?|generated|exported|end of)\b", re.IGNORECASE
+)
+
+
+def tidy_blocks(grid: Grid, *, keep_empty: bool = False) -> Iterator[Block]:
+    """The grid's blocks without such rows. What is left out goes into the grid's notes."""
+    return _tidied(grid, grid.blocks, keep_empty) if grid.freeform else grid.blocks
+
+
+def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool) -> Iterator[Block]:
+    n_empty = n_headers = 0
+    block = next(blocks, None)
+    while block:
+        following = next(blocks, None)
+        empty = _rows_equal_to(block, [""] * len(block.columns))
+        dropped = np.zeros(len(block.lines), bool)
+        dropped[empty] = not keep_empty
+        headers = _rows_equal_to(block, grid.names) if grid.has_header and len(grid.names) > 1 else []
+        dropped[headers] = True
+        n_empty, n_headers = n_empty + len(empty), n_headers + len(headers)
+        if following is None and (start := _footer_start(block)) is not None:
+            dropped[start:] = True
+            grid.notes.append(f"Skipped the totals or remarks below the table, from {grid.unit} {block.lines[start]}.")
+        yield block.take(np.flatnonzero(~dropped)) if dropped.any() else block
+        block = following
+    if n_empty:
+        grid.notes.append(f"Empty rows {'taken as all gaps' if keep_empty else 'skipped'}: {n_empty:,}.")
+    if n_headers:
+        grid.notes.append(f"Repeats of the header skipped: {n_headers:,}.")
+
+
+def _rows_equal_to(block: Block, texts: list[str]) -> NDArray[np.intp]:
+    rows = np.arange(len(block.lines))
+    for column, text in zip(block.columns, texts, strict=True):
+        cells = column if len(rows) == len(column) else column.take(rows)
+        if pa.types.is_string(cells.type):
+            equal = pc.equal(pc.ascii_trim_whitespace(cells), text).to_numpy()
+        else:
+            equal = cells.is_null().to_numpy() & (not text)
+        rows = rows[equal]
+        if not len(rows):
+            break
+    return rows
+
+
+def _footer_start(block: Block) -> int | None:
+    """The first of the closing rows that are sparse or totals, and plainly unlike the rows above."""
+    offset = max(len(block.lines) - 2 * _LONGEST_FOOTER, 0)
+    tails = (column.slice(offset).to_pylist() for column in block.columns)
+    rows = [["" if cell is None else str(cell).strip() for cell in row] for row in zip(*tails, strict=True)]
+    width = sum(map(any, zip(*rows, strict=True)))
+    start = None
+    for index in range(len(rows) - 1, max(len(rows) - _LONGEST_FOOTER, 0), -1):
+        filled = [(position, cell) for position, cell in enumerate(rows[index]) if cell]
+        if not filled:
+            continue
+        position, first = filled[0]
+        total = _TOTAL.fullmatch(first) and all(is_figure(cell) for _, cell in filled[1:]) and len(filled) > 1
+        if total and index > 2 and _is_alone(block.columns[position], offset + index):
+            start = index
+        elif len(filled) > max(1, width // 3) or width < 2:
+            break
+        elif _is_remark(filled, rows[:index]):
+            start = index
+        elif (
+            start is not None and not any(is_figure(cell) for _, cell in filled) and " " in first + " " * (position > 0)
+        ):
+            start = index
+    return None if start is None else offset + start
+
+
+def _is_alone(column: pa.ChunkedArray, row: int) -> bool:
+    return pc.sum(pc.equal(column, column[row])).as_py() == 1
+
+
+def _is_remark(filled: list[tuple[int, str]], above: list[list[str]]) -> bool:
+    if _REMARK.match(filled[0][1]) and not is_figure(filled[0][1]) and not is_gap(filled[0][1]):
+        return True
+    for position, cell in filled:
+        others = [row[position] for row in above if row[position]]
+        if (
+            not (is_figure(cell) or is_gap(cell))
+            and len(others) > 2
+            and sum(map(is_figure, others)) > 0.7 * len(others)
+        ):
+            return True
+    return not any(above[-1]) and " " in filled[0][1] and all(row[filled[0][0]] != filled[0][1] for row in above)
