@@ -45,7 +45,7 @@ def combine(
 
     refuse_overwrite(output, table)
     problem = read_problem(table, reading, time=time, group=group, predictions=True)
-    dataset = make_dataset(problem.features, problem.target, problem.task)
+    dataset = make_dataset(problem.features, problem.target, problem.task, infinity_is_gap=True)
     predictions = prediction_table(dataset, time=problem.time, groups=problem.groups)
     if bare := len(dataset) - len(predictions):
         note(f"Left out {bare:,} of {len(dataset):,} rows, which have no prediction from any model.")

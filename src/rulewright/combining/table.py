@@ -15,12 +15,13 @@ from rulewright.errors import InputError
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import arrange
 from rulewright.model.combiner_rules import BlendRule, Member
-from rulewright.model.encoding import LARGEST
 from rulewright.model.fingerprint import Fingerprint, fingerprint
 from rulewright.model.schema import Schema
 from rulewright.tables.dataset import Dataset
 from rulewright.tables.splits import Fold, Indices, Seed, make_folds
 
+# Past this, sums of squares lose every other model.
+_LARGEST = 1e30
 # On fewer rows, a good model may equal the truth by luck.
 _LEAST_ROWS_OF_A_LEAK = {"number": 5, "class": 20}
 
@@ -105,9 +106,11 @@ def prediction_table(
     members, schema = find_members(dataset), dataset.schema
     names = [column.name for column in schema.columns]
     extremes = np.fmax(np.fmax.reduce(dataset.values), -np.fmin.reduce(dataset.values))
-    if (extremes >= LARGEST).any():
-        name = names[int((extremes >= LARGEST).argmax())]
-        raise InputError(f"Column {name!r} holds an infinite prediction. Leave the cell empty if the model has none.")
+    if (extremes >= _LARGEST).any():
+        name = names[int((extremes >= _LARGEST).argmax())]
+        raise InputError(
+            f"Column {name!r} holds a prediction past {_LARGEST:g}. Leave a cell empty if the model has none."
+        )
     if np.isnan(extremes).all():
         raise InputError("The table holds no predictions: every cell beside the target is empty.")
     if time is not None or groups is not None:

@@ -55,7 +55,7 @@ class _Combiner(TableEstimator):
         Parameters
         ----------
         X : frame or array of shape (rows, columns)
-            The predictions, with NaN where a model has none.
+            The predictions, with NaN or an infinity where a model has none.
         y : array-like of shape (rows,)
             The truth.
         time, groups : str or array-like of shape (rows,), optional
@@ -64,7 +64,7 @@ class _Combiner(TableEstimator):
         """
         X, time = _set_aside(X, time, "time")
         X, groups = _set_aside(X, groups, "group")
-        dataset = make_dataset(*self._training_input(X, y), self._task)
+        dataset = make_dataset(*self._training_input(X, y), self._task, infinity_is_gap=True)
         table = prediction_table(dataset, time=time, groups=groups, check_leaks=self.check_leaks)
         self.model_, self.verdict_ = fit_combiner(table, self.method, seed_of(self.random_state))
         self.n_nodes_ = count_nodes(self.model_)

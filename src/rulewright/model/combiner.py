@@ -97,8 +97,13 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return roles
 
     def read(self, rows: Any) -> Floats:
-        """The members' predictions in a frame or an array, as (rows, outputs, members), with NaN for a gap."""
+        """The members' predictions in a frame or an array, as (rows, outputs, members), with NaN for a gap.
+
+        An infinite prediction is a gap.
+        """
         values = encode(rows, self.schema, self.used_columns)
+        if (infinite := np.isinf(values)).any():
+            values = np.where(infinite, np.nan, values)
         return arrange(values, self.used_columns, self.members, len(self.schema.classes))
 
     def trace(self, predictions: Floats) -> Trace:

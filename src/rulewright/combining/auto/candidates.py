@@ -53,7 +53,7 @@ def candidates(stack: Stack) -> Candidates:
 
 
 def _class_candidates(stack: Stack) -> Candidates:
-    """Log-linear pools, shrunk toward the weights of the best convex blend. From strong to weak, each fit starts the next."""
+    """Log-linear pools, shrunk toward the best convex blend's weights. Each fit starts the next, weaker one."""
     ridges = sorted(_RIDGES, reverse=True)
     fits, change = [], None
     for ridge in ridges:

@@ -23,10 +23,10 @@ _VALIDATION_ROWS, _MOST_DEALS = 1_500, 3
 _MAX_MODELS = 256
 # The rows on which choices are made. More than two classes share them out, since each class costs as much as a row.
 _SEARCH_ROWS = 6_000
-_LEAST_ROWS_TO_GATE, _MOST_CLASSES_TO_GATE = 60, 20
-# The mean is taken if it is fewer standard errors behind than this. A blend of numbers already leans toward the mean
-# as far as validation asks, so there the mean must win clearly.
-_MEAN_MARGIN_FOR_CLASSES, _MEAN_MARGIN = 0.5, -1.5
+_LEAST_ROWS_TO_WEIGH, _LEAST_ROWS_TO_GATE, _MOST_CLASSES_TO_GATE = 8, 60, 20
+# In standard errors. Fitted weights must beat the mean by the first for classes and on very few rows. Elsewhere the
+# blend already leans toward the mean as far as validation asks, so the mean must win clearly.
+_WARY_MARGIN, _MARGIN = 0.5, -1.5
 
 
 def fit_auto(table: PredictionTable, seed: int, *, gates: bool = True) -> Combination:
@@ -52,6 +52,10 @@ def _strongest(table: PredictionTable, seed: int) -> PredictionTable:
 
 
 def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
+    if len(table) < _LEAST_ROWS_TO_WEIGH and len(table.members) <= MAX_RULES * MAX_MODELS_PER_RULE:
+        return Combination(
+            table.model(mean_rules(table.names)), "There are too few rows to fit weights, so this is the mean."
+        )
     classes = len(table.schema.classes)
     sample = table.sample(max(_SEARCH_ROWS // (classes if classes > 2 else 1), LEAST_SAMPLE), seed)
     units = best_units(sample)
@@ -65,7 +69,7 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
     choice, losses, fits = choose_plain(validation)
     mean_losses = validation.losses_of_mean()
     behind = significance(mean_losses - losses, validation.clusters)
-    margin = _MEAN_MARGIN_FOR_CLASSES if classes else _MEAN_MARGIN
+    margin = _WARY_MARGIN if classes or len(sample) < _LEAST_ROWS_TO_GATE else _MARGIN
     use_mean = behind < margin and len(table.members) <= MAX_RULES * MAX_MODELS_PER_RULE
     losses, result = (mean_losses, "the mean") if use_mean else (losses, "the plain blend")
     if len(sample) < _LEAST_ROWS_TO_GATE:

@@ -20,10 +20,10 @@ from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import BlendRule
 
 # How many models gated rules may test and blend.
-_PANEL = 10
+_PANEL = 14
 # Gates must win by so many standard errors. Chosen wrongly, they cost a small table much and a large one little.
 _SMALL_TABLE, _MARGIN_IF_SMALL, _MARGIN = 500, 2.0, 1.0
-# Growth stops after so many rules in a row that do not lower the validation loss.
+# Growth stops when going on as the last so many rules did would not lead to a new best.
 _PATIENCE = 2
 
 
@@ -56,12 +56,18 @@ def choose_gated(
         gating, panel = _set_up(train, choice, fitted)
         folds.append((gating, test.select(panel)))
     best = GatedChoice(0, SHRINKAGES[0], plain_losses)
+    path = [np.concatenate([test.losses(test.totals(gating.always)) for gating, test in folds]).mean()]
     for n_rules in range(1, MAX_RULES):
-        if n_rules > best.n_rules + _PATIENCE:
-            break
         by_shrinkage = np.hstack([gating.losses(test, gating.grow(seed)) for gating, test in folds])
-        options = (GatedChoice(n_rules, *option) for option in zip(SHRINKAGES, by_shrinkage, strict=True))
-        best = min(best, *options, key=GatedChoice.priced)
+        newest = min(
+            (GatedChoice(n_rules, *each) for each in zip(SHRINKAGES, by_shrinkage, strict=True)), key=GatedChoice.priced
+        )
+        best = min(best, newest, key=GatedChoice.priced)
+        path.append(newest.priced())
+        if n_rules >= _PATIENCE:
+            pace = max(path[-1 - _PATIENCE] - path[-1], 0) / _PATIENCE
+            if best is not newest and path[-1] - pace * (MAX_RULES - 1 - n_rules) > best.priced():
+                break
     margin = _MARGIN_IF_SMALL if len(validation.table) < _SMALL_TABLE else _MARGIN
     return best if significance(plain_losses - best.losses, validation.clusters) > margin else None
 

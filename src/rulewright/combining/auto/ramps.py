@@ -12,8 +12,8 @@ from rulewright.tables.splits import Indices
 # Low enough for gated rules to take over where they fit, and high enough for them to fade in smoothly.
 ALWAYS_CERTAINTY = 0.3
 # Log widths are pulled toward this. Steep ramps fit noise.
-_USUAL_LOG_WIDTH, _WIDTH_PULL = 0.3, 3.0
-_TUNING_STEPS, _TRIES = 4, 3
+_USUAL_LOG_WIDTH, _WIDTH_PULL = 0.3, 2.0
+_TUNING_STEPS, _TRIES = 5, 3
 
 
 @dataclass(frozen=True, eq=False)

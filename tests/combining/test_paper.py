@@ -1,0 +1,63 @@
+from random import Random
+
+import numpy as np
+import pytest
+
+from rulewright.combining.combination import count_nodes
+from rulewright.combining.fit import fit_combiner
+from rulewright.combining.grammar_files import combiner_grammar
+from rulewright.combining.paper.search import MAX_WORDS, Scale, make_scorer, model_of, scale_of
+from rulewright.combining.table import prediction_table
+from rulewright.evolution.trees import Trees
+from rulewright.model.combiner_rules import Average, BlendRule, Gate, Signal
+from rulewright.model.sets import Gaussian
+from rulewright.tables.dataset import make_dataset
+
+
+def table_of(classes, rows=67, models=9):
+    random = np.random.default_rng(classes)
+    if classes:
+        chances = random.dirichlet(np.full(classes, 0.3), (rows, models)).reshape(rows, -1)
+        return prediction_table(make_dataset(chances, np.arange(rows) % classes, "classification"))
+    truth = np.linspace(0, 1, rows)
+    return prediction_table(make_dataset(truth[:, None] + random.normal(size=(rows, models)), truth, "regression"))
+
+
+@pytest.mark.parametrize("method", ["profess", "gradient"])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_compiled_fitness_is_the_error_of_the_decoded_model(method, classes):
+    table, scale = table_of(classes), Scale(0.0, 1.0)
+    grammar = combiner_grammar(method, members=9, outputs=9 * (classes or 1))
+    trees, random = Trees(grammar, max_words=MAX_WORDS[method]), Random(0)
+    sentences = [trees.create(random).words for _ in range(60)]
+    truth = np.eye(classes)[table.target] if classes else table.target[:, None]
+    for words, loss in zip(sentences, make_scorer(table, method, scale)(sentences), strict=True):
+        model = model_of(words, table, scale)
+        answers = model.trace(table.only(model.positions).predictions).answers
+        # The model's centres are rounded to a thousandth of the range, and the kernel's are not.
+        assert loss == pytest.approx(
+            ((answers - truth) ** 2).sum(axis=1).mean(), rel=1e-5 if method == "gradient" else 2e-2
+        )
+        assert count_nodes(model) == len(words) - words.count("END")
+
+
+def test_a_sentence_in_the_users_units():
+    words = ("RULE", 0.5, "IF", 2, "HIGH", -0.4, 0.5, "THEN", "MEDIAN", 0, 1, 0, "END")
+    gate = Gate(Signal("prediction", "x2"), Gaussian(10 + 200 * (1 - 0.05), 200 * 0.35), "high")
+    model = model_of(words, table_of(0), Scale(10.0, 200.0))
+    assert model.rules == (BlendRule((gate,), Average("median", ("x0", "x1", "x0")), 0.5),)
+    assert model.used_columns == ("x0", "x1", "x2")
+
+
+def test_profess_finds_a_selector_that_gradient_cannot_use():
+    random = np.random.default_rng(0)
+    truth, noise = random.uniform(0, 100, 600), random.normal(0, 20, (2, 600))
+    X = np.column_stack([truth + noise[0] * (truth > 50), truth + noise[1] * (truth < 50), 100.0 * (truth < 50)])
+    table = prediction_table(make_dataset(X[:300], truth[:300], "regression"))
+    models = {method: fit_combiner(table, method).model for method in MAX_WORDS}
+    errors = {method: np.mean((model.predict(X[300:]) - truth[300:]) ** 2) for method, model in models.items()}
+    assert errors["profess"] < 0.1 * errors["gradient"]
+    assert models["profess"].roles["x2"] in ("selector", "both")
+    assert models["gradient"].n_conditions == 0
+    assert all(count_nodes(model) <= MAX_WORDS[method] for method, model in models.items())
+    assert scale_of(table).span == pytest.approx(np.ptp(truth[:300]), rel=1e-3)
