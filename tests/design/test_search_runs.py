@@ -204,12 +204,13 @@ def test_a_grammar_of_ones_own(tmp_path):
 
 
 def test_the_command_reports_searched_and_test_tables_apart(whole, tmp_path, capsys):
-    assert main([*COMMAND, "-o", str(tmp_path), "--generations", "4", "--test", "examples/wine.csv"]) == 0
+    tests = ["--test", "examples/wine.csv", "examples/bupa.csv", "--test", "examples/glass.csv"]
+    assert main([*COMMAND, "-o", str(tmp_path), "--generations", "4", *tests]) == 0
     out, err = capsys.readouterr()
     searched, tested = out.split("Searched tables")[1].split("Test tables")
     assert "Generation 4/4" in err and whole.winner.sentence in out
     assert f"{whole.winner.fresh.scores['accuracy']:.1%}" in searched
-    assert "wine" in tested and "wine" not in searched
+    assert all(name in tested and name not in searched for name in ("wine", "bupa", "glass"))
     assert read_run(tmp_path).history == whole.history
 
 
@@ -218,7 +219,7 @@ def test_the_command_reports_searched_and_test_tables_apart(whole, tmp_path, cap
     [
         (["--grammar", "fuage"], "Did you mean 'fuagge'"),
         (["--metric", "r2"], "not a metric for classification"),
-        (["--test", "examples/iris.csv"], "same rows as iris"),
+        (["--test", "examples/iris.csv"], "same rows as examples/iris.csv"),
         (["--test", "examples/concrete.csv"], "One search serves one task"),
         (["--generations", "0"], "above 0"),
         (["--repeats", "0"], "repeats must be at least 1"),

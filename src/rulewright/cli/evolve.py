@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from rulewright.cli.console import note
 from rulewright.cli.options import Group, Seed, TableOptions, Time
+from rulewright.errors import InputError
 
 
 @Parameter(name="*", group=cyclopts.Group("Search settings (defaults depend on the grammar)", sort_key=0))
@@ -69,9 +70,10 @@ class SearchOptions:
 
 
 def evolve(
-    *tables: Annotated[Path, Parameter(allow_leading_hyphen=False)],
+    *tables: Path,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
-    test: tuple[Path, ...] = (),
+    # Takes several, or `--test unseen/*.csv` would quietly search all but the first.
+    test: Annotated[tuple[Path, ...], Parameter(consume_multiple=True, show_default=False)] = (),
     grammar: str = "full",
     generations: int | None = None,
     time_limit: float | None = None,
@@ -92,7 +94,7 @@ def evolve(
     output
         The run's folder. The winner is its learner.json. The same command again resumes the run.
     test
-        A table that the search never sees, to measure the winner on. Repeat the option for more.
+        Tables that the search never sees, to measure the winner on.
     grammar
         full, fuagge, agge, or a BNF file of your own.
     generations
@@ -111,9 +113,14 @@ def evolve(
     from rulewright.tables.dataset import make_dataset
 
     budget = Budget(generations, time_limit)
+    if not tables:
+        raise InputError("Name at least one table to search on, before any --test.")
+    paths = [*tables, *test]
+    problems = read_problems(paths, reading, time=time, group=group)
+    names = [each.name for each in problems]
     prepared = [
-        SearchTable(each.name, make_dataset(each.features, each.target, each.task), each.groups, each.time)
-        for each in read_problems([*tables, *test], reading, time=time, group=group)
+        SearchTable(name, make_dataset(each.features, each.target, each.task), each.groups, each.time)
+        for name, each in zip(names if len(set(names)) == len(names) else map(str, paths), problems, strict=True)
     ]
     searcher = Search(prepared[: len(tables)], prepared[len(tables) :], grammar, output, seed=seed, **asdict(search))
     run = searcher.execute(budget, jobs, scheduler, ProgressLines())
