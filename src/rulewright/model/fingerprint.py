@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from rulewright.compiled import Floats
 
 _SAMPLE = 128
+_PRIME = 2_654_435_761
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -14,6 +15,10 @@ class Fingerprint(msgspec.Struct, frozen=True):
     n_rows: int
     # Four bytes for each of a sample of the rows. No row can be read back from them.
     hashes: bytes
+
+    @property
+    def n_sampled(self) -> int:
+        return len(self.hashes) // 4
 
     def share_found(self, values: Floats) -> float:
         """The share of the sampled training rows that are among `values`."""
@@ -31,5 +36,6 @@ def _row_hashes(values: Floats) -> NDArray[np.uint32]:
 
 def fingerprint(values: Floats) -> Fingerprint:
     """`values` are the encoded training rows, with all the schema's columns."""
-    sample = values[:: -(-len(values) // _SAMPLE)]
+    # Evenly spaced rows could all be missed by a table that takes every second one.
+    sample = values[np.unique(np.arange(min(len(values), _SAMPLE)) * _PRIME % len(values))]
     return Fingerprint(len(values), np.sort(_row_hashes(sample)).tobytes())

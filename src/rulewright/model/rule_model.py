@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
-from rulewright.model.encoding import encode
+from rulewright.model.encoding import encode, encode_target
 from rulewright.model.explanation import explanation_frame
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import class_scores, probabilities, winners

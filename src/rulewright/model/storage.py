@@ -1,6 +1,8 @@
 """Opening a saved model."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike, read_document
@@ -32,4 +34,12 @@ def load(path: PathLike, *, schema: Schema | None = None) -> Model:
             check_rule_model(model)
         else:
             check_combiner(model)
+    return model
+
+
+def model_of(source: Any) -> Model:
+    """The model itself, a fitted estimator's, or the one in a file."""
+    model = load(source) if isinstance(source, str | os.PathLike) else getattr(source, "model_", source)
+    if not isinstance(model, Model):
+        raise InputError(f"A model or a fitted estimator is needed, and this {type(source).__name__} is neither.")
     return model

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
-from rulewright.model.inference import rule_fits
+from rulewright.model.coverage import coverage_and_precision
 from rulewright.model.rules import Rule
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.printing import outcome_text
@@ -21,12 +21,11 @@ def measured_rules(model: "RuleModel", values: Floats, truth: Floats | None) -> 
     """`truth` holds class indices, with NaN for a gap."""
     if not len(values) or (truth is not None and len(truth) != len(values)):
         raise InputError("Measuring rules needs at least one row, and one label for each row if labels are given.")
-    rules = []
-    for rule, fit in zip(model.rules, rule_fits(model.packed.conditions, values), strict=True):
-        labelled = 0 if truth is None else fit @ ~np.isnan(truth)
-        precision = float(fit @ (truth == np.argmax(rule.weights)) / labelled) if labelled else None
-        rules.append(replace(rule, coverage=float(fit.mean()), precision=precision))
-    return tuple(rules)
+    measures = coverage_and_precision(model.packed, values, truth, np.ones(len(values)))
+    return tuple(
+        replace(rule, coverage=coverage, precision=precision)
+        for rule, (coverage, precision) in zip(model.rules, measures, strict=True)
+    )
 
 
 def rules_frame(model: "RuleModel") -> pd.DataFrame:
@@ -45,18 +44,19 @@ def rules_frame(model: "RuleModel") -> pd.DataFrame:
     return frame if classes else frame.drop(columns=["class", "precision"])
 
 
-def column_importances(model: "RuleModel") -> "pd.Series[float]":
-    """Each rule's sway is shared equally among its columns.
+def sway(rule: Rule) -> float:
+    """The span of its weights times sqrt(c (1 - c)) for coverage c: if it is sharp, the deviation of what it adds."""
+    span = max(rule.weights) - min(rule.weights) if len(rule.weights) > 1 else abs(rule.weights[0])
+    coverage = 0.5 if rule.coverage is None else min(rule.coverage, 1)
+    return span * (coverage * (1 - coverage)) ** 0.5
 
-    Its sway is the span of its weights times sqrt(c (1 - c)) for coverage c, which for a sharp rule is the standard
-    deviation of what it adds. A rule without a coverage counts as covering half.
-    """
+
+def column_importances(model: "RuleModel") -> "pd.Series[float]":
+    """Each rule's sway is shared equally among its columns."""
     totals = dict.fromkeys(model.schema.by_name(), 0.0)
     for rule in model.rules:
-        span = max(rule.weights) - min(rule.weights) if model.schema.classes else abs(rule.weights[0])
-        coverage = 0.5 if rule.coverage is None else min(rule.coverage, 1)
         tested = {condition.column for condition in rule.conditions}
         for name in tested:
-            totals[name] += span * (coverage * (1 - coverage)) ** 0.5 / len(tested)
+            totals[name] += sway(rule) / len(tested)
     importances = pd.Series(totals, dtype=float, name="importance")
     return importances / (importances.sum() or 1)

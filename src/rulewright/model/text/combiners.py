@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rulewright.model.combiner_rules import Average, Blend, BlendRule, Linear, Member, Signal
+from rulewright.model.combiner_rules import Average, Blend, BlendRule, Gate, Linear, Member, Signal
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Schema
 from rulewright.model.text.conditions import listed, predicate_text, shape_notes
@@ -33,12 +33,12 @@ def signal_text(signal: Signal, schema: Schema) -> str:
     return f"departure({subject}{output})" if signal.kind == "departure" else subject + output
 
 
+def gate_predicate(gate: Gate) -> str:
+    return predicate_text(Condition("", gate.set, name=gate.name), Column(""))
+
+
 def gates_text(rule: BlendRule, schema: Schema) -> str:
-    gates = (
-        f"{signal_text(gate.signal, schema)} {predicate_text(Condition('', gate.set, name=gate.name), Column(''))}"
-        for gate in rule.gates
-    )
-    return " AND ".join(gates) or "always"
+    return " AND ".join(f"{signal_text(gate.signal, schema)} {gate_predicate(gate)}" for gate in rule.gates) or "always"
 
 
 def _linear_text(blend: Linear, schema: Schema) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, nextafter
-from typing import assert_never
+from typing import Literal, assert_never
 
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
@@ -20,12 +20,12 @@ SHAPE_NAMES: Mapping[type, str] = {
 }
 
 
-def crisp_edge(edge: float, rising: bool) -> tuple[str, float]:
+def crisp_edge(edge: float, rising: bool) -> tuple[Literal["<", "<=", ">", ">="], float]:
     """A comparison and its bound. A strict bound is stored as the next float, and is shown as it was meant."""
     outside = nextafter(edge, -inf if rising else inf)
-    operator = ">" if rising else "<"
-    strict = edge != 0 and (outside == 0 or len(repr(outside)) + 4 < len(repr(edge)))
-    return (operator, outside) if strict else (f"{operator}=", edge)
+    if edge != 0 and (outside == 0 or len(repr(outside)) + 4 < len(repr(edge))):
+        return ">" if rising else "<", outside
+    return ">=" if rising else "<=", edge
 
 
 def _region_text(region: Region, value_text: Callable[[float], str]) -> str:
@@ -91,7 +91,7 @@ def shape_notes(sets: Sequence[FuzzySet]) -> list[str]:
     """What a reader needs to know of the notation that these sets use."""
     parts = [part for whole in sets for part in (whole.parts if isinstance(whole, AnyOf) else (whole,))]
     ramps = {type(part) for part in parts if not isinstance(part, Rising | Falling) or part.start < part.end}
-    notes = {
+    notes: dict[str, set[type]] = {
         "a → b fits not at all at a, and fully at b and beyond.": {Rising, Falling},
         "a → b to c ← d fits fully from b to c, and not at all beyond a and d.": {Trapezoid},
         "c ± w fits by exp(-((x - c) / w)²).": {Gaussian},

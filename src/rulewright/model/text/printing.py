@@ -108,7 +108,7 @@ def outcome_text(model: "RuleModel", weights: Sequence[float], always_named: Seq
     )
 
 
-def _method_text(model: "RuleModel") -> str:
+def method_text(model: "RuleModel") -> str:
     method = METHODS[model.inference if model.schema.classes else "regression"]
     return f"{method} {MINIMUM}" if model.conjunction == "minimum" else method
 
@@ -155,6 +155,6 @@ def classes_line(schema: Schema) -> list[str]:
 
 def rules_printout(model: "RuleModel") -> Printout:
     schema = model.schema
-    title = heading(schema.target, model.n_rules, model.n_conditions, _method_text(model))
+    title = heading(schema.target, model.n_rules, model.n_conditions, method_text(model))
     declarations = [*classes_line(schema), *map(column_line, schema.columns)]
     return Printout(title, _rule_lines(model), [], _notes(model), declarations)

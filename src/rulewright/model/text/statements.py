@@ -97,9 +97,8 @@ class Statements(Transformer[Token, Any]):
     def _sequence(self, *items: Any) -> tuple[Any, ...]:
         return items
 
-    names = words = premise = outcomes = outcome = certainties = spellings = spelling = member = gates = offset = (
-        _sequence
-    )
+    names = words = premise = outcomes = outcome = certainties = _sequence
+    spellings = spelling = member = gates = offset = _sequence
 
     def label(self, token: Token) -> Word:
         if token.type == "NAME":

@@ -1,0 +1,50 @@
+"""`rulewright export`."""
+
+import sys
+from pathlib import Path
+
+from rulewright.cli.console import note
+from rulewright.cli.inputs import refuse_overwrite
+from rulewright.cli.options import Output
+from rulewright.errors import InputError
+from rulewright.export.choices import Format
+
+
+def export(
+    model: Path,
+    *,
+    to: Format,
+    output: Output = None,
+    dialect: str | None = None,
+    table: str | None = None,
+    keep: tuple[str, ...] = (),
+) -> None:
+    """Write a model as text, SQL, Python, ONNX or FLL.
+
+    Parameters
+    ----------
+    model
+        A saved model, as JSON or text.
+    to
+        The format. Text can be edited and used as a model again.
+    output
+        The file to write, in place of standard output.
+    dialect
+        For SQL: sqlite (the default), duckdb or postgresql.
+    table
+        For SQL: the table or view that holds the rows; by default, data.
+    keep
+        For SQL: a column to return beside the prediction, such as a key. Repeat for several.
+    """
+    from rulewright.export.formats import export_model
+
+    refuse_overwrite(output, model)
+    if to != "sql" and (dialect or table or keep):
+        raise InputError("--dialect, --table and --keep are for --to sql.")
+    if to == "onnx" and output is None and sys.stdout.isatty():
+        raise InputError("ONNX is not text. Name a file for it, as in -o model.onnx.")
+    exported = export_model(model, to, output, dialect=dialect or "sqlite", table=table or "data", keep=keep)
+    if output is not None:
+        note(f"Wrote {output}.")
+    else:
+        sys.stdout.buffer.write(exported.encode() if isinstance(exported, str) else exported)

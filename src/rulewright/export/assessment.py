@@ -1,0 +1,89 @@
+"""How a model does on a table with known answers, and whether that table is a fair test."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulewright.compiled import Floats
+from rulewright.errors import InputError
+from rulewright.model.encoding import encode, encode_target
+from rulewright.model.inference import winners
+from rulewright.model.storage import Model
+
+# Log loss counts no probability as less than this.
+_LEAST_PROBABILITY = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Only rows with both a truth and an answer. A class that the model does not know has the truth -1."""
+
+    truth: Floats
+    answers: Floats  # (rows, outputs): the number, or the class probabilities.
+
+    @property
+    def right(self) -> Any:
+        return winners(self.answers) == self.truth
+
+    @property
+    def errors(self) -> Floats:
+        return self.truth - self.answers[:, 0]
+
+    @property
+    def loss(self) -> float:
+        """Log loss, or the root of the mean squared error."""
+        if self.answers.shape[1] == 1:
+            return float(np.sqrt(np.mean(self.errors**2)))
+        given = self.answers[np.arange(len(self.truth)), self.truth.astype(int)] * (self.truth >= 0)
+        return float(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean())
+
+
+def scored(truth: Floats, answers: Floats) -> Outcomes:
+    kept = np.isfinite(truth) & ~np.isnan(answers[:, 0])
+    return Outcomes(truth[kept], answers[kept])
+
+
+def outcomes_of(model: Model, rows: Any, target: Any) -> Outcomes:
+    answers = model.predict_proba(rows) if model.schema.classes else model.predict(rows)[:, None]
+    truth = encode_target(target, model.schema)
+    if len(truth) != len(answers):
+        raise InputError(f"There are {len(answers):,} rows but {len(truth):,} targets.")
+    outcomes = scored(truth, answers)
+    if not len(outcomes.truth):
+        raise InputError(f"No row has both a prediction and a value of {model.schema.target!r}.")
+    if model.schema.classes and outcomes.truth.max() < 0:
+        known = ", ".join(map(repr, model.schema.classes[:5]))
+        raise InputError(f"No value of {model.schema.target!r} is one of the model's classes, such as {known}.")
+    return outcomes
+
+
+class Fairness(NamedTuple):
+    fair: bool
+    verdict: str
+    reason: str
+
+
+def fairness(model: Model, rows: Any) -> Fairness:
+    unknown = "These rows may have been trained on."
+    if model.trained_on is None:
+        return Fairness(False, unknown, "The model holds no trace of its training rows; a text file never does.")
+    try:
+        values = encode(rows, model.schema, list(model.schema.by_name()))
+    except InputError:
+        return Fairness(False, unknown, "Recognising a training row needs all the columns of the training table.")
+    found, trained = model.trained_on.share_found(values), model.trained_on.n_rows
+    sampled = model.trained_on.n_sampled
+    if found:
+        share = min(1.0, found * trained / len(values))
+        verdict = (
+            "These rows were trained on."
+            if share > 0.9
+            else f"About {max(share, 0.01):.0%} of these rows were trained on."
+        )
+        reason = f"{round(found * sampled)} of {sampled} sampled training rows have their equal here"
+        return Fairness(False, verdict, f"{reason}, so expect worse results on new rows.")
+    # Were every row here a training row, this many of the sample would be expected among them.
+    if sampled < trained and sampled * len(values) / trained < 5:
+        return Fairness(False, unknown, f"They are too few to check against a sample of {trained:,} training rows.")
+    return Fairness(True, "These rows were not trained on.", f"None of {sampled} sampled training rows is among them.")

@@ -1,0 +1,161 @@
+"""A combiner's inference as a program."""
+
+from collections.abc import Iterator, Sequence
+
+from rulewright.export.formula import (
+    Expression,
+    IsGap,
+    Operator,
+    Program,
+    apply,
+    fold,
+    mean,
+    relative_exp,
+    times,
+    where,
+)
+from rulewright.export.rule_formula import gaussian_exponent, region_fit
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import LEAST_PROBABILITY
+from rulewright.model.combiner_rules import Blend, Linear, Member, Signal
+from rulewright.model.sets import Gaussian
+
+_HUGE = 1e300
+# Some classifiers give probabilities so small that PostgreSQL refuses to square them.
+_TINY = 1e-100
+
+
+def _square(value: Expression) -> Expression:
+    return times(value, value)
+
+
+def _majority_bounds(parts: Sequence[Expression], compare: Operator, filler: float) -> Iterator[Expression]:
+    for part in parts:
+        count = fold("+", [where(apply(compare, other, part), 1.0, 0.0) for other in parts])
+        yield where(apply(">", count, len(parts) / 2), part, filler)
+
+
+def _median(parts: Sequence[Expression]) -> Expression:
+    """The least part that most parts do not exceed; for an even count, averaged with its mirror image."""
+    upper = fold("min", _majority_bounds(parts, "<=", _HUGE))
+    return upper if len(parts) % 2 else mean([upper, fold("max", _majority_bounds(parts, ">=", -_HUGE))])
+
+
+class _Writer:
+    """Lists of predictions are indexed by output, then by member."""
+
+    def __init__(self, model: CombinerModel) -> None:
+        self.model, self.program = model, Program(model.schema, model.used_columns)
+        self.outputs = range(model.schema.n_outputs)
+        self.present = self.program.each("present", map(self._presence, model.members))
+        self.count = self.program.step("models_present", fold("+", self.present))
+        self.filled = [self._filled(output) for output in self.outputs]
+        self.pooled = self.filled
+        if model.log_floor is not None:
+            self.pooled = [
+                self.program.each(
+                    f"log_{output + 1}", (apply("ln", fold("+", [cell, model.log_floor])) for cell in row)
+                )
+                for output, row in enumerate(self.filled)
+            ]
+
+    def _presence(self, member: Member) -> Expression:
+        """An infinite prediction is a gap too."""
+        cells = (self.program.inputs[name] for name in member.columns)
+        return times(
+            *(where(IsGap(cell), 0.0, where(apply("<", apply("abs", cell), _HUGE), 1.0, 0.0)) for cell in cells)
+        )
+
+    def _prediction(self, member: Member, output: int) -> Expression:
+        cell: Expression = self.program.inputs[member.columns[min(output, len(member.columns) - 1)]]
+        if not self.model.schema.classes:
+            return cell
+        if len(member.columns) == 1 and output == 0:
+            return apply("-", 1.0, cell)
+        return where(apply("<", apply("abs", cell), _TINY), 0.0, cell)
+
+    def _filled(self, output: int) -> list[Expression]:
+        cells = [
+            (apply(">", present, 0.0), self._prediction(member, output))
+            for member, present in zip(self.model.members, self.present, strict=True)
+        ]
+        total = fold("+", [where(known, cell, 0.0) for known, cell in cells])
+        stand_in = self.program.step(f"stand_in_{output + 1}", apply("/", total, apply("max", self.count, 1.0)))
+        return self.program.each(f"model_{output + 1}", (where(known, cell, stand_in) for known, cell in cells))
+
+    def blend(self, blend: Blend | str, output: int) -> Expression:
+        if isinstance(blend, str):
+            return self.pooled[output][self.model.positions[blend]]
+        if isinstance(blend, Linear):
+            weighted = zip(blend.weights, blend.models, strict=True)
+            terms = [times(float(weight), self.blend(name, output)) for weight, name in weighted]
+            return fold("+", [*terms, float(blend.offsets[output])])
+        parts = [self.blend(part, output) for part in blend.parts]
+        parts = [self.program.step(f"part_{len(self.program.steps)}", part) for part in parts]
+        if blend.function == "mean":
+            return mean(parts)
+        if blend.function == "median":
+            return _median(parts)
+        origin = float(self.model.origin)
+        return fold("+", [origin, apply("sqrt", mean([_square(apply("-", part, origin)) for part in parts]))])
+
+    def answers(self, name: str, totals: list[Expression]) -> list[Expression]:
+        if not self.model.schema.classes:
+            return totals
+        if self.model.log_floor is not None:
+            return self.program.softmax(name, totals)
+        return self.program.shares(name, [apply("max", total, LEAST_PROBABILITY) for total in totals])
+
+    def signal(self, signal: Signal, first_answers: list[Expression]) -> Expression:
+        if signal.kind == "blend":
+            return first_answers[signal.output]
+        if signal.kind == "disagreement":
+            centres = self.program.each("mean", map(mean, self.filled))
+            variances = [
+                mean([_square(apply("-", cell, centre)) for cell in row])
+                for row, centre in zip(self.filled, centres, strict=True)
+            ]
+            return apply("sqrt", mean(variances))
+        row = self.filled[signal.output]
+        own = row[self.model.positions[signal.model]]
+        others = apply("/", apply("-", fold("+", row), own), len(row) - 1.0)
+        return own if signal.kind == "prediction" else apply("-", own, others)
+
+    def strengths(self, signals: dict[Signal, Expression]) -> list[Expression]:
+        ramps, exponents = [], []
+        for rule in self.model.rules:
+            tests = [(signals[gate.signal], gate.set) for gate in rule.gates]
+            fits = [region_fit(value, shape) for value, shape in tests if not isinstance(shape, Gaussian)]
+            ramps.append(times(float(rule.certainty), *fits))
+            bells = [gaussian_exponent(value, shape) for value, shape in tests if isinstance(shape, Gaussian)]
+            exponents.append(fold("+", bells))
+        if all(exponent == 0.0 for exponent in exponents):
+            return self.program.each("rule", ramps)
+        # Far from every centre the fits all round to 0, but their ratios do not.
+        pairs = list(zip(self.program.each("ramps", ramps), self.program.each("exponent", exponents), strict=True))
+        live = [where(apply(">", ramp, 0.0), exponent, -_HUGE) for ramp, exponent in pairs]
+        top = self.program.step("exponent_top", fold("max", live))
+        fits = [where(apply(">", ramp, 0.0), times(ramp, relative_exp(each, top)), 0.0) for ramp, each in pairs]
+        return self.program.each("rule", fits)
+
+
+def combiner_program(model: CombinerModel) -> Program:
+    writer = _Writer(model)
+    program = writer.program
+    blends = [
+        program.each(f"blend_{number}", (writer.blend(rule.blend, output) for output in writer.outputs), optional=True)
+        for number, rule in enumerate(model.rules, 1)
+    ]
+    first = writer.answers("first", blends[0]) if any(signal.kind == "blend" for signal in model.signals) else []
+    signals = program.each("signal", (writer.signal(signal, first) for signal in model.signals))
+    strengths = writer.strengths(dict(zip(model.signals, signals, strict=True)))
+    strength = program.step("strength", fold("+", strengths))
+    divisor = where(apply(">", strength, 0.0), strength, 1.0)
+    weighted = [fold("+", map(times, strengths, column)) for column in zip(*blends, strict=True)]
+    answers = writer.answers("probability", program.each("total", (apply("/", each, divisor) for each in weighted)))
+    program.unanswered = apply("<=", apply("min", writer.count, strength), 0.0)
+    if model.schema.classes:
+        program.probabilities, program.answer = answers, program.winner(answers)
+    else:
+        program.answer = answers[0]
+    return program

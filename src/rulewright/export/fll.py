@@ -1,0 +1,181 @@
+"""An adding rule model in the FuzzyLite Language, as a Takagi-Sugeno engine."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import assert_never
+
+import numpy as np
+
+from rulewright.errors import InputError
+from rulewright.model.inference import TIE_TOLERANCE
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.rules import Condition
+from rulewright.model.schema import Column, Label
+from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
+from rulewright.model.storage import Model
+from rulewright.model.text.conditions import SHAPE_NAMES, Region, crisp_edge
+from rulewright.model.text.words import quoted
+
+# Keywords, hedges, functions and constants of the language.
+_RESERVED = (
+    "if is then and or with any extremely not seldom somewhat very x nan inf infinity abs acos acosh asin asinh atan "
+    "atan2 atanh ceil cos cosh eq exp fabs floor fmod ge gt le log log10 log1p lt max min neq pow round sin sinh sqrt "
+    "tan tanh"
+)
+# FuzzyLite skips a rule that fits by less than 1e-6, so fits are multiplied by this and weights divided by it.
+_BOOST = 10**9
+
+
+class _Names:
+    """FLL's names are ASCII words, so the user's are kept where they can be, and always stated in a description."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = {*_RESERVED.split(), *taken}
+
+    def fresh(self, wanted: str) -> str:
+        plain = unicodedata.normalize("NFKD", wanted.replace("ß", "ss")).encode("ascii", "ignore").decode()
+        stem = re.sub(r"\W+", "_", plain).strip("_")
+        name = stem = stem if stem[:1].isalpha() else f"v_{stem}"
+        for number in range(2, len(self._taken) + 3):
+            name = f"{stem}_{number}" if name in self._taken else name
+        self._taken.add(name)
+        return name
+
+
+def _described(text: Label) -> str:
+    return quoted(text).replace("#", "\\u0023") if isinstance(text, str) else str(text)  # "#" starts a comment.
+
+
+def _number(number: float) -> str:
+    """For a formula, which reads the signs in `-1` and `1e-9` as operators."""
+    digits = np.format_float_positional(abs(number), trim="-")
+    return f"(0 - {digits})" if number < 0 else digits
+
+
+def _nested(function: str, operands: Iterable[str]) -> str:
+    return reduce(lambda left, right: f"{function}({left}, {right})", operands)
+
+
+def _unclipped(region: Region) -> str:
+    """The fit before it is clipped to 0 and 1. FuzzyLite's comparisons are good only to 1e-6, so none is used."""
+    match region:
+        case Rising(start, end) | Falling(start, end) if start == end:
+            operator, bound = crisp_edge(start, isinstance(region, Rising))
+            inside = f"x - {_number(bound)}" if operator[0] == ">" else f"{_number(bound)} - x"
+            return f"({inside}) * 10 ^ 300" + " + 1" * operator.endswith("=")
+        case Rising(outer, inner) | Falling(inner, outer):
+            return f"(x - {_number(outer)}) / {_number(inner - outer)}"
+        case Trapezoid(start, top_start, top_end, end):
+            return f"min({_unclipped(Rising(start, top_start))}, {_unclipped(Falling(top_end, end))})"
+        case AnyOf(parts):
+            return _nested("max", map(_unclipped, parts))
+        case Gaussian(centre, width):
+            return f"exp(0 - ((x - {_number(centre)}) / {_number(width)}) ^ 2)"
+    assert_never(region)
+
+
+def _term(condition: Condition, product: bool) -> str:
+    match condition.set:
+        # FuzzyLite's own ramp snaps to an end within 1e-6, and gives NaN for a gap, which only a product takes as 0.
+        case Rising(outer, inner) | Falling(inner, outer) if product and not condition.gap and abs(inner - outer) >= 1:
+            return f"Ramp {outer!r} {inner!r}"
+        case Missing():
+            fit = "0 - abs(x)"
+        case Known():
+            fit = "1 + abs(x)"
+        case Categories():
+            raise AssertionError("Categories are refused before terms are written.")
+        case region:
+            fit = _unclipped(region)
+    # min and max pass over NaN, so the order of clipping decides what a gap counts as.
+    clipped = {f"min(1, max(0, {fit}))": 1 - condition.gap, f"max(0, min(1, {fit}))": condition.gap}
+    shares = [each if share == 1 else f"{_number(share)} * {each}" for each, share in clipped.items() if share]
+    return f"Function {' + '.join(shares)}"
+
+
+def _variable(heading: str, description: str, terms: Iterable[str], *settings: str) -> list[str]:
+    lines = [f"description: {description}", "enabled: true", "range: -inf inf", "lock-range: false", *settings]
+    return [heading, *(f"  {line}" for line in [*lines, *(f"term: {term}" for term in terms)])]
+
+
+def _output(name: str, description: str, terms: Iterable[str]) -> list[str]:
+    settings = ("aggregation: none", "defuzzifier: WeightedSum TakagiSugeno", "default: nan", "lock-previous: false")
+    return _variable(f"OutputVariable: {name}", description, terms, *settings)
+
+
+def _decision(classes: Sequence[Label], totals: Sequence[str], names: _Names) -> dict[str, tuple[str, str]]:
+    """The description and formula of each output that follows from the totals."""
+    highest, count = _nested("max", totals), len(classes)
+    lost = (f"max(0, min(1, (highest - {total} - {_number(TIE_TOLERANCE)}) * 10 ^ 300))" for total in totals)
+    labels = ", ".join(f"{position} = {_described(label)}" for position, label in enumerate(classes))
+    outputs = {"highest": ("the highest total", highest)}
+    for label, own in zip(classes, totals, strict=True):
+        odds = " + ".join(f"exp({total} - {own})" for total in totals)
+        outputs[names.fresh(f"probability_{label}")] = (f"the probability of {_described(label)}", f"1 / ({odds})")
+    first = _nested("min", (f"{position} + {count} * {each}" for position, each in enumerate(lost)))
+    return outputs | {"prediction": (f"the winning class: {labels}", first)}
+
+
+def _expressible(model: Model) -> RuleModel:
+    if not isinstance(model, RuleModel):
+        reason = "a combiner, whose stand-ins for gaps and derived signals are not fuzzy rules"
+    elif model.inference != "add":
+        reason = "rules that vote or form a list, since FuzzyLite has no match for what they do when no rule fits"
+    elif texts := [name for name in model.used_columns if model.schema.by_name()[name].kind == "category"]:
+        reason = f"the categories of {texts[0]!r}, since its inputs are numbers"
+    else:
+        return model
+    raise InputError(f"FLL cannot express {reason}. SQL, Python and ONNX can.")
+
+
+def _inputs(model: RuleModel, names: _Names) -> tuple[list[str], dict[Condition, str], str]:
+    """The input variables, each condition as a proposition, and a proposition that always holds."""
+    columns, lines, propositions, variable = model.schema.by_name(), [], {}, ""
+    conditions = dict.fromkeys(condition for rule in model.rules for condition in rule.conditions)
+    for column in [columns[name] for name in model.used_columns] or [*model.schema.columns, Column("unused")][:1]:
+        variable, term_names, terms = names.fresh(column.name), _Names(), []
+        for condition in (each for each in conditions if each.column == column.name):
+            shape = type(condition.set)
+            name = term_names.fresh(condition.name or SHAPE_NAMES.get(shape, shape.__name__.lower()))
+            propositions[condition] = f"{variable} is {name}"
+            terms.append(f"{name} {_term(condition, model.conjunction == 'product')}")
+        unit = ", in days since 1970" if column.kind == "date" else ""
+        lines += _variable(f"InputVariable: {variable}", _described(column.name) + unit, terms)
+    return lines, propositions, f"{variable} is any"
+
+
+def _consequent(name: str, weight: float) -> str:
+    return f"base Constant {weight!r}" if name == "base" else f"{name} Function {_number(weight)} / {_BOOST}"
+
+
+def fll_text(model: Model) -> str:
+    model, names = _expressible(model), _Names("prediction", "highest")
+    inputs, propositions, always = _inputs(model, names)
+    classes, lines = model.schema.classes, [f"Engine: {_Names().fresh(model.schema.target)}", *inputs]
+    totals = [names.fresh(f"total_{label}") for label in classes] or ["prediction"]
+    # The base is a rule like the others. It names every total, so that none is left without a value.
+    premises = {"base": always} | {
+        f"rule_{number}": " and ".join(propositions[condition] for condition in rule.conditions) or always
+        for number, rule in enumerate(model.rules, 1)
+    }
+    conclusions: dict[str, list[str]] = {name: [] for name in premises}
+    weights = np.vstack([model.packed.base, model.packed.weights]).T.tolist()
+    for total, label, column in zip(totals, classes or [model.schema.target], weights, strict=True):
+        terms = {name: _consequent(name, w) for name, w in zip(premises, column, strict=True) if w or name == "base"}
+        lines += _output(total, f"the total for {_described(label)}", terms.values())
+        for name in terms:
+            conclusions[name].append(f"{total} is {name}")
+    for name, (description, formula) in (_decision(classes, totals, names) if classes else {}).items():
+        lines += _output(name, description, [f"value Function {formula}"])
+        conclusions["base"].append(f"{name} is value")
+    conjunction = "AlgebraicProduct" if model.conjunction == "product" else "Minimum"
+    settings = ["enabled: true", f"conjunction: {conjunction}", "disjunction: none", "implication: none"]
+    rules = [
+        f"rule: if {premises[name]} then {' and '.join(each)}" + f" with {_BOOST}" * (name != "base")
+        for name, each in conclusions.items()
+        if each
+    ]
+    lines += ["RuleBlock: rules", *(f"  {line}" for line in [*settings, "activation: General", *rules])]
+    return "\n".join([*lines, ""])

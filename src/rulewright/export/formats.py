@@ -1,0 +1,52 @@
+"""Exporting a model to any of the formats."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from rulewright.errors import InputError
+from rulewright.export.choices import Format
+from rulewright.export.combiner_formula import combiner_program
+from rulewright.export.fll import fll_text
+from rulewright.export.python import python_text
+from rulewright.export.rule_formula import rule_program
+from rulewright.export.sql import sql_text
+from rulewright.files import PathLike, replacing
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.storage import Model, model_of
+
+
+def _exported(model: Model, to: Format, dialect: str, table: str, keep: Sequence[str]) -> str | bytes:
+    if to == "text":
+        return model.to_text()
+    if to == "fll":
+        return fll_text(model)
+    program = rule_program(model) if isinstance(model, RuleModel) else combiner_program(model)
+    if to == "sql":
+        return sql_text(program, dialect, table, [keep] if isinstance(keep, str) else keep)
+    if to == "python":
+        return python_text(program, str(model))
+    from rulewright.export.onnx import onnx_bytes  # Only this format needs a further package.
+
+    return onnx_bytes(program, str(model))
+
+
+def export_model(
+    model: Any,
+    to: Format,
+    path: PathLike | None = None,
+    *,
+    dialect: str = "sqlite",
+    table: str = "data",
+    keep: Sequence[str] = (),
+) -> str | bytes:
+    """A model, or a fitted estimator's, as text (bytes for ONNX). It is also written to `path`, if one is given.
+
+    `dialect`, `table` and `keep`, the columns to return beside the prediction, are for SQL.
+    """
+    if to not in get_args(Format):
+        raise InputError(f"There is no format {to!r}; choose from {', '.join(get_args(Format))}.")
+    exported = _exported(model_of(model), to, dialect, table, keep)
+    if path is not None:
+        with replacing(path) as stream:
+            stream.write(exported.encode() if isinstance(exported, str) else exported)
+    return exported

@@ -1,0 +1,92 @@
+"""How well a model does on rows with known answers."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rulewright.errors import InputError
+from rulewright.export.assessment import Outcomes, outcomes_of
+from rulewright.export.plots.style import MUTED, colour, draw_matrix, panels, short
+from rulewright.model.inference import winners
+from rulewright.model.schema import Label
+from rulewright.model.storage import model_of
+
+_MOST_CLASSES = 15
+_MOST_POINTS = 1000
+
+
+def confusion_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure:
+    """The rarest classes, and any that the model does not know, share one line."""
+    truth, predicted = outcomes.truth.astype(int), winners(outcomes.answers)
+    sizes = np.bincount(truth[truth >= 0], minlength=len(classes))
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    places = np.full(len(classes) + 1, len(shown))
+    places[shown] = range(len(shown))
+    names = [short(classes[code], 16) for code in shown] + ["(other)"] * bool(
+        len(shown) < len(classes) or truth.min() < 0
+    )
+    counts = np.bincount(places[truth] * len(names) + places[predicted], minlength=len(names) ** 2)
+    counts = counts.reshape(len(names), len(names))
+    shades = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1) * (2 * np.eye(len(names)) - 1)
+    with panels(width=max(5, 0.45 * len(names)), height=max(3.6, 0.33 * len(names))) as (figure, (axes,)):
+        draw_matrix(axes, shades, np.where(counts, counts.astype(str), ""), names, names)
+        axes.set(title="Confusion", xlabel="Predicted", ylabel="True")
+    return figure
+
+
+def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure:
+    if len(classes) == 2:
+        stated, happened = outcomes.answers[:, 1], outcomes.truth == 1
+        labels = {
+            "xlabel": f"Predicted probability of {short(classes[1])}",
+            "ylabel": f"Share that is {short(classes[1])}",
+        }
+    else:
+        stated, happened = outcomes.answers.max(axis=1), outcomes.right
+        labels = {"xlabel": "Probability of the predicted class", "ylabel": "Share that is right"}
+    bins = np.minimum((10 * stated).astype(int), 9)
+    counts, stated, happened = (np.bincount(bins, each)[np.unique(bins)] for each in (None, stated, happened))
+    with panels() as (figure, (axes,)):
+        axes.plot([0, 1], [0, 1], "--", color=MUTED, lw=1)
+        axes.plot(stated / counts, happened / counts, color=colour(0), lw=1)
+        axes.scatter(stated / counts, happened / counts, 12 + 180 * counts / counts.max(), color=colour(0), lw=0)
+        axes.set(title="Calibration (a dot's area shows its rows)", xlim=(-0.03, 1.03), ylim=(-0.03, 1.05), **labels)
+    return figure
+
+
+def residuals_figure(outcomes: Outcomes) -> Figure:
+    sample = np.random.default_rng(0).permutation(len(outcomes.truth))[:_MOST_POINTS]
+    predicted, errors = outcomes.answers[sample, 0], outcomes.errors
+    widest = np.abs(errors).max() or 1
+    dots: Any = {"marker": "o", "ms": 3, "mew": 0, "ls": "", "alpha": 0.5, "color": colour(0)}
+    with panels(3, width=3.5, height=3.1) as (figure, (against, residuals, spread)):
+        against.plot(predicted, outcomes.truth[sample], **dots)
+        against.axline((predicted[0], predicted[0]), slope=1, ls="--", color=MUTED, lw=1)
+        against.set(title="Truth against prediction", xlabel="Predicted", ylabel="True")
+        residuals.plot(predicted, errors[sample], **dots)
+        residuals.axhline(0, ls="--", color=MUTED, lw=1)
+        residuals.set(title="Residuals", xlabel="Predicted", ylabel="True less predicted")
+        spread.stairs(*np.histogram(errors, 31, (-widest, widest)), fill=True, color=colour(0), alpha=0.6)
+        spread.set(title="Their spread", xlabel="True less predicted", ylabel="Rows")
+    return figure
+
+
+def _outcomes(model: Any, rows: Any, target: Any, *, of_classes: bool) -> tuple[Outcomes, tuple[Label, ...]]:
+    model = model_of(model)
+    if bool(model.schema.classes) != of_classes:
+        raise InputError(f"This plot is for a model that predicts {'classes' if of_classes else 'a number'}.")
+    return outcomes_of(model, rows, target), model.schema.classes
+
+
+def plot_confusion(model: Any, rows: Any, target: Any) -> Figure:
+    return confusion_figure(*_outcomes(model, rows, target, of_classes=True))
+
+
+def plot_calibration(model: Any, rows: Any, target: Any) -> Figure:
+    return calibration_figure(*_outcomes(model, rows, target, of_classes=True))
+
+
+def plot_residuals(model: Any, rows: Any, target: Any) -> Figure:
+    """The dots are a sample of the rows; the histogram counts them all."""
+    return residuals_figure(_outcomes(model, rows, target, of_classes=False)[0])

@@ -1,0 +1,103 @@
+"""A model as a Python module that needs only the standard library."""
+
+from typing import assert_never
+
+from rulewright.export.formula import Apply, Expression, Input, IsGap, IsIn, Program, Step
+from rulewright.model.cells import GAP_WORDS
+
+_OPENING = '''"""A Rulewright model that needs only Python's standard library.
+
+A row maps column names to values, as csv.DictReader gives them. None, NaN and blank text are gaps.
+"""
+
+import datetime
+import math
+'''
+_READERS = '''
+
+def _category(cell):
+    return None if cell is None or str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str) else str(cell)
+
+
+def _number(cell):
+    if type(cell) is float:
+        return cell if cell == cell else None
+    if _category(cell) is None or isinstance(cell, str) and cell.strip() in GAP_WORDS:
+        return None
+    return None if math.isnan(float(cell)) else float(cell)
+
+
+def _date(cell):
+    """Days since 1970."""
+    if _category(cell) is None or str(cell).strip() in GAP_WORDS:
+        return None
+    moment = datetime.datetime.fromisoformat(str(cell).strip())
+    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp() / 86400
+'''
+_REGRESSOR = '''
+
+def predict(row):
+    """The predicted number."""
+    return _infer(row)[0]
+'''
+_CLASSIFIER = '''
+
+def predict(row):
+    """The predicted class."""
+    winner = _infer(row)[0]
+    return None if winner is None else CLASSES[int(winner)]
+
+
+def predict_proba(row):
+    """Each class's probability."""
+    return dict(zip(CLASSES, _infer(row)[1:]))
+'''
+_FUNCTIONS = {"exp": "math.exp", "ln": "math.log", "sqrt": "math.sqrt", "abs": "abs", "min": "min", "max": "max"}
+
+
+def _operand(expression: Expression) -> str:
+    bare = not isinstance(expression, Apply) or expression.operator in _FUNCTIONS
+    return _render(expression) if bare else f"({_render(expression)})"
+
+
+def _render(expression: Expression) -> str:
+    match expression:
+        case float():
+            return repr(expression)
+        case Input(name) | Step(name):
+            return name
+        case IsGap(source):
+            return f"{source.name} is None"
+        case IsIn(source, texts):
+            return f"{source.name} in {{{', '.join(map(repr, texts))}}}"
+        case Apply("where", (test, then, otherwise)):
+            return f"{_operand(then)} if {_render(test)} else {_render(otherwise)}"
+        case Apply(operator, operands) if operator in _FUNCTIONS:
+            return f"{_FUNCTIONS[operator]}({', '.join(map(_render, operands))})"
+        case Apply(operator, operands):
+            return f" {'==' if operator == '=' else operator} ".join(map(_operand, operands))
+    assert_never(expression)
+
+
+def python_text(program: Program, printed: str) -> str:
+    """`printed` is the model in words, which the module carries as a comment."""
+    results = [program.answer, *program.probabilities]
+    body = [f"{each.name} = _{each.column.kind}(row[{name!r}])" for name, each in program.inputs.items()]
+    body += [f"{step.name} = {_render(step.value)}" for step in program.steps]
+    if program.unanswered is not None:
+        body += [f"if {_render(program.unanswered)}:", f"    return [None] * {len(results)}"]
+    body.append(f"return [{', '.join(map(_render, results))}]")
+    constants = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes, "GAP_WORDS": sorted(GAP_WORDS)}
+    return "".join(
+        [
+            _OPENING,
+            "\n",
+            *(f"# {line.removeprefix('# ')}\n" for line in printed.splitlines()),
+            "\n",
+            *(f"{name} = {value!r}\n" for name, value in constants.items()),
+            _CLASSIFIER if program.schema.classes else _REGRESSOR,
+            "\n\ndef _infer(row):\n",
+            *(f"    {line}\n" for line in body),
+            _READERS,
+        ]
+    )

@@ -1,0 +1,159 @@
+"""The page for a rule model or a combiner."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from rulewright.export.assessment import Outcomes, fairness, outcomes_of, scored
+from rulewright.export.plots.quality import calibration_figure, confusion_figure, residuals_figure
+from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_importances, plot_sets
+from rulewright.export.plots.style import colour
+from rulewright.export.plots.trust import plot_blends, plot_trust
+from rulewright.export.report.page import Card, Cell, Page, Section, Table
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.encoding import encode_target
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.storage import Model
+from rulewright.model.text.combiners import BLENDING, blend_text, gate_predicate, signal_text
+from rulewright.model.text.conditions import predicate_text
+from rulewright.model.text.printing import method_text, outcome_text
+
+
+def _share(share: float | None) -> Cell:
+    return Cell("") if share is None else Cell(f"{share:.1%}" if share < 0.01 else f"{share:.0%}", share)
+
+
+def _without_blank_columns(table: Table) -> Table:
+    kept = [at for at in range(len(table.headings)) if any(row[at].text or row[at].conditions for row in table.rows)]
+    return Table([table.headings[at] for at in kept], [[row[at] for at in kept] for row in table.rows])
+
+
+def _rules_table(model: RuleModel) -> Table:
+    columns, rows = model.schema.by_name(), []
+    largest = np.abs(model.packed.weights).max(initial=0) or 1
+    for number, rule in enumerate(model.rules, 1):
+        conditions = tuple((each.column, predicate_text(each, columns[each.column])) for each in rule.conditions)
+        main = int(np.argmax(np.abs(rule.weights)))
+        shade = colour(main if model.schema.classes else rule.weights[0] < 0)
+        outcome = Cell(outcome_text(model, rule.weights), abs(rule.weights[main]) / largest, shade)
+        premise = Cell("always", conditions=conditions)
+        rows.append([Cell(str(number)), premise, outcome, _share(rule.coverage), _share(rule.precision)])
+    adding = model.inference == "add"
+    base = [Cell(text) for text in ("", "always" if adding else "otherwise", outcome_text(model, model.base), "", "")]
+    return Table(["Rule", "If", "Then", "Coverage", "Precision"], [base, *rows] if adding else [*rows, base])
+
+
+def _unbroken(blend: str) -> str:
+    """A line may break before a term's sign, but not within the term."""
+    return re.sub(r"(?<=[-+×]) | (?=×)", "\N{NO-BREAK SPACE}", blend)
+
+
+def _blends_table(model: CombinerModel, rows: Any) -> Table:
+    shares = [rule.coverage for rule in model.rules]
+    if rows is not None:
+        measured = model.trace(model.read(rows)).shares
+        shares = (np.nansum(measured, axis=1) / max(1, np.isfinite(measured[0]).sum())).tolist()
+    lines = []
+    for number, (rule, share) in enumerate(zip(model.rules, shares, strict=True), 1):
+        gates = tuple((signal_text(gate.signal, model.schema), gate_predicate(gate)) for gate in rule.gates)
+        blend, certainty = blend_text(rule.blend, model.schema), f"{rule.certainty:g}"
+        lines.append(
+            [
+                Cell(str(number)),
+                Cell("always", conditions=gates),
+                Cell(_unbroken(blend)),
+                Cell(certainty),
+                _share(share),
+            ]
+        )
+    return Table(["Rule", "If", "Then", "Certainty", "Mean share"], lines)
+
+
+def _members_section(model: CombinerModel, rows: Any, target: Any) -> Section:
+    importances: Any = dict.fromkeys(model.positions) if rows is None else model.importances(rows).to_dict()
+    losses = dict.fromkeys(model.positions, "")
+    if target is not None:
+        truth, predictions = encode_target(target, model.schema), model.read(rows)
+        alone = {name: scored(truth, predictions[:, :, position]) for name, position in model.positions.items()}
+        losses |= {name: f"{outcomes.loss:.4g}" for name, outcomes in alone.items() if len(outcomes.truth)}
+    roles = model.roles
+    lines = [[Cell(name), Cell(roles[name]), _share(share), Cell(losses[name])] for name, share in importances.items()]
+    headings = ["Model", "Role", "Share of the weight", f"{'Log loss' if model.schema.classes else 'RMSE'} alone"]
+    return Section(
+        "The models",
+        "A contributor is part of a blend, and a selector helps to choose among the rules.",
+        _without_blank_columns(Table(headings, lines)),
+        footnote=f"Not needed: {', '.join(model.dropped)}." if model.dropped else "",
+    )
+
+
+def _combiner_sections(model: CombinerModel, rows: Any, target: Any) -> list[Section]:
+    plots = {"Each rule's weight on each model": plot_blends(model)}
+    if rows is not None:
+        plots["The models' mean weights along each signal"] = plot_trust(model, rows)
+    text = "Where several rules fit a row, their weights are mixed in proportion to their strengths."
+    text += " The lines follow the models with the most weight along what the rules test." * (rows is not None)
+    return [Section("Whom it trusts where", text, plots=plots), _members_section(model, rows, target)]
+
+
+def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
+    count = len(model.used_columns if isinstance(model, RuleModel) else model.signals)
+    text = "Each line shows how well a value fits a condition, from 0 to 1, and carries the numbers of its rules."
+    text += " Behind the lines are the table's rows." * (rows is not None)
+    text += f" A panel draws the first {MOST_CURVES} sets on its column." * (model.n_conditions > 2 * MOST_CURVES)
+    text += f" These are {MOST_PANELS} of the {count} that the rules test." * (count > MOST_PANELS)
+    return [Section("Fuzzy sets", text, plots={"The fuzzy sets": plot_sets(model, rows, target)})] if count else []
+
+
+def _quality_cards(model: Model, outcomes: Outcomes) -> list[Card]:
+    cards = [Card(f"{len(outcomes.truth):,}", "rows scored")]
+    if not model.schema.classes:
+        spread, typical = outcomes.truth.std(), np.abs(outcomes.errors).mean()
+        cards += [
+            Card(f"{outcomes.loss:.4g}", f"RMSE (the mean: {spread:.4g})"),
+            Card(f"{typical:.4g}", "mean absolute error"),
+        ]
+        return cards + ([Card(f"{1 - (outcomes.loss / spread) ** 2:.3f}", "R²")] if spread else [])
+    codes, right = outcomes.truth.astype(int) + 1, outcomes.right
+    sizes = np.bincount(codes)
+    return [
+        *cards,
+        Card(f"{right.mean():.1%}", f"accuracy (largest class: {sizes.max() / len(codes):.1%})"),
+        Card(f"{np.mean(np.bincount(codes, right)[sizes > 0] / sizes[sizes > 0]):.1%}", "balanced accuracy"),
+        Card(f"{outcomes.loss:.3f}", "log loss"),
+    ]
+
+
+def _quality_section(model: Model, outcomes: Outcomes) -> Section:
+    if not (classes := model.schema.classes):
+        return Section("Errors", plots={"Residuals": residuals_figure(outcomes)})
+    plots = {"Confusion": confusion_figure(outcomes, classes), "Calibration": calibration_figure(outcomes, classes)}
+    return Section("Right and wrong", plots=plots)
+
+
+def model_page(model: Model, rows: Any, target: Any) -> Page:
+    outcomes = None if target is None else outcomes_of(model, rows, target)
+    source = "the training rows" if rows is None else "this table"
+    if isinstance(model, RuleModel):
+        model = model if rows is None else model.measured(rows, target)
+        kind, summary, table = "model", method_text(model), _rules_table(model)
+        text = f"Coverage is a rule's mean fit on {source}"
+        text += "; precision is the share of that fit in the rule's class." if model.schema.classes else "."
+        sections = _sets_section(model, rows, target)
+        if model.used_columns:
+            sections.append(Section("What matters most", plots={"Column importances": plot_importances(model)}))
+    else:
+        kind, summary, table = "combiner", BLENDING, _blends_table(model, rows)
+        text = f"A rule's share is its part in the answer, averaged over {source}."
+        sections = _combiner_sections(model, rows, target) + _sets_section(model, rows, target)
+    rules = Section("Rules", text, _without_blank_columns(table), footnote=" ".join(model.printout().notes))
+    cards = [Card(f"{model.n_rules:,}", "rules"), Card(f"{model.n_conditions:,}", "conditions")]
+    page = Page(kind, f"Rules for {model.schema.target}", summary, cards, [rules, *sections])
+    if outcomes is not None:
+        page.cards += _quality_cards(model, outcomes)
+        page.sections.append(_quality_section(model, outcomes))
+    elif rows is not None:
+        page.summary += f" The table has no column {model.schema.target!r}, so the answers are not scored."
+    page.fairness = None if rows is None else fairness(model, rows)
+    return page

@@ -1,0 +1,72 @@
+"""The page for a search."""
+
+from rulewright.design.metrics import METRICS
+from rulewright.design.run_record import Measurement, Run
+from rulewright.design.sentences import pseudocode, recipe_of
+from rulewright.export.plots.runs import plot_front, plot_progress
+from rulewright.export.report.page import Card, Cell, Page, Section, Table
+from rulewright.model.text.words import counted
+
+
+def _score(run: Run, scores: dict[str, float]) -> str:
+    return format(scores[run.settings.metric], ".1%" if run.settings.metric.endswith("accuracy") else ".3f")
+
+
+def _measurements(run: Run) -> dict[str, Measurement]:
+    """The winner's, by how fair they are. The folds that chose it stand in only until it is measured afresh."""
+    fresh = run.winner.fresh
+    searched = {"searched, fresh folds": fresh} if fresh else {"searched, the folds that chose it": run.winner.searched}
+    return searched | ({"never searched": run.test} if run.test else {})
+
+
+def _winner_sections(run: Run) -> list[Section]:
+    label = METRICS[run.settings.metric].label
+    tables = [
+        [each.table, kind, f"{each.rows:,}", _score(run, each.scores), f"{each.conditions:.1f}"]
+        for kind, measurement in _measurements(run).items()
+        for each in measurement.tables
+    ]
+    front = [
+        [
+            entry.file + " (winner)" * (entry == run.winner),
+            f"{(entry.fresh or entry.searched).conditions:.1f}",
+            _score(run, entry.searched.scores),
+            _score(run, entry.fresh.scores) if entry.fresh else "",
+        ]
+        for entry in run.front
+    ]
+    return [
+        Section("The winner", code=pseudocode(recipe_of(run.winner.sentence)), footnote=run.winner.sentence),
+        Section(
+            "On each table",
+            "Only tables that were never searched show what to expect on new ones.",
+            Table(["Table", "Measured on", "Rows", label, "Conditions"], [[*map(Cell, row)] for row in tables]),
+        ),
+        Section(
+            "Quality against size",
+            "No learner that was tried is both smaller and better than one of these.",
+            Table(["Learner", "Conditions", "Search's folds", "Fresh folds"], [[*map(Cell, row)] for row in front]),
+            {"The front of quality against size": plot_front(run)},
+        ),
+    ]
+
+
+def run_page(run: Run, name: str) -> Page:
+    settings, label = run.settings, METRICS[run.settings.metric].label
+    summary = (
+        f"A search of the grammar {settings.grammar} on {counted(len(run.tables), 'table')}, "
+        f"with a population of {settings.population}, {settings.folds} folds and seed {settings.seed}."
+    )
+    tried = run.history[-1].evaluated if run.history else 0
+    page = Page(
+        "run", name, summary, [Card(str(len(run.history)), "generations"), Card(f"{tried:,}", "learners tried")], []
+    )
+    if run.front:
+        page.cards += [Card(_score(run, each.scores), f"{label} ({kind})") for kind, each in _measurements(run).items()]
+        page.sections += _winner_sections(run)
+    if run.history:
+        text = "These scores come from the folds that chose the leader, so they flatter it."
+        page.sections.append(Section("Progress", text, plots={"Progress by generation": plot_progress(run)}))
+    else:
+        page.summary += " No generation has finished."
+    return page

@@ -1,0 +1,30 @@
+"""From a model or a run to its page."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from rulewright.design.run_folder import read_run
+from rulewright.errors import InputError
+from rulewright.export.report.models import model_page
+from rulewright.export.report.runs import run_page
+from rulewright.files import PathLike, replacing
+from rulewright.model.storage import model_of
+
+
+def write_report(subject: Any, path: PathLike, rows: Any = None, target: Any = None) -> None:
+    """Describe a model, a fitted estimator, a model's file or a run's folder.
+
+    With `rows` a model's sets are drawn over them, and with their `target` too it is scored on them.
+    """
+    if isinstance(subject, str | os.PathLike) and Path(subject).is_dir():
+        if rows is not None:
+            raise InputError("A run's report takes no table. To see a model on one, learn it with the run's learner.")
+        page = run_page(read_run(subject), Path(subject).resolve().name)
+    elif rows is None and target is not None:
+        raise InputError("A target needs its rows.")
+    else:
+        page = model_page(model_of(subject), rows, target)
+    html = page.html()
+    with replacing(path) as stream:
+        stream.write(html.encode())

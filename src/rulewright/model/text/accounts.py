@@ -1,0 +1,104 @@
+"""Why a row got its answer, in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.explanation import UNSEEN_TEXT, find_reasons
+from rulewright.model.inference import class_scores, probabilities, winners
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import UNSEEN, Column, Schema
+from rulewright.model.text.combiners import gates_text, signal_text
+from rulewright.model.text.conditions import premise_text
+from rulewright.model.text.printing import output_names
+from rulewright.model.text.words import date_text, name_text, number_text
+
+_WIDEST_ALIGNED = 90
+
+
+def _grid(rows: list[list[str]], left: int = 0) -> list[str]:
+    """Cells in columns: the first `left` + 1 aligned left, and the numbers after them right."""
+    widths = [min(_WIDEST_ALIGNED, max(map(len, cells))) for cells in zip(*rows, strict=True)]
+    return [
+        "  ".join(f"{cell:{'<' if at <= left else '>'}{widths[at]}}" for at, cell in enumerate(row)).rstrip()
+        for row in rows
+    ]
+
+
+def _value_text(value: float, column: Column) -> str:
+    if np.isnan(value):
+        return "missing"
+    if column.kind == "category":
+        return UNSEEN_TEXT if value == UNSEEN else name_text(column.categories[int(value)])
+    return date_text(value) if column.kind == "date" else number_text(value)
+
+
+def _signed(numbers: Any) -> list[str]:
+    return [f"{number:+.6g}" if number else "" for number in numbers]
+
+
+def _verdict(schema: Schema, answers: Any, winner: int) -> str:
+    """`answers` is the row's number, or its class probabilities."""
+    if not schema.classes:
+        return f"{name_text(schema.target)} = {answers[0]:.6g}"
+    return f"{name_text(schema.target)} = {output_names(schema)[winner]}, with probability {answers[winner]:.1%}"
+
+
+def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
+    values, columns, names = model.read(rows), model.schema.by_name(), output_names(model.schema)
+    reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
+    answers = probabilities(scores, model.packed.inference) if model.schema.classes else scores
+    premises = [premise_text(rule.conditions, columns) for rule in model.rules]
+    for row, winner in enumerate(winners(scores)):
+        parts = np.zeros((model.n_rules + 1, len(names)))
+        parts[reasons.rules, reasons.outputs] = reasons.parts[:, row]
+        shown = np.union1d(np.flatnonzero(parts.any(axis=0)), [winner])
+        table = [["Rule", "", "Fit", *(names[output] for output in shown)]]
+        if parts[0].any():
+            table.append(["", "always" if model.inference == "add" else "otherwise", "", *_signed(parts[0, shown])])
+        for number, (premise, fit) in enumerate(zip(premises, reasons.fits[:, row], strict=True), 1):
+            if fit or parts[number].any():
+                fit_text = "stretched" if reasons.stretched[row] else f"{fit:.4g}"
+                table.append([str(number), premise, fit_text, *_signed(parts[number, shown])])
+        table.append(["", "total", "", *(f"{score:+.6g}" for score in scores[row, shown])])
+        cells = zip(model.used_columns, values[row].tolist(), strict=True)
+        given = ", ".join(f"{name_text(name)} = {_value_text(value, columns[name])}" for name, value in cells)
+        yield "\n".join(filter(None, [_verdict(model.schema, answers[row], winner), given, *_grid(table, 1)]))
+
+
+def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:
+    predictions, schema = model.read(rows), model.schema
+    trace = model.trace(predictions)
+    weights = model.model_weights(predictions, trace)
+    for row, winner in enumerate(winners(trace.answers)):
+        if np.isnan(trace.answers[row, 0]):
+            unpredicted = np.isnan(predictions[row]).all()
+            yield f"no answer, since {'no model has a prediction' if unpredicted else 'no rule fits'}"
+            continue
+        signals = ", ".join(f"{signal_text(each, schema)} = {trace.signals[each][row]:.6g}" for each in model.signals)
+        rules = [["Rule", "", "Share"]] + [
+            [str(number), gates_text(rule, schema), f"{share:.1%}"]
+            for number, (rule, share) in enumerate(zip(model.rules, trace.shares[:, row], strict=True), 1)
+            if share >= 0.0005
+        ]
+        said, inputs, weight = predictions[row, winner], trace.inputs[row, winner], weights[row, winner]
+        of_class = f" for {output_names(schema)[winner]}" if schema.classes else ""
+        table = [["Model", f"Says{of_class}", "Weight", "Part" if model.log_floor is None else "Weight × log"]]
+        for name, at in model.positions.items():
+            if weight[at] or np.isnan(said[at]):
+                text = "missing" if np.isnan(said[at]) else f"{said[at]:.6g}"
+                table.append([name_text(name), text, f"{weight[at]:.4g}", *_signed([weight[at] * inputs[at]])])
+        total = trace.totals[row, winner]
+        if not np.isclose(total, weight @ inputs, rtol=1e-12):
+            table.append(["offset", "", "", *_signed([total - weight @ inputs])])
+        table.append(["total", "", "", f"{total:+.6g}"])
+        yield "\n".join(
+            filter(None, [_verdict(schema, trace.answers[row], winner), signals, *_grid(rules, 1), *_grid(table)])
+        )
+
+
+def accounts(model: RuleModel | CombinerModel, rows: Any) -> Iterator[str]:
+    """For each row: its answer, the values that were read, and the rules that count for it."""
+    return _rule_accounts(model, rows) if isinstance(model, RuleModel) else _combiner_accounts(model, rows)

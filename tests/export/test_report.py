@@ -1,0 +1,125 @@
+import os
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+from msgspec.structs import replace
+
+from rulewright import InputError, LearnerSearch
+from rulewright.design.sentences import pseudocode
+from rulewright.export import plots
+from rulewright.export.assessment import fairness
+from rulewright.export.report import write_report
+from rulewright.model.fingerprint import fingerprint
+from rulewright.model.text.parsing import parse_model
+from rulewright.model.text.printing import METHODS
+from tests.export.engines import program
+from tests.model.random_models import random_combiner, random_rows, random_rule_model
+
+MARKUP = ("<b>", "<script>x</script>", "$\\nope$", "größe 大", "it's", 'x AND "y"')
+MODEL = parse_model(f"y: {METHODS['add']}\nalways THEN no +1\nIF x is high (0 -> 2) THEN yes +2")
+ROWS, TRUTH = pd.DataFrame({"x": [0.0, 0.0, 2.0, 2.0, 2.0]}), ["no", "yes", "yes", "yes", None]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.words = [], [], []
+        self.feed(html)
+        self.text = " ".join(" ".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+def page_of(folder, subject, *data):
+    write_report(subject, folder / "report.html", *data)
+    return Page((folder / "report.html").read_text(encoding="utf-8"))
+
+
+def test_the_figures_on_a_hand_worked_page(tmp_path):
+    text = page_of(tmp_path, MODEL, ROWS, TRUTH).text
+    log_loss = -(3 * np.log(np.e / (1 + np.e)) + np.log(1 / (1 + np.e))) / 4
+    assert (
+        f"4 rows scored 75.0% accuracy (largest class: 75.0%) 83.3% balanced accuracy {log_loss:.3f} log loss" in text
+    )
+    assert "x is high (0 → 2) yes +2 60% 100%" in text
+
+
+def test_the_plots_draw_the_model():
+    (curve,) = plots.plot_sets(MODEL, ROWS, TRUTH).axes[0].lines
+    np.testing.assert_allclose(curve.get_ydata(), np.clip(curve.get_xdata() / 2, 0, 1))
+    counts = {text.get_position(): text.get_text() for text in plots.plot_confusion(MODEL, ROWS, TRUTH).axes[0].texts}
+    assert counts == {(0.5, 0.5): "1", (0.5, 1.5): "1", (1.5, 1.5): "2"}
+    assert plots.plot_calibration(MODEL, ROWS, TRUTH).axes[0].lines[1].get_ydata().tolist() == [0.5, 1]
+    with pytest.raises(InputError, match="predicts a number"):
+        plots.plot_residuals(MODEL, ROWS, TRUTH)
+
+
+@pytest.mark.parametrize(
+    ("trained", "shown", "verdict"),
+    [
+        (slice(0, 500), slice(499, None, -1), "These rows were trained on."),
+        (slice(0, 500), slice(500, 900), "These rows were not trained on."),
+        (slice(0, 100), slice(0, 400), "About 25% of these rows were trained on."),
+        (slice(0, 9000), slice(1, 11), "These rows may have been trained on."),
+    ],
+)
+def test_training_rows_are_recognised(trained, shown, verdict):
+    values = np.random.default_rng(0).normal(size=(9000, 1))
+    model = replace(MODEL, trained_on=fingerprint(values[trained]))
+    assert fairness(model, pd.DataFrame({"x": values[shown, 0]})).verdict == verdict
+    assert fairness(MODEL, ROWS).verdict == "These rows may have been trained on."
+
+
+@pytest.mark.parametrize(
+    ("model", "with_rows"),
+    [
+        (random_rule_model(1, "regression", names=MARKUP, n_rules=12), True),
+        (random_rule_model(1, "stretching", names=MARKUP, n_rules=12), False),
+        (random_rule_model(1, "add", names=MARKUP, n_rules=0), True),
+        (random_combiner(1, "auto", names=MARKUP), True),
+        (random_combiner(0, "gradient", names=MARKUP), True),
+        (random_combiner(2, "profess", names=MARKUP), False),
+    ],
+    ids=["regression", "no table", "no rules", "auto", "gradient", "profess without a table"],
+)
+def test_every_kind_of_page_keeps_names_as_text(model, with_rows, tmp_path):
+    rows = random_rows(model, 0)
+    page = page_of(tmp_path, model, *((rows, model.predict(rows)) if with_rows else ()))
+    assert not {"b", "i", "script"} & set(page.tags)
+    assert all(link.startswith("#") for link in page.links)
+    names = model.used_columns if hasattr(model, "inference") else model.positions
+    assert all(name in page.text for name in [model.schema.target, *names])
+    assert "svg" in page.tags
+
+
+def test_a_run(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60, 3))
+    search = LearnerSearch(grammar="agge", population=6, generations=2, folds=2, run_dir=tmp_path / "run")
+    page = page_of(tmp_path, search.fit([(rows, rows[:, 0] > 0)]).run_dir)
+    assert " ".join(pseudocode(search.best_learner_.recipe).split()) in page.text
+    assert page.tags.count("svg") == 2
+
+
+def test_a_browser_draws_the_page_and_runs_nothing(tmp_path):
+    model = random_rule_model(1, "add", names=MARKUP, n_rules=12)
+    rows = random_rows(model, 0)
+    write_report(model, tmp_path / "report.html", rows, model.predict(rows))
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync dump-dom screenshot=page.png window-size=1100,2000 user-data-dir=profile"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [program("chromium"), *(f"--{flag}" for flag in flags.split()), (tmp_path / "report.html").as_uri()]
+    page = Page(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, timeout=120).stdout.decode())
+    assert not {"b", "i", "script"} & set(page.tags)
+    assert all(name in page.text for name in model.used_columns)
+    pixels = imread(tmp_path / "page.png")[..., :3]
+    assert (np.ptp(pixels, axis=2) > 0.2).mean() > 0.01  # The coloured bars and histograms.
