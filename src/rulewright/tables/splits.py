@@ -35,7 +35,7 @@ def make_folds(
     if n_folds < 2:
         raise InputError(f"Validation needs at least 2 folds, not {n_folds}.")
     if n_rows < 2:
-        raise InputError("Validation needs at least 2 rows.")
+        raise InputError("Validation needs more than one sample: one row to test, and another to learn from.")
     random = np.random.default_rng(seed)
     strata = np.zeros(n_rows, np.intp) if classes is None else np.asarray(classes)
     if groups is None:

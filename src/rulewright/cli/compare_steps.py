@@ -1,0 +1,96 @@
+"""What `rulewright compare` prepares and shows."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from rulewright.cli.console import note
+from rulewright.design.comparison import Comparison, Tables
+from rulewright.design.learner_files import Learner
+from rulewright.errors import InputError
+from rulewright.files import replacing
+from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.named import named_learners
+from rulewright.learning.recipe import Recipe
+from rulewright.tables.dataset import make_dataset
+from rulewright.tables.options import Task
+from rulewright.tables.problem import Problem
+from rulewright.tables.splits import dataset_folds
+from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
+
+_SECONDS_BETWEEN_LINES = 2.0
+_FORMATS: dict[Any, Any] = {
+    "accuracy": "{:.1%}".format,
+    "balanced_accuracy": "{:.1%}".format,
+    "rmse": "{:.4g}".format,
+    "mae": "{:.4g}".format,
+    "rules": "{:.1f}".format,
+    "conditions": "{:.1f}".format,
+    "seconds": "{:.4f}".format,
+    "rank": "{:.3g}".format,
+    "p_value": "{:.3f}".format,
+}
+
+
+def named_tables(paths: Sequence[Path], problems: Sequence[Problem], n_folds: int, seed: int) -> Tables:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("A table is given twice, and would count twice in the ranks and tests.")
+    names, tables = [problem.name for problem in problems], {}
+    for path, problem in zip(paths, problems, strict=True):
+        try:
+            dataset = make_dataset(problem.features, problem.target, problem.task)
+            folds = dataset_folds(dataset, n_folds, seed, groups=problem.groups, time=problem.time)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        tables[problem.name if names.count(problem.name) == 1 else str(path)] = dataset, folds
+    return tables
+
+
+def learners_for(task: Task, chosen: Sequence[Learner]) -> dict[str, Recipe]:
+    if chosen:
+        return {learner.name or f"sentence {place}": learner.recipe for place, learner in enumerate(chosen, 1)}
+    named = named_learners().items()
+    return {name: recipe for name, recipe in named if task == "classification" or isinstance(recipe, AdditiveRecipe)}
+
+
+class ProgressLines:
+    def __init__(self) -> None:
+        self.shown = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        if done < total and time.monotonic() > self.shown + _SECONDS_BETWEEN_LINES:
+            self.shown = time.monotonic()
+            note(f"{done:,} of {total:,} fits done.")
+
+
+def comparison_text(comparison: Comparison) -> str:
+    by_table, by_learner = comparison
+    parts = [f"{name}:\n{_aligned(rows.drop(columns='table'))}" for name, rows in by_table.groupby("table", sort=False)]
+    tests = "a corrected t-test over the folds"
+    if len(parts) > 1:
+        parts.append(f"All {len(parts)} tables:\n{_aligned(by_learner)}")
+        tests += ", or Wilcoxon's test over the tables"
+    if len(by_learner) > 1:
+        parts.append(f"p_value is for the difference from {by_learner['learner'][0]}: {tests}, with Holm's correction.")
+    return "\n\n".join(parts)
+
+
+def _aligned(frame: pd.DataFrame) -> str:
+    shown = frame.set_index("learner").rename_axis(None)
+    return "\n".join(line.rstrip() for line in shown.to_string(formatters=_FORMATS, na_rep="").splitlines())
+
+
+def save_csv(comparison: Comparison, path: Path) -> None:
+    """The rows over all tables come last, with an empty `table`."""
+    frame = pd.concat(comparison, ignore_index=True)
+    columns = [
+        csv_numbers(cells.to_numpy()) if name in _FORMATS else csv_text(pa.array(cells.fillna("").tolist()))
+        for name, cells in frame.items()
+    ]
+    with replacing(path) as stream:
+        stream.write(csv_header(list(frame.columns)) + csv_lines(columns))
+    note(f"Saved the results to {path}.")

@@ -1,0 +1,148 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulewright import FuzzyRuleClassifier, load
+from rulewright.cli.main import main
+from rulewright.design.learner_files import resolve_learner
+from rulewright.learning.named import named_learners
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PIMA, CONCRETE = EXAMPLES / "pima.csv", EXAMPLES / "concrete.csv"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        returned = main(list(map(str, arguments)))
+        captured = capsys.readouterr()
+        assert returned == code, captured.err
+        return captured.err if code else captured.out
+
+    return run
+
+
+def accuracy_in(text):
+    return float(re.search(r": accuracy ([\d.]+)%", text)[1])
+
+
+def test_the_printout_the_file_and_the_estimator_are_one_model(run):
+    Path("rules.txt").write_text(run("learn", PIMA, "-o", "model.json", "--learner", "furia"), encoding="utf-8")
+    table = pd.read_csv(PIMA)
+    expected = FuzzyRuleClassifier("furia").fit(table.drop(columns="target"), table["target"]).predict_proba(table)
+    for path in ("rules.txt", "model.json"):
+        np.testing.assert_array_equal(load(path).predict_proba(table), expected)
+    assert resolve_learner("furia").sentence in Path("rules.txt").read_text(encoding="utf-8")
+
+
+def test_the_score_stands_beside_the_trivial_guess_whatever_the_threads(run):
+    text = run("learn", PIMA, "--jobs", 1)
+    assert "largest class: 65.1% and 50.0%" in text  # 500 of 768
+    assert 72 < accuracy_in(text) < 80
+    assert run("learn", PIMA, "--jobs", 2) == text
+    assert "Cross-validated" not in run("learn", PIMA, "--no-validate")
+    assert "guessing the mean: 16.7 " in run("learn", CONCRETE, "--max-conditions", 3)  # The target's deviation.
+
+
+def test_a_group_that_gives_its_label_away_is_not_counted_as_skill(run):
+    random = np.random.default_rng(0)
+    patients = pd.DataFrame(random.random((200, 6)).round(3)).add_prefix("x")
+    patients = patients.assign(patient=range(200), target=random.choice(["ill", "well"], 200))
+    patients.loc[patients.index.repeat(10)].to_csv("visits.csv", index=False)
+    assert accuracy_in(run("learn", "visits.csv", "--learner", "furia", "--ignore", "patient")) > 90
+    assert accuracy_in(run("learn", "visits.csv", "--learner", "furia", "--group", "patient")) < 60
+
+
+def test_time_shows_that_the_past_misleads(run):
+    x = np.random.default_rng(0).normal(size=400).round(2)
+    day = np.arange(400) // 4
+    pd.DataFrame({"day": day, "x": x, "target": (x > 0) ^ (day >= 75)}).to_csv("drift.csv", index=False)
+    text = run("learn", "drift.csv", "--time", "day", "--folds", 2)
+    assert "forward in day" in text
+    assert 40 < accuracy_in(text) < 60
+
+
+def test_knowledge_reaches_the_learner(run):
+    Path("known.txt").write_text("IF Age is high (40 -> 60) THEN positive")
+    Path("sets.json").write_text('{"Mass": {"heavy": [25, 35, null, null]}}')
+    run(
+        *("learn", PIMA, "-o", "model.json", "--no-validate", "--start-from", "known.txt", "--forbid", "Plas"),
+        *("--decreasing", "Preg", "--increasing", "Pres", "--fuzzy-sets", "sets.json", "--max-conditions", 5),
+        *("--class-weight", "positive=2"),
+    )
+    table = pd.read_csv(PIMA)
+    expected = FuzzyRuleClassifier(
+        max_conditions=5,
+        class_weight={"positive": 2},
+        monotonic_cst={"Preg": -1, "Pres": 1},
+        forbidden=["Plas"],
+        initial_rules="known.txt",
+        fuzzy_sets="sets.json",
+    ).fit(table.drop(columns="target"), table["target"])
+    assert load("model.json").rules == expected.model_.rules
+
+
+@pytest.mark.parametrize("source", ["rules.txt", "model.json"])
+def test_refit_changes_weights_and_nothing_else(run, source):
+    Path("rules.txt").write_text(run("learn", PIMA, "-o", "model.json", "--no-validate"), encoding="utf-8")
+    assert "flatters" in run("learn", PIMA, "--refit", source, "--class-weight", "balanced", "-o", "new.json")
+    old, new, table = load("model.json"), load("new.json"), pd.read_csv(PIMA)
+    assert [rule.conditions for rule in new.rules] == [rule.conditions for rule in old.rules]
+    assert new.predict_proba(table)[:, 1].mean() > old.predict_proba(table)[:, 1].mean() + 0.05
+
+
+def test_learners_are_listed_and_shown(run):
+    assert re.findall(r"^\S+", run("learn", "--list-learners"), re.MULTILINE) == list(named_learners())
+    assert run("learn", "--learner", "ripper").strip() == str(resolve_learner("ripper"))
+
+
+def test_learn_starts_without_scikit_learn():
+    program = "import sys; from rulewright.cli.main import main; sys.exit(main() or 'sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program, "learn", EXAMPLES / "iris.csv"], check=True, capture_output=True)
+
+
+def test_compare_writes_what_it_prints(run):
+    Path("=1+1.csv").write_bytes(PIMA.read_bytes())
+    text = run(
+        "compare", "=1+1.csv", EXAMPLES / "iris.csv", "--learner", "default", "--learner", "cn2", "-o", "out.csv"
+    )
+    results = pd.read_csv("out.csv")
+    assert results["learner"].tolist() == ["default", "cn2"] * 3
+    assert results["table"].fillna("").tolist()[::2] == ["'=1+1", "iris", ""]
+    assert all(f"{accuracy:.1%}" in text for accuracy in results["accuracy"])
+    assert round(100 * results["accuracy"][0], 1) == accuracy_in(run("learn", PIMA))
+
+
+def test_compare_picks_the_learners_that_predict_numbers(run):
+    text = run("compare", CONCRETE, "--folds", 2, "--max-conditions", 4)
+    assert "default" in text
+    assert "furia" not in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["learn"], "Give a table"),
+        (["learn", PIMA, "--learner", "nobody"], "named learners are"),
+        (["learn", PIMA, "--folds", 1], "at least 2 folds"),
+        (["learn", PIMA, "--class-weight", "positive"], "CLASS=WEIGHT"),
+        (["learn", PIMA, "--class-weight", "positiv=2"], "positiv"),
+        (["learn", PIMA, "--increasing", "Age", "--decreasing", "age"], "both"),
+        (["learn", PIMA, "--refit", "x.json", "--forbid", "Age"], "only --class-weight"),
+        (["learn", PIMA, "--fuzzy-sets", PIMA], "not a JSON file"),
+        (["learn", CONCRETE, "--class-weight", "balanced"], "needs classes"),
+        (["learn", CONCRETE, "--learner", "furia"], "predict a number"),
+        (["compare"], "at least one table"),
+        (["compare", PIMA, PIMA], "twice"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_writes_nothing(run, arguments, message):
+    assert message in run(*arguments, "-o", "out", code=2)
+    assert not Path("out").exists()
