@@ -1,0 +1,201 @@
+"""Estimators that train a pool of models on features, and then combine it."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
+from sklearn.utils import Tags, _safe_indexing, get_tags
+
+from rulewright.combining.fit import METHODS, fit_combiner
+from rulewright.combining.pool.pools import Pool, paper_pool, quick_pool
+from rulewright.combining.pool.training import OutOfSample, PoolTrainer, member_predictions, predictions_table
+from rulewright.combining.table import PredictionTable, prediction_table
+from rulewright.compiled import Floats, read_only
+from rulewright.errors import InputError
+from rulewright.estimators.base import TableEstimator, is_frame, seed_of
+from rulewright.estimators.rules import FuzzyRuleClassifier, FuzzyRuleRegressor
+from rulewright.model.schema import Column, find_column
+from rulewright.tables.dataset import Dataset, make_dataset
+from rulewright.tables.options import Task
+from rulewright.tables.splits import Fold, dataset_folds
+
+# A pool this large is trained once, not once for each fold.
+_LARGE_POOL = 50
+
+
+def _named(pool: Any) -> Pool:
+    """Estimators without a name are called after their class."""
+    pairs = list(pool.items() if isinstance(pool, dict) else pool) if isinstance(pool, dict | list | tuple) else []
+    if len(pairs) < 2:
+        raise InputError(f'pool is "quick", "paper", or a list of at least two estimators, not {pool!r}.')
+    seen: Counter[str] = Counter()
+    named = {}
+    for item in pairs:
+        name, member = item if isinstance(item, tuple) else (type(item).__name__, item)
+        seen[name] += 1
+        named[name if seen[name] == 1 or isinstance(item, tuple) else f"{name}{seen[name]}"] = member
+    if len(named) < len(pairs):
+        raise InputError("Each member of the pool needs a name of its own.")
+    return named
+
+
+def _seeded(member: Any, seed: int) -> Any:
+    unset = [key for key, value in member.get_params().items() if key.endswith("random_state") and value is None]
+    return clone(member).set_params(**dict.fromkeys(unset, seed))
+
+
+def _combiners_table(held_out: OutOfSample, truth: Dataset, time: Any, groups: Any) -> PredictionTable:
+    """It keeps all the classes of the truth, even one that no held-out row has."""
+    schema = msgspec.structs.replace(truth.schema, columns=tuple(map(Column, held_out.predictions.columns)))
+    dataset = replace(truth.take(held_out.rows), schema=schema, values=read_only(held_out.predictions.to_numpy()))
+    time, groups = (None if each is None else _safe_indexing(each, held_out.rows) for each in (time, groups))
+    return prediction_table(dataset, time=time, groups=groups, check_leaks=False)
+
+
+class _FuzzyEnsemble(TableEstimator):
+    _task: ClassVar[Task]
+    _rules: ClassVar[type]
+
+    def __init__(
+        self,
+        pool: Any = "quick",
+        *,
+        method: str = "auto",
+        cv: int | str = "auto",
+        n_jobs: int | None = None,
+        scheduler: Any = None,
+        progress: Callable[[int, int], None] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.pool = pool
+        self.method = method
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.scheduler = scheduler
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
+        """With `time`, members predict later rows from earlier ones only. With `groups`, no group is split."""
+        X, y = self._training_input(X, y)
+        if self.method not in METHODS:  # Said now, not after the pool has trained.
+            raise InputError(f"method is one of {', '.join(METHODS)}, not {self.method!r}.")
+        seed = seed_of(self.random_state)
+        # X is the members' business: a pipeline may take what no rule learner would.
+        truth = make_dataset(np.zeros((len(y), 1)), y, self._task)
+        classes = truth.schema.classes
+        target = np.array(classes)[truth.target] if classes else truth.target
+        folds = self._folds(truth, seed, time, groups)
+        pool = self._pool(min(len(train) for train, _ in folds), seed)
+        trainer = PoolTrainer(pool, X, target, classes, self.n_jobs, self.scheduler, self.progress)
+        held_out = trainer.out_of_sample(folds)
+        model, verdict = fit_combiner(_combiners_table(held_out, truth, time, groups), self.method, seed)
+        used = [member.name for member in model.members]
+        members = held_out.members or trainer.on_all_rows(used)
+        self.estimators_ = {name: members[name] for name in used}
+        self._schema = truth.schema
+        self._columns = list(X.columns) if is_frame(X) else []
+        self.model_, self.verdict_ = model, verdict
+        return self
+
+    def _folds(self, truth: Dataset, seed: int, time: Any, groups: Any) -> list[Fold]:
+        large = self.pool == "paper" if isinstance(self.pool, str) else len(_named(self.pool)) >= _LARGE_POOL
+        cv = ("holdout" if large else 5) if self.cv == "auto" else self.cv
+        if cv == "holdout":
+            # Either way, about a quarter of the rows.
+            return dataset_folds(truth, 4 if time is None else 2, seed, groups=groups, time=time)[-1:]
+        if not isinstance(cv, Integral):
+            raise InputError(f'cv is "auto", "holdout" or a number of folds, not {cv!r}.')
+        return dataset_folds(truth, int(cv), seed, groups=groups, time=time)
+
+    def _pool(self, n_rows: int, seed: int) -> Pool:
+        classify = self._task == "classification"
+        if self.pool == "quick":
+            return quick_pool(classify, n_rows, seed) | {"rules": self._rules(random_state=seed)}
+        if self.pool == "paper":
+            return paper_pool(classify, n_rows, self.n_features_in_, seed)
+        pool = _named(self.pool)
+        for name, member in pool.items():
+            if not hasattr(member, "__sklearn_tags__") or not (is_classifier if classify else is_regressor)(member):
+                raise InputError(f"The pool's member {name!r} is no scikit-learn estimator for {self._task}.")
+        return {name: _seeded(member, seed + index) for index, (name, member) in enumerate(pool.items())}
+
+    def member_predictions(self, X: Any) -> pd.DataFrame:
+        """The table that `model_` takes, for `model_.explain` or a saved combiner."""
+        rows, classes = self._prediction_input(X), self._schema.classes
+        if is_frame(rows) and list(rows.columns) != self._columns:
+            rows = rows[[find_column(name, rows.columns) if isinstance(name, str) else name for name in self._columns]]
+        predictions = {name: member_predictions(member, rows, classes) for name, member in self.estimators_.items()}
+        return predictions_table(predictions, classes)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        predictions = self.member_predictions(X)
+        return self.model_.predict(predictions)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if not isinstance(self.pool, str):
+            members = [get_tags(member).input_tags for member in _named(self.pool).values()]
+            for tag in ("allow_nan", "string", "categorical"):
+                setattr(tags.input_tags, tag, all(getattr(member, tag) for member in members))
+        return tags
+
+
+class FuzzyEnsembleRegressor(RegressorMixin, _FuzzyEnsemble):
+    """Trains a pool of regressors, and learns from their out-of-sample predictions when to trust which.
+
+    Parameters
+    ----------
+    pool
+        "quick" for six varied models, "paper" for PROFESS's 100 perceptrons and 100 support vector machines, or a
+        list of estimators or of (name, estimator) pairs. The named pools take categories, dates and gaps.
+    method
+        The combiner: "auto", "profess" or "gradient".
+    cv
+        A number of folds, after which the members in use are trained again on all rows; or "holdout", which trains
+        each member once on three quarters of the rows. "auto" is 5 folds, or a hold-out from 50 members.
+    n_jobs
+        Threads that train members. None is all cores.
+    scheduler
+        A Dask client or a scheduler's address, to train them on a cluster.
+    progress
+        Called with the number of fits done and the number in all.
+    random_state
+        None is seed 0. It also seeds members that have no seed.
+
+    Attributes
+    ----------
+    model_
+        The combiner alone.
+    estimators_
+        The fitted members that it uses, by name.
+    verdict_
+        Whether the combiner is gated rules, the plain blend or the mean, and why.
+    """
+
+    _task, _rules = "regression", FuzzyRuleRegressor
+
+
+class FuzzyEnsembleClassifier(ClassifierMixin, _FuzzyEnsemble):
+    """Trains a pool of classifiers, and combines their probabilities.
+
+    The parameters and attributes are `FuzzyEnsembleRegressor`'s. A member without `predict_proba` gives its answer
+    probability 1.
+    """
+
+    _task, _rules = "classification", FuzzyRuleClassifier
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return np.array(self._schema.classes)
+
+    def predict_proba(self, X: Any) -> Floats:
+        predictions = self.member_predictions(X)
+        return self.model_.predict_proba(predictions)
