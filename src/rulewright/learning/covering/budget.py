@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, read_only
+from rulewright.compiled import CancelFlag, Floats, read_only
 from rulewright.learning.covering.packing import Meanings, pack
+from rulewright.learning.covering.preparation import Prepared, row_bits
 from rulewright.learning.covering.state import Rules
-from rulewright.learning.covering.votes import Labels, fire, firing_votes
+from rulewright.learning.covering.votes import Labels, Premises, fire, firing_votes
 from rulewright.model.packed import SUM_VOTE
 
 # Larger tables are sampled.
@@ -32,7 +33,8 @@ class _Choice:
         self, meanings: Meanings, rules: Rules, values: Floats, labels: Labels, inference: int, product: bool
     ) -> None:
         conditions, self.classes = pack(meanings, rules, product), rules["target"].astype(np.int32)
-        firings = fire(conditions, self.classes, values, labels)
+        every_row = np.repeat(row_bits(np.ones((1, len(values)), np.bool_)), len(rules), axis=0)
+        firings = fire(Premises(conditions, self.classes, every_row, False), values, labels)
         votes = firing_votes(firings, firings.prefix_certainties[conditions.rule_start[1:] - 1], inference)
         voting = np.flatnonzero(votes)
         self.rule = np.repeat(np.arange(len(rules)), np.diff(firings.rule_start))[voting]
@@ -61,27 +63,30 @@ class _Choice:
         self.scores[cells] = self.combine(self.scores[cells], self.vote[entries])
 
 
-def _choose(choice: _Choice, limit: int, thrift: float) -> tuple[float, NDArray[np.bool_]]:
+def _choose(choice: _Choice, limit: int, thrift: float, cancel: CancelFlag) -> tuple[float, NDArray[np.bool_]]:
     """Greedily by gain / cost ** thrift. Returns the gain in all, and the rules chosen."""
     choice.scores[:] = 0
     total, chosen = 0.0, np.zeros(len(choice.costs), np.bool_)
     while True:
         gains = choice.gains() * (~chosen & (choice.costs <= limit))
         best = int(np.argmax(gains / choice.costs**thrift))
-        if gains[best] <= 1e-9:
+        if gains[best] <= 1e-9 or cancel[0]:
             return total, chosen
         choice.add(best)
         total, limit, chosen[best] = total + gains[best], limit - choice.costs[best], True
 
 
 def within_limit(
-    meanings: Meanings, rules: Rules, values: Floats, labels: Labels, inference: int, product: bool, limit: int
+    prepared: Prepared, rules: Rules, inference: int, product: bool, limit: int, cancel: CancelFlag
 ) -> Rules:
     """The best of the rules and their beginnings, with at most `limit` conditions in all."""
+    meanings, values, labels = prepared.meanings, prepared.values, prepared.labels
     rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS])
     sample = Labels(read_only(labels.target[rows]), labels.weights[rows], labels.priors)
     prefixes = _prefixes(rules)
     choice = _Choice(meanings, prefixes, read_only(values[rows]), sample, inference, product)
     # Short rules are the better buy under a tight limit, but their errors cannot be taken back under a loose one.
-    _, chosen = max((_choose(choice, limit, thrift) for thrift in (1.0, 0.4, 0.0)), key=lambda outcome: outcome[0])
+    _, chosen = max(
+        (_choose(choice, limit, thrift, cancel) for thrift in (1.0, 0.4, 0.0)), key=lambda outcome: outcome[0]
+    )
     return prefixes[chosen]

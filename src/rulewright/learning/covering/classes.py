@@ -7,11 +7,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from rulewright.compiled import CancelFlag, Floats, Ints
+from rulewright.compiled import CancelFlag, Ints
 from rulewright.learning.covering.loop import Goal, Task, cover
+from rulewright.learning.covering.preparation import Prepared
 from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.covering.seeds import seed_order
-from rulewright.learning.covering.state import NONE, REMAINING, RULE, WORK, Bits, Gathered, Rules, Table
+from rulewright.learning.covering.state import NONE, REMAINING, RULE, WORK, Gathered, Rules, Table
 from rulewright.learning.covering.workspace import room_for_candidates, settings_of
 from rulewright.learning.training import Training
 
@@ -27,20 +28,14 @@ class _Covered(NamedTuple):
 
 
 def covered_rules(
-    recipe: CoveringRecipe,
-    training: Training,
-    table: Table,
-    room: Gathered,
-    rows: Bits,
-    priors: Floats,
-    cancel: CancelFlag,
+    recipe: CoveringRecipe, training: Training, prepared: Prepared, room: Gathered, cancel: CancelFlag
 ) -> Rules:
     """The rules as covering leaves them. The work counted in `room` is the same whether or not they were remembered."""
     remembered: OrderedDict[CoveringRecipe, _Covered] = training.shared("covered", OrderedDict)
     key = _early_stages(recipe)
     covered = remembered.pop(key, None)
     if covered is None:
-        found = _cover_classes(recipe, training, table, room, rows, priors, cancel)
+        found = _cover_classes(recipe, training, prepared, room, cancel)
         selectors = found["selectors"][:, : found["length"].max(initial=0)]
         covered = _Covered(
             np.column_stack([found["target"], found["length"], selectors]).astype(np.int32), int(room.counters[WORK])
@@ -80,15 +75,10 @@ def _selector_count(table: Table) -> float:
 
 
 def _cover_classes(
-    recipe: CoveringRecipe,
-    training: Training,
-    table: Table,
-    room: Gathered,
-    rows: Bits,
-    priors: Floats,
-    cancel: CancelFlag,
+    recipe: CoveringRecipe, training: Training, prepared: Prepared, room: Gathered, cancel: CancelFlag
 ) -> Rules:
-    settings, seeds, shares = settings_of(recipe), seed_order(recipe.seed, training), priors.tolist()
+    table, rows, shares = prepared.table, prepared.every_row, prepared.labels.priors.tolist()
+    settings, seeds = settings_of(recipe), seed_order(recipe.seed, training)
     task = Task(table, settings, room, room_for_candidates(table, settings, cancel))
     selector_count = _selector_count(table) if recipe.passes or recipe.accept == "description_length" else 1.0
     rules, total = np.empty(min(len(table.weights), MOST_RULES * len(shares)) + 2, RULE), 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.learning.covering.helpers import helper
@@ -107,6 +108,18 @@ def weigh_rows(table: Table, rows: Bits, target: int) -> tuple[float, float]:
 
 
 @helper
+def list_rows(among: Bits, members: Bits, side: int, rows: NDArray[np.uint32], count: int) -> int:
+    """Append the members among these rows, or if `side` is 1, the others. Returns the new count."""
+    for word in range(len(among)):
+        bits = among[word] & (members[word] ^ -side)
+        while bits:
+            rows[np.uint64(count)] = 64 * word + trailing_zeros(bits)
+            count += 1
+            bits &= bits - 1
+    return count
+
+
+@helper
 def gather(table: Table, room: Gathered, rule: Rule, within: Bits, sides: int) -> tuple[int, int]:
     """List the covered rows and their fits in `room`: the positives, then if `sides` is 2, the negatives.
 
@@ -116,12 +129,7 @@ def gather(table: Table, room: Gathered, rule: Rule, within: Bits, sides: int) -
     coverage, members, positives, count = room.sets[COVERAGE], table.class_rows[rule.target], 0, 0
     rows, fits, term_fits = room.rows, room.fits, table.selectors.term_fits
     for side in range(sides):
-        for word in range(len(coverage)):
-            bits = coverage[word] & (members[word] ^ -side)
-            while bits:
-                rows[np.uint64(count)] = 64 * word + trailing_zeros(bits)
-                count += 1
-                bits &= bits - 1
+        count = list_rows(coverage, members, side, rows, count)
         positives = positives if side else count
     for index in range(count):
         fits[index] = FULL_FIT

@@ -83,13 +83,13 @@ def _split(table: Table, room: Gathered, later_rules: Rules, target: int, held_o
 def _keep_shorter(table: Table, room: Gathered, goal: Goal, rules: Rules, position: int, trials: Rules) -> None:
     """Put the trial in the rule's position if that shortens the description."""
     copy_rule(rules[position], trials[1])
-    lengths = room.counts[0]
+    saving = 0.0
     for option in range(2):
         copy_rule(trials[option], rules[position])
-        lengths[option] = shortest_description(
+        saving += (2 * option - 1) * shortest_description(
             table, room, rules, goal.rows, goal.prior, goal.selector_count, position + 1, 1
         )
-    if lengths[0] < lengths[1] - TOLERANCE:
+    if saving > TOLERANCE:
         copy_rule(trials[0], rules[position])
 
 
@@ -102,7 +102,7 @@ def _open_weight(table: Table, goal: Goal, rows: Bits) -> float:
 
 @helper
 def _delete_unprofitable(table: Table, settings: Settings, room: Gathered, goal: Goal, rules: Rules) -> int:
-    """From last to first. Closes up the rules that stay and returns their count; the remaining rows are what they leave."""
+    """From last to first. Closes up the rules that stay, notes the rows that they leave, and returns their count."""
     remaining, kept = room.sets[REMAINING], 0
     shortest_description(table, room, rules, goal.rows, goal.prior, goal.selector_count, len(rules) - 1, -1)
     copy_rows(goal.rows, remaining)

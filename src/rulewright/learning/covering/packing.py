@@ -73,7 +73,7 @@ def _edge(extremes: Floats, slot: int, rising: int, ramp_end: int) -> tuple[floa
 
 @helper
 def _write_condition(meanings: Meanings, rule: Rule, keys: Ints, key: int, numbers: Floats) -> tuple[int, float]:
-    """Write the condition that the rule's selectors with this key make. Returns its count of numbers, and a gap's fit."""
+    """Write the condition made by the rule's selectors with this key. Returns its count of numbers and a gap's fit."""
     column, terms, mask = key >> 1, len(meanings.term_column), -1
     numeric = meanings.numeric[column]
     count = 4 if numeric else 1 + meanings.categories[column]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import inner_kernel
+from rulewright.compiled import CancelFlag, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, measure, slot_range, take_rows, weigh_rows
 from rulewright.learning.covering.helpers import borrow, helper
 from rulewright.learning.covering.refinements import apply_move
@@ -99,7 +99,13 @@ def _drop_implied(selectors: Selectors, rule: Rule) -> None:
 
 @inner_kernel
 def tidy(
-    held: tuple[Table, Gathered], rows: Bits, rules: Rules, spare: Rules, is_list: bool, drop_conditions: bool
+    held: tuple[Table, Gathered],
+    rows: Bits,
+    rules: Rules,
+    spare: Rules,
+    is_list: bool,
+    drop_conditions: bool,
+    cancel: CancelFlag,
 ) -> int:
     """Take needless selectors out of finished rules, and close up those that still cover a positive of their own.
 
@@ -109,6 +115,8 @@ def tidy(
     remaining, kept = room.sets[REMAINING], 0
     copy_rows(rows, remaining)
     for index in range(len(rules)):
+        if cancel[0]:
+            break
         rule = rules[index]
         if drop_conditions:
             prune(table, room, rule, spare[0], remaining if is_list else rows, DROP_ANY, False)

@@ -142,16 +142,46 @@ def _score_rule(settings: Settings, candidates: Candidates, p: float, n: float, 
 
 
 @helper
+def _may_grow(settings: Settings, candidates: Candidates, rule: Rule, best: Rule, found: bool) -> bool:
+    if settings.include == 0 or rule.length >= settings.max_length or rule.n <= TOLERANCE:
+        return False
+    if rule.length > 0 and rule.p >= settings.enough_purity * (rule.p + rule.n):
+        return False
+    if not found:
+        return True
+    # No specialisation can do better than keep every positive and no negative.
+    bound = _score_rule(settings, candidates, rule.p, 0.0, rule.length + 1) + settings.relative * rule.value
+    return _beats(bound, rule.p, best.value, best.p)
+
+
+@helper
+def _update_best(settings: Settings, candidates: Candidates, beam: Rules, best: Rule, found: bool) -> bool:
+    """Let an eligible member of the beam take the place of `best`. Returns whether there is a best rule by now."""
+    for member in range(len(beam)):
+        rule = beam[member]
+        if settings.inverted:
+            rule.value = _score_rule(settings, candidates, rule.p, rule.n, rule.length)
+        shorter = rule.length < best.length and not _beats(best.value, best.p, rule.value, rule.p)
+        better = not found or shorter or _beats(rule.value, rule.p, best.value, best.p)
+        if better and is_eligible(settings, rule, candidates.variables[TOTAL_P], candidates.variables[TOTAL_N]):
+            found = True
+            copy_rule(rule, best)
+    # With removals, the rest of the beam would otherwise spend its steps finding its way back to the best rule.
+    for member in range(len(beam) if settings.remove and found else 0):
+        beam[member].floor = max(beam[member].floor, best.value)
+    return found
+
+
+@helper
 def search(
     table: Table, settings: Settings, room: Gathered, candidates: Candidates, within: Bits, seed: int, best: Rule
 ) -> bool:
     """Refine `best` in place, on the rows `within`. False if no rule is eligible."""
     variables, beams = candidates.variables, candidates.beams
-    total_p, total_n = weigh_rows(table, within, best.target)
-    variables[TOTAL_P] = variables[PARENT_P] = total_p
-    variables[TOTAL_N] = variables[PARENT_N] = total_n
+    best.p, best.n = weigh_rows(table, within, best.target)
+    variables[TOTAL_P] = variables[PARENT_P] = best.p
+    variables[TOTAL_N] = variables[PARENT_N] = best.n
     if settings.remove and seed != NONE:
-        best.p, best.n = total_p, total_n
         tally(table, room, best, within)
         count = list_inclusions(table, settings, room, candidates, best, seed, 0)
         score_candidates(settings.step_program, candidates, count)
@@ -159,49 +189,32 @@ def search(
     best.p, best.n = measure(table, room, best, within)
     best.value = 0.0 if settings.relative else _score_rule(settings, candidates, best.p, best.n, best.length)
     best.rank, best.floor, best.halfway = best.value, best.value, 0
-    found, size = is_eligible(settings, best, total_p, total_n), 1
     beams[0, 0] = best
+    found, size = is_eligible(settings, best, variables[TOTAL_P], variables[TOTAL_N]), 1
     for step in range(2 * LONGEST_RULE):
-        parents, new_size = beams[step & 1], 0
+        parents, size = beams[step & 1][:size], 0
         widened = settings.include == 2 and not parents[0].halfway
         children = beams[1 - (step & 1)][: settings.beam + LOOKAHEAD * widened]
-        for member in range(size):
+        for member in range(len(parents)):
+            if candidates.cancel[0]:
+                return False
             parent, count = parents[member], 0
             variables[PARENT_P], variables[PARENT_N] = parent.p, parent.n
-            grows = settings.include > 0 and parent.length < settings.max_length and parent.n > TOLERANCE
-            grows &= parent.length == 0 or parent.p < settings.enough_purity * (parent.p + parent.n)
-            if grows and found:
-                # No specialisation can do better than keep every positive and no negative.
-                bound = _score_rule(settings, candidates, parent.p, 0.0, parent.length + 1)
-                grows = _beats(bound + settings.relative * parent.value, parent.p, best.value, best.p)
+            grows = _may_grow(settings, candidates, parent, best, found)
             if settings.remove and parent.length > 1 and not parent.halfway:
                 count = list_removals(table, room, candidates, parent, within, settings.remove)
-                if table.terms:
-                    score_candidates(settings.program, candidates, count)
-                    least = _removal_floor(settings, parent)
-                    if new_size == len(children):
-                        least = max(least, children[new_size - 1].rank - TOLERANCE)
-                    least -= settings.relative * parent.rank
-                    count = measure_removals(table, room, candidates, parent, within, count, least)
+            if count and table.terms:
+                score_candidates(settings.program, candidates, count)
+                last_place = children[size - 1].rank - TOLERANCE if size == len(children) else -np.inf
+                least = max(_removal_floor(settings, parent), last_place) - settings.relative * parent.rank
+                count = measure_removals(table, room, candidates, parent, within, count, least)
             if grows:
                 tally(table, room, parent, within)
                 count = list_inclusions(table, settings, room, candidates, parent, seed, count)
             score_candidates(settings.step_program, candidates, count)
-            new_size = _admit(table.selectors, settings, candidates, count, parent, children, new_size)
-            room.counters[WORK] += 200 + count * (2 + len(settings.step_program) // 4)
-        size = new_size
-        for member in range(size):
-            child = children[member]
-            if settings.inverted:
-                child.value = _score_rule(settings, candidates, child.p, child.n, child.length)
-            shorter = child.length < best.length and not _beats(best.value, best.p, child.value, child.p)
-            better = not found or shorter or _beats(child.value, child.p, best.value, best.p)
-            if better and is_eligible(settings, child, total_p, total_n):
-                found = True
-                copy_rule(child, best)
-        if size == 0 or candidates.cancel[0]:
+            size = _admit(table.selectors, settings, candidates, count, parent, children, size)
+            room.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 4)
+        if size == 0:
             break
-        # With removals, the rest of the beam would otherwise spend its steps finding its way back to the best rule.
-        for member in range(size if settings.remove and found else 0):
-            children[member].floor = max(children[member].floor, best.value)
+        found = _update_best(settings, candidates, children[:size], best, found)
     return found

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,14 +17,17 @@ from rulewright.learning.covering.partitions import (
     quantile_centres,
     set_names,
     summarise,
+    union_name,
 )
 from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.covering.slots import Slots, make_slots
-from rulewright.learning.covering.state import FULL_FIT, RULE, Bits, Selectors, Table
+from rulewright.learning.covering.state import FULL_FIT, RULE, Selectors
 from rulewright.learning.training import Training
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import corners
+from rulewright.model.rules import Condition
 from rulewright.model.schema import find_column
+from rulewright.model.sets import AnyOf, Falling, Rising, Trapezoid
 
 # A column with more distinct values than this is cut at this many quantiles.
 MOST_CUTS = 1024
@@ -38,19 +42,12 @@ class ColumnSets(NamedTuple):
     automatic: bool  # Automatic sets sum to 1, so neighbours can be united.
 
 
-def row_bits(members: NDArray[np.bool_]) -> Bits:
-    """(sets, rows) as (sets, words)."""
-    padded = np.zeros((len(members), -(-members.shape[1] // 64) * 64), np.bool_)
-    padded[:, : members.shape[1]] = members
-    return np.packbits(padded, axis=1, bitorder="little").view("<i8")
-
-
-def category_counts(training: Training) -> NDArray[np.int32]:
+def _category_counts(training: Training) -> NDArray[np.int32]:
     columns = training.dataset.schema.columns
     return training.shared("categories", lambda: np.array([len(column.categories) for column in columns], np.int32))
 
 
-def numeric_columns(training: Training) -> NDArray[np.bool_]:
+def _numeric_columns(training: Training) -> NDArray[np.bool_]:
     columns = training.dataset.schema.columns
     return training.shared("numeric", lambda: np.array([column.kind != "category" for column in columns], np.bool_))
 
@@ -62,7 +59,7 @@ def _own_sets(training: Training) -> dict[int, ColumnSets]:
     own = {}
     for name, sets in training.guidance.fuzzy_sets.items():
         position = positions[find_column(name, positions)]
-        if not numeric_columns(training)[position]:
+        if not _numeric_columns(training)[position]:
             raise InputError(f"The column {name!r} holds categories, and fuzzy sets need numbers.")
         if not 0 < len(sets) <= GAP_BIT:
             raise InputError(f"The column {name!r} has {len(sets)} fuzzy sets, and may have from 1 to {GAP_BIT}.")
@@ -73,7 +70,7 @@ def _own_sets(training: Training) -> dict[int, ColumnSets]:
 def _summaries(training: Training) -> tuple[list[int], Floats]:
     """The numeric columns that have three values or more, and their quantiles. The others need only a cut."""
     positions, points = [], []
-    for position in np.flatnonzero(numeric_columns(training)).tolist():
+    for position in np.flatnonzero(_numeric_columns(training)).tolist():
         cells = training.dataset.values[:, position]
         ordered = np.sort(cells[~np.isnan(cells)])
         if np.count_nonzero(ordered[1:] != ordered[:-1]) >= 2:
@@ -96,7 +93,7 @@ def _automatic_sets(recipe: CoveringRecipe, training: Training) -> dict[int, Col
     }
 
 
-def _sets_key(recipe: CoveringRecipe) -> tuple[str, str, int]:
+def sets_key(recipe: CoveringRecipe) -> tuple[str, str, int]:
     return recipe.sets, recipe.placement, recipe.terms
 
 
@@ -107,7 +104,7 @@ def fuzzy_sets(recipe: CoveringRecipe, training: Training) -> Mapping[int, Colum
         automatic = _automatic_sets(recipe, training) if recipe.has_terms else {}
         return dict(sorted((automatic | _own_sets(training)).items()))
 
-    return training.shared(("fuzzy sets", _sets_key(recipe)), prepare)
+    return training.shared(("fuzzy sets", sets_key(recipe)), prepare)
 
 
 def _term_masks(sets: ColumnSets, selectors: str, has_gaps: bool) -> list[int]:
@@ -132,21 +129,21 @@ def _term_fits(meanings: Meanings, count: int, values: Floats) -> NDArray[np.uin
         conditions, step = pack(meanings, rules), max(128, _CELLS_AT_ONCE // count)
         for first in range(0, len(values), step):
             block = rule_fits(conditions, read_only(values[first : first + step]))
-            fits[first : first + step, :count] = (block * FULL_FIT + 0.5).astype(np.uint8).T
+            fits[first : first + step, :count] = np.maximum((block * FULL_FIT + 0.5).astype(np.uint8), block > 0).T
     return fits
 
 
 def slots_of(training: Training, columns: NDArray[np.int32], most: int) -> Slots:
     def prepare() -> Slots:
-        limits = np.where(numeric_columns(training), most, category_counts(training) + 1).astype(np.int32)
+        limits = np.where(_numeric_columns(training), most, _category_counts(training) + 1).astype(np.int32)
         return make_slots(training.dataset.values, columns, limits[columns])
 
     return training.shared(("slots", columns.tobytes(), most), prepare)
 
 
-def _vocabulary(recipe: CoveringRecipe, training: Training) -> tuple[Selectors, Meanings]:
+def vocabulary(recipe: CoveringRecipe, training: Training) -> tuple[Selectors, Meanings]:
     values, sets = training.dataset.values, fuzzy_sets(recipe, training)
-    numeric, categories = numeric_columns(training), category_counts(training)
+    numeric, categories = _numeric_columns(training), _category_counts(training)
     terms = [
         (column, mask)
         for column, each in sets.items()
@@ -176,33 +173,12 @@ def _vocabulary(recipe: CoveringRecipe, training: Training) -> tuple[Selectors, 
     return selectors, meanings
 
 
-def _class_rows(training: Training) -> Bits:
-    dataset = training.dataset
-    return row_bits(dataset.target == np.arange(dataset.schema.n_outputs)[:, None])
-
-
-def _counting_weights(training: Training) -> Floats:
-    """Heuristics take weights for counts of rows, so weights that average under 1 are scaled up."""
-    weights = training.dataset.weights
-    return weights / min(1.0, float(weights.mean()))
-
-
-def prepare_table(recipe: CoveringRecipe, training: Training) -> tuple[Table, Meanings, Bits]:
-    """The table, what its selectors mean, and the rows in each term's alpha cut."""
-    key = (_sets_key(recipe), recipe.selectors if recipe.has_terms else "")
-
-    def prepare() -> tuple[Table, Meanings, Bits]:
-        selectors, meanings = training.shared(("vocabulary", key), lambda: _vocabulary(recipe, training))
-        weights, alpha = (
-            training.shared("counts", lambda: _counting_weights(training)),
-            int(recipe.alpha * FULL_FIT + 0.5),
-        )
-        class_rows = training.shared("class rows", lambda: _class_rows(training))
-        term_rows = row_bits((selectors.term_fits >= alpha).T)
-        return (
-            Table(selectors, len(term_rows), class_rows, weights, bool((weights == 1).all()), alpha),
-            meanings,
-            term_rows,
-        )
-
-    return training.shared(("covering table", key, recipe.alpha), prepare)
+def name_set(condition: Condition, sets: ColumnSets) -> Condition:
+    """The condition with the name of the set, or of the union of sets, that it tests."""
+    if not isinstance(condition.set, Rising | Falling | Trapezoid | AnyOf):
+        return condition
+    parts = [corners(part) for part in (condition.set.parts if isinstance(condition.set, AnyOf) else (condition.set,))]
+    if not sets.automatic:
+        return msgspec.structs.replace(condition, name=sets.names[sets.corners.index(parts[0])])
+    members = [index for index, own in enumerate(sets.corners) if any(part[1] <= own[1] <= part[2] for part in parts)]
+    return msgspec.structs.replace(condition, name=union_name(sets.names, members))

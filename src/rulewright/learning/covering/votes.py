@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, kernel
+from rulewright.learning.covering.coverage import list_rows
 from rulewright.learning.covering.helpers import helper
+from rulewright.learning.covering.state import Bits
 from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, _condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 
@@ -20,13 +22,20 @@ class Labels(NamedTuple):
     priors: Floats
 
 
+class Premises(NamedTuple):
+    conditions: PackedConditions
+    classes: Ints
+    rows: Bits  # (rules, words): the rows that each rule could fit.
+    prefixes: bool  # Whether each beginning of a rule needs a certainty factor, or only the whole.
+
+
 class Firings(NamedTuple):
     """Rule r fits the rows from rule_start[r] up to rule_start[r + 1], each above 0."""
 
     rule_start: NDArray[np.int64]
     rows: NDArray[np.uint32]
     fits: Floats
-    prefix_certainties: Floats  # For each condition, of its rule up to there; for a rule's last alone, unless asked.
+    prefix_certainties: Floats  # For each condition, of its rule up to there.
 
 
 @helper
@@ -35,23 +44,15 @@ def _three_digits(share: float) -> float:
 
 
 @kernel
-def _fire(
-    conditions: PackedConditions,
-    classes: Ints,
-    values: Floats,
-    labels: Labels,
-    prefixes: bool,
-    scratch: Floats,
-    firings: Firings,
-    rule: int,
-) -> int:
+def _fire(premises: Premises, values: Floats, labels: Labels, scratch: Floats, firings: Firings, rule: int) -> int:
     """Fill in the firings from this rule on while there is room, and return the first rule that is not done."""
-    cells, fits = scratch[0], scratch[1]
+    conditions, classes, cells, fits = premises.conditions, premises.classes, scratch[0], scratch[1]
     while rule < len(classes) and firings.rule_start[rule] + len(values) <= len(firings.rows):
-        start, count = firings.rule_start[rule], len(values)
+        start = firings.rule_start[rule]
         rows, strengths = firings.rows[start:], firings.fits[start:]
-        for row in range(count):
-            rows[row], strengths[row] = row, 1.0
+        count = list_rows(premises.rows[rule], premises.rows[rule], 0, rows, 0)
+        for at in range(count):
+            strengths[at] = 1.0
         for index in range(conditions.rule_start[rule], conditions.rule_start[rule + 1]):
             column, kept = np.uint32(conditions.column[index]), 0
             for at in range(count):
@@ -62,7 +63,7 @@ def _fire(
                 rows[np.uint64(kept)], strengths[np.uint64(kept)] = rows[at], strength
                 kept += strength > 0
             count, own, total = kept, PRIOR_WEIGHT * labels.priors[classes[rule]], PRIOR_WEIGHT
-            if prefixes or index == conditions.rule_start[rule + 1] - 1:
+            if premises.prefixes or index == conditions.rule_start[rule + 1] - 1:
                 for at in range(count):
                     amount = labels.weights[rows[at]] * strengths[at]
                     own, total = own + amount * (labels.target[rows[at]] == classes[rule]), total + amount
@@ -72,19 +73,12 @@ def _fire(
     return rule
 
 
-def fire(
-    conditions: PackedConditions, classes: Ints, values: Floats, labels: Labels, prefixes: bool = False
-) -> Firings:
-    """Like the inference kernel's `rule_fits`, but each condition sees only the rows that those before it let through."""
-    room, scratch = 12 * len(values), np.empty((2, len(values)))
-    firings = Firings(
-        np.zeros(len(classes) + 1, np.int64),
-        np.empty(room, np.uint32),
-        np.empty(room),
-        np.empty(len(conditions.column)),
-    )
-    done = 0
-    while (done := _fire(conditions, classes, values, labels, prefixes, scratch, firings, done)) < len(classes):
+def fire(premises: Premises, values: Floats, labels: Labels) -> Firings:
+    """Like the inference kernel's `rule_fits`, but a condition sees only the rows that those before it let through."""
+    room, scratch, count = 12 * len(values), np.empty((2, len(values))), len(premises.classes)
+    certainties, done = np.empty(len(premises.conditions.column)), 0
+    firings = Firings(np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room), certainties)
+    while (done := _fire(premises, values, labels, scratch, firings, done)) < count:
         room *= 2
         firings = firings._replace(rows=np.resize(firings.rows, room), fits=np.resize(firings.fits, room))
     return firings

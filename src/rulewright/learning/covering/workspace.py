@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag
 from rulewright.learning.covering.formulas import DEEPEST_STACK, VARIABLES, is_relative, program_of
+from rulewright.learning.covering.preparation import Prepared
 from rulewright.learning.covering.recipe import LONGEST_RULE, CoveringRecipe
 from rulewright.learning.covering.scoring import LANES
 from rulewright.learning.covering.search import LOOKAHEAD
@@ -23,7 +24,6 @@ from rulewright.learning.covering.state import (
     NONE,
     RULE,
     SET_COUNT,
-    Bits,
     Candidates,
     Gathered,
     Settings,
@@ -63,14 +63,15 @@ def settings_of(recipe: CoveringRecipe) -> Settings:
     )
 
 
-def room_to_gather(recipe: CoveringRecipe, table: Table, term_rows: Bits, seed: int) -> Gathered:
+def room_to_gather(recipe: CoveringRecipe, prepared: Prepared, seed: int) -> Gathered:
+    table = prepared.table
     terms, words, rows = table.terms, table.class_rows.shape[1], len(table.weights)
     slots = len(table.selectors.slot_group)
     places = min(CACHED_SELECTORS, 2 * slots)
     negatives_stay = not (recipe.is_list or recipe.remove_negatives or recipe.passes) and recipe.prune == "none"
     known = min(_KNOWN_RULES, _KNOWN_COUNTS // (terms + slots)) if negatives_stay else 0
     selector_rows = np.empty((terms + places, words), np.int64)
-    selector_rows[:terms] = term_rows
+    selector_rows[:terms] = prepared.term_rows
     return Gathered(
         selector_rows=selector_rows,
         cached_selector=np.full(places, NONE, np.int32),
