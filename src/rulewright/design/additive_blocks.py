@@ -17,10 +17,15 @@ def _pseudocode(recipe: AdditiveRecipe) -> str:
     pull = "" if recipe.cuts == "crisp" else f"; pull widths toward {recipe.softness:g} × the spread by {recipe.pull:g}"
     price = f"{recipe.discount:g} × " if recipe.prunings else ""
     lines = [
-        f"price of a condition: {recipe.price:g} × (rows / 500)^{recipe.price_growth:g}",
+        f"price of a condition: {recipe.price:g} × (rows / 500)^{recipe.price_growth:g}"
+        + (f", and {recipe.join_price:g} more after a rule's first" if recipe.join_price else ""),
+        "set the ridge by the strength of the first few rules" if recipe.adapt else "",
         f"while one of the {recipe.patience} most promising changes gains {price}its price:",
         f"    grow rules of up to {recipe.length} column(s) on {_COVERING[recipe.covering]},",
         f"        from categories and {_CUTS[recipe.cuts]}; a rule serves {serves}",
+        f"    branch new rules from {recipe.branches} of the present ones"
+        if recipe.branches and recipe.length > 1
+        else "",
         f"    extend or vary {recipe.revisit} of the present rules" if recipe.revisit else "",
         "    make the change that adds most to the present rules",
         f"    tune {_REFIT[recipe.refit]} for {recipe.steps} steps (ridge {recipe.ridge:g}{pull})",
@@ -44,14 +49,17 @@ ADDITIVE = Family(
         Setting("weight_price", gene="weightPrice", low=0.0, high=1000.0),
         Setting("length", gene="columns", low=1, high=6),
         Setting("beam", gene="starts", low=1, high=50),
+        Setting("branches", gene="branches", low=0, high=50),
         Setting("shortlist", gene="shortlist", low=1, high=50),
         Setting("revisit", gene="revisit", low=0, high=50),
         Setting("patience", gene="patience", low=1, high=50),
         Setting("steps", gene="steps", low=1, high=200),
         Setting("ridge", gene="ridge", low=0.001, high=1000.0),
+        Setting("adapt", gene="adapt", low=0.0, high=10.0),
         Setting("price", gene="price", low=0.01, high=1000.0),
         Setting("price_growth", gene="priceGrowth", low=0.0, high=1.0),
         Setting("category_price", gene="categoryPrice", low=0.0, high=100.0),
+        Setting("join_price", gene="joinPrice", low=0.0, high=100.0),
         Setting("prunings", gene="prunings", low=0, high=10),
         Setting("discount", gene="discount", low=0.1, high=1.0),
     ),

@@ -7,6 +7,7 @@ import msgspec
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.errors import InputError
 from rulewright.learning.additive.fit import fit_additive, fit_weights
+from rulewright.learning.additive.guidance import named_conditions
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.covering.fit import fit_covering, name_sets
 from rulewright.learning.recipe import Recipe
@@ -39,7 +40,9 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
     if not isinstance(recipe, AdditiveRecipe):
         return _model(rules, name_sets(recipe, training, premises), training.dataset)
     given = [rule.conditions for rule in training.guidance.initial_rules]
-    model = _model(rules, given + premises[len(given) :], training.dataset)
+    named = {msgspec.structs.replace(each, name=""): each for each in named_conditions(training.guidance)}
+    learned = [tuple(named.get(each, each) for each in premise) for premise in premises[len(given) :]]
+    model = _model(rules, given + learned, training.dataset)
     return msgspec.structs.replace(
         model, rules=model.rules[: len(given)] + _weightiest_first(model.rules[len(given) :])
     )
@@ -48,7 +51,7 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
 def refit(model: RuleModel, dataset: Dataset, guidance: Guidance | None = None) -> RuleModel:
     """The same conditions, with weights fitted to `dataset`. The rules of the result add up."""
     training = Training(dataset, guidance=replace(guidance or Guidance(), initial_rules=model.rules))
-    rules = fit_weights(AdditiveRecipe(), training, model.conjunction == "product").rules
+    rules = fit_weights(training, product=model.conjunction == "product").rules
     return _model(rules, [rule.conditions for rule in model.rules], dataset)
 
 

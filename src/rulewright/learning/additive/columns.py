@@ -23,6 +23,9 @@ EXTREME = 1e6
 COLUMN = np.dtype(
     [
         ("categorical", "?"),
+        ("named", "?"),  # It holds the fit of a user's set...
+        ("source", "i8"),  # ...on this column. Any other column is its own source.
+        ("monotone", "f8"),
         ("bins", "i8"),  # The gap bin included.
         ("first_bin", "i8"),  # Its place in a histogram of all columns.
         ("has_gaps", "?"),
@@ -59,6 +62,7 @@ def prepare_table(values: Floats, weights: Floats, categories: list[int], cuts: 
     table = Table(
         np.zeros(width, COLUMN), np.zeros((width, padded(rows)), np.float32), np.zeros((padded(rows), width), np.uint8)
     )
+    table.columns["source"] = np.arange(width)
     by_column = values.T.copy()
     for index, count in enumerate(categories):
         if count:

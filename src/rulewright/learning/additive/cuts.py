@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, inner_kernel
 from rulewright.learning.additive.columns import GAP_BIN, Records
-from rulewright.learning.additive.drafts import GIVEN, RAMP, SUBSET, length, width_penalty
+from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, length, width_penalty
 from rulewright.learning.additive.vectors import Singles, clip_to_unit
 
 
@@ -18,9 +18,10 @@ class Scoring(NamedTuple):
     pull: float
     log_softness: float
     category_price: float
-    slope: float  # Σ g over all rows.
-    curvature: float  # Σ h over all rows.
-    weight_sign: float  # What the partial rule demands of its weight, or 0.
+
+
+# Σ g and Σ h over all rows, and the sign that the partial rule demands of its weight (or 0).
+Totals = tuple[float, float, float]
 
 
 @inner_kernel
@@ -46,16 +47,16 @@ def fill_histogram(
 
 
 @inner_kernel
-def _gain(scoring: Scoring, sign: float, pressure: float, weight: float, square: float) -> float:
-    mean = weight / scoring.curvature
-    pressure -= mean * scoring.slope
+def _gain(scoring: Scoring, totals: Totals, sign: float, pressure: float, weight: float, square: float) -> float:
+    mean = weight / totals[1]
+    pressure -= mean * totals[0]
     spread = square - mean * weight
     gain = pressure * pressure / (2 * ((spread if spread > 0 else 0.0) + scoring.ridge + 1e-3))
     return gain if pressure * sign <= 0 else -np.inf
 
 
 @inner_kernel
-def _totals(histogram: Singles) -> tuple[float, float, float]:
+def _sum_bins(histogram: Singles) -> tuple[float, float, float]:
     pressure = weight = square = 0.0
     for place in range(len(histogram)):
         pressure, weight, square = (
@@ -68,10 +69,10 @@ def _totals(histogram: Singles) -> tuple[float, float, float]:
 
 @inner_kernel
 def _best_ramp(
-    column: Any, histogram: Singles, scoring: Scoring, direction: float, barred: float, sums: Singles, best: Any
+    column: Any, histogram: Singles, scoring: Scoring, totals: Totals, barred: float, sums: Singles, best: Any
 ) -> float:
-    """`direction` is the column's monotone sign. Ramps of sign `barred` are in the rule already."""
-    count = column.ramps
+    """Ramps of sign `barred` are in the rule already."""
+    count, direction = column.ramps, column.monotone
     starts, slopes = column.ramp_start, column.ramp_slope
     pressures, weights, crosses, squares, gains = sums[0], sums[1], sums[2], sums[3], sums[4]
     whole_vectors = (count + 15) // 16 * 16
@@ -91,28 +92,30 @@ def _best_ramp(
                 weights[ramp] += weight * height
                 crosses[ramp] += square * height
                 squares[ramp] += square * height * height
-    all_pressure, all_weight, all_square = _totals(histogram[1:])
-    record = -np.inf
-    for option in range(4 if column.has_gaps and barred == 0 else 2):
+    all_pressure, all_weight, all_square = _sum_bins(histogram[1:])
+    record, pull = -np.inf, 0.0 if column.named else scoring.pull
+    for option in range(1 if column.named else 4 if column.has_gaps and barred == 0 else 2):
         falling, gap = option % 2, option // 2
         sign = 1.0 - 2 * falling
-        demanded = direction * sign if direction != 0 else scoring.weight_sign
-        if sign == barred or demanded * scoring.weight_sign < 0:
+        demanded = direction * sign if direction != 0 else totals[2]
+        if sign == barred or demanded * totals[2] < 0:
             continue
         pressure = falling * all_pressure + gap * histogram[GAP_BIN, 0]
         weight = falling * all_weight + gap * histogram[GAP_BIN, 1]
         square = falling * all_square + gap * histogram[GAP_BIN, 2]
         for ramp in range(whole_vectors):
             second = square + squares[ramp] - 2 * falling * crosses[ramp]
-            gain = _gain(scoring, demanded, pressure + sign * pressures[ramp], weight + sign * weights[ramp], second)
-            gains[ramp] = gain - scoring.pull * width_penalty(column.ramp_excess[ramp] - scoring.log_softness)[0]
+            gain = _gain(
+                scoring, totals, demanded, pressure + sign * pressures[ramp], weight + sign * weights[ramp], second
+            )
+            gains[ramp] = gain - pull * width_penalty(column.ramp_excess[ramp] - scoring.log_softness)[0]
         winner = -1
         for ramp in range(count):
             if gains[ramp] > record:
                 record, winner = gains[ramp] + 1e-4 * abs(gains[ramp]), ramp
         if winner >= 0:
             width = 1 / np.float64(slopes[winner])
-            best.kind, best.sign, best.gap, best.surcharge = RAMP, sign, gap > 0, 0.0
+            best.kind, best.sign, best.gap, best.surcharge = NAMED if column.named else RAMP, sign, gap > 0, 0.0
             best.centre, best.log_width = sign * (starts[winner] + width / 2), np.log(width)
             best.log_usual_width = best.log_width - column.ramp_excess[winner] + scoring.log_softness
             best.lowest, best.highest = (
@@ -123,14 +126,14 @@ def _best_ramp(
 
 
 @inner_kernel
-def _best_subset(column: Any, histogram: Singles, scoring: Scoring, record: float, sums: Singles, best: Any) -> float:
+def _best_subset(
+    column: Any, histogram: Singles, scoring: Scoring, totals: Totals, record: float, sums: Singles, best: Any
+) -> float:
     """The best set of categories, sorted by gradient; for numbers, "is missing" or "is known". It must beat `record`."""
     keys, order, count = sums[0], sums[1], 0
     for place in range(column.bins if column.categorical else 1):
         if histogram[place, 2] > 0:
-            key = (histogram[place, 0] - histogram[place, 1] * scoring.slope / scoring.curvature) / (
-                histogram[place, 2] + 1
-            )
+            key = (histogram[place, 0] - histogram[place, 1] * totals[0] / totals[1]) / (histogram[place, 2] + 1)
             rank = count
             while rank > 0 and keys[rank - 1] > key:
                 keys[rank], order[rank] = keys[rank - 1], order[rank - 1]
@@ -138,7 +141,7 @@ def _best_subset(column: Any, histogram: Singles, scoring: Scoring, record: floa
             keys[rank], order[rank] = key, place
             count += 1
     surcharge = scoring.category_price * (count - 2) if count > 2 else 0.0
-    all_pressure, all_weight, all_square = _totals(histogram)
+    all_pressure, all_weight, all_square = _sum_bins(histogram)
     pressure = weight = square = 0.0
     size, complement = 0, False
     for rank in range(count - 1 if column.categorical else count):
@@ -148,9 +151,9 @@ def _best_subset(column: Any, histogram: Singles, scoring: Scoring, record: floa
             weight + histogram[place, 1],
             square + histogram[place, 2],
         )
-        inside = _gain(scoring, scoring.weight_sign, pressure, weight, square) - surcharge
+        inside = _gain(scoring, totals, totals[2], pressure, weight, square) - surcharge
         outside = (
-            _gain(scoring, scoring.weight_sign, all_pressure - pressure, all_weight - weight, all_square - square)
+            _gain(scoring, totals, totals[2], all_pressure - pressure, all_weight - weight, all_square - square)
             - surcharge
         )
         tied = abs(inside - outside) <= 1e-3 * abs(inside)
@@ -169,11 +172,11 @@ def _best_subset(column: Any, histogram: Singles, scoring: Scoring, record: floa
 @inner_kernel
 def best_conditions(
     columns: Records,
-    directions: Floats,
     partial: Records,
     may_lengthen: bool,
     histogram: Singles,
     scoring: Scoring,
+    totals: Totals,
     sums: Singles,
     found: Records,
     gains: Floats,
@@ -182,7 +185,7 @@ def best_conditions(
     for index in range(len(columns)):
         column, uses, barred, gap = columns[index], 0, 0.0, False
         for slot in range(length(partial)):
-            if partial[slot].column == index and partial[slot].kind != GIVEN:
+            if columns[partial[slot].column].source == column.source:
                 uses, barred, gap = (
                     uses + (1 if partial[slot].kind == RAMP else 2),
                     partial[slot].sign,
@@ -193,7 +196,7 @@ def best_conditions(
             continue
         bins = histogram[column.first_bin : column.first_bin + column.bins]
         if column.ramps:
-            gains[index] = _best_ramp(column, bins, scoring, directions[index], barred, sums, found[index])
+            gains[index] = _best_ramp(column, bins, scoring, totals, barred, sums, found[index])
             found[index].gap |= gap
         if uses == 0 and (column.categorical or column.has_gaps):
-            gains[index] = _best_subset(column, bins, scoring, gains[index], sums, found[index])
+            gains[index] = _best_subset(column, bins, scoring, totals, gains[index], sums, found[index])

@@ -4,17 +4,17 @@ A draft is an array of conditions, (rules, SLOTS), beside an array of weights, (
 conditions and always applies. A weight of exactly 0 means that the rule does not serve that class, and stays 0.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import inner_kernel
+from rulewright.compiled import Floats, inner_kernel, kernel
 from rulewright.learning.additive.columns import ALL_BINS, EXTREME, Records
-from rulewright.learning.additive.vectors import ONE, Singles, clip_to_unit, fill
+from rulewright.learning.additive.vectors import ONE, TINY, Singles, clip_to_unit, fill
 
 SLOTS = 7  # The last is never used, so that every rule has an end.
-# A condition's kind. The slots in use come first. GIVEN is the fit of a user's rule, held as an extra column.
-UNUSED, RAMP, SUBSET, GIVEN = range(4)
+# A condition's kind. The slots in use come first. The fit of a user's NAMED set or GIVEN rule is an extra column.
+UNUSED, RAMP, SUBSET, NAMED, GIVEN = range(5)
 
 CONDITION = np.dtype(
     [
@@ -35,6 +35,15 @@ CONDITION = np.dtype(
     ],
     align=True,
 )
+
+
+class Prices(NamedTuple):
+    condition: float
+    join: float  # More for each condition after a rule's first, which was picked from many more candidates.
+    pull: float
+    ridge: float
+    stiffness: float  # A factor on the curvature.
+    shared: bool  # A new rule serves every output.
 
 
 @inner_kernel
@@ -58,9 +67,9 @@ def columns_tested(rule: Records) -> int:
 
 
 @inner_kernel
-def rule_price(rule: Records, price: float) -> float:
+def rule_price(rule: Records, prices: Prices) -> float:
     """The second edge of an interval costs half."""
-    total = price * (columns_tested(rule) + length(rule)) / 2
+    total = prices.condition * (columns_tested(rule) + length(rule)) / 2 + prices.join * max(length(rule) - 1, 0)
     for slot in range(length(rule)):
         total += rule[slot].surcharge
     return total
@@ -91,8 +100,35 @@ def ramp_ends(condition: Any) -> tuple[float, float]:
     if condition.kind != RAMP:
         return 0.0, 1.0
     half = np.exp(condition.log_width) / 2
-    start, end = max(condition.centre - half, condition.lowest), min(condition.centre + half, condition.highest)
-    return start, max(end, start + 1e-6)
+    start = min(max(condition.centre - half, condition.lowest), condition.highest - 1e-6)
+    return start, max(min(condition.centre + half, condition.highest), start + 1e-6)
+
+
+@inner_kernel
+def append_condition(rule: Records, condition: Any) -> None:
+    """If it closes an interval, keep the two ramps apart from now on, so that its middle fits fully."""
+    size = length(rule)
+    rule[size] = condition
+    rule[size + 1].kind = UNUSED
+    for slot in range(size):
+        if rule[slot].column == condition.column:
+            (start, end), (other_start, other_end) = ramp_ends(rule[slot]), ramp_ends(condition)
+            peak, margin = (end - other_end) / 2, (-other_start - start) / 8
+            peak = min(max(peak, start + margin), -other_start - margin) if end > -other_end else peak
+            rule[slot].highest, rule[size].highest = peak, -peak
+
+
+@inner_kernel
+def complement(condition: Any, columns: Records) -> None:
+    """Turn a condition into its opposite. A user's set has none."""
+    column = columns[condition.column]
+    if condition.kind == SUBSET:
+        for place in range(0 if column.has_gaps else 1, column.bins):
+            condition.members[place] = not condition.members[place]
+    elif condition.kind == RAMP:
+        condition.sign, condition.centre = -condition.sign, -condition.centre
+        condition.lowest, condition.highest = -condition.highest, -condition.lowest
+        condition.gap, condition.weight_sign = column.has_gaps and not condition.gap, -condition.weight_sign
 
 
 @inner_kernel
@@ -130,3 +166,36 @@ def write_fits(rule: Records, scaled: Singles, bins: Any, fits: Singles, cells: 
         write_cells(rule[slot], scaled, bins, cells)
         start, end = ramp_ends(rule[slot])
         apply_ramp(fits, cells, start, end)
+
+
+@kernel
+def all_cells(rules: Records, scaled: Singles, bins: Any) -> Singles:
+    """A row of cells for each condition in use."""
+    count = 0
+    for rule in rules:
+        count += length(rule)
+    cells = np.empty((count, scaled.shape[1]), np.float32)
+    count = 0
+    for rule in rules:
+        for slot in range(length(rule)):
+            write_cells(rule[slot], scaled, bins, cells[count])
+            count += 1
+    return cells
+
+
+@kernel
+def changed(
+    rules: Records, weights: Floats, new: Records, replaced: int, foreseen: Floats, refit_all: bool
+) -> tuple[Records, Floats]:
+    """A draft without rule `replaced` (unless 0) and with `new` (unless empty) last, at its `foreseen` weights."""
+    result = np.zeros((len(rules) + (length(new) > 0) - (replaced > 0), SLOTS), CONDITION)
+    start = np.empty((len(result), weights.shape[1]))
+    for rule in range(len(result)):
+        source = rule + (0 < replaced <= rule)
+        copy_rule(result[rule], rules[source] if source < len(rules) else new, len(new))
+        for output in range(weights.shape[1]):
+            kept = 0 < source < len(rules) and not refit_all
+            start[rule, output] = weights[source, output] if kept else foreseen[output, source]
+        if start[rule, 0] * weight_sign(result[rule]) < 0:
+            start[rule, 0] = TINY * weight_sign(result[rule])
+    return result, start

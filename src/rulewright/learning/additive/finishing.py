@@ -1,11 +1,14 @@
 """A tuned draft's conditions as people read them: round numbers in the user's units, and categories by name."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import ceil, floor, log10
 from typing import Any
 
+from msgspec.structs import replace
+
 from rulewright.learning.additive.columns import GAP_BIN, RARE_BIN, Records
-from rulewright.learning.additive.drafts import SUBSET, UNUSED, ramp_ends
+from rulewright.learning.additive.drafts import NAMED, SUBSET, UNUSED, ramp_ends
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
 from rulewright.model.sets import Categories, Falling, FuzzySet, Known, Missing, Rising
@@ -22,10 +25,16 @@ def rounded(value: float, tolerance: float) -> float:
     return round(value, digits) + 0.0
 
 
-def readable_rule(rule: Records, prepared: Records, columns: Sequence[Column], crisp: bool) -> tuple[Condition, ...]:
+def readable_rule(
+    rule: Records, prepared: Records, columns: Sequence[Column], named: Sequence[Condition], crisp: bool
+) -> tuple[Condition, ...]:
+    """`named` holds the user's sets, whose fits follow `columns` in `prepared`."""
     conditions = []
     for condition in rule[: rule["kind"].tolist().index(UNUSED)]:
         index = condition["column"]
+        if condition["kind"] == NAMED:
+            conditions.append(named[index - len(columns)])
+            continue
         if condition["kind"] == SUBSET:
             fuzzy_set, gap = _subset(condition, prepared[index], columns[index]), condition["members"][GAP_BIN]
         else:
@@ -59,6 +68,13 @@ def _ramp(condition: Any, prepared: Any, crisp: bool) -> Rising | Falling:
 
 
 def _tidy(conditions: list[Condition]) -> tuple[Condition, ...]:
-    """Put an interval's two edges side by side, the lower first."""
+    """Put an interval's two edges side by side, the lower first, and undo any overlap that rounding made."""
     order = [condition.column for condition in conditions]
-    return tuple(sorted(conditions, key=lambda each: (order.index(each.column), isinstance(each.set, Falling))))
+    conditions.sort(key=lambda each: (order.index(each.column), isinstance(each.set, Falling)))
+    for place, (lower, upper) in enumerate(pairwise(conditions)):
+        match lower.set, upper.set:
+            case Rising(start, end), Falling(top, _) if lower.column == upper.column and start <= top < end:
+                conditions[place] = replace(lower, set=Rising(start, top))
+            case Rising(_, end), Falling(top, bottom) if lower.column == upper.column and top < end <= bottom:
+                conditions[place + 1] = replace(upper, set=Falling(end, bottom))
+    return tuple(conditions)

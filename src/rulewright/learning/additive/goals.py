@@ -14,6 +14,8 @@ from rulewright.tables.dataset import Dataset
 _MEAN_WEIGHT = (1.0, 4.0)
 # In a sample, each class keeps about this many rows if it has them.
 _ROWS_PER_CLASS = 500
+# By number of classes. Log odds w are two class weights ±w/2; a standardised number takes far smaller weights.
+_WEIGHT_SCALES = {0: 8.0, 2: 0.5}
 
 
 class TargetScale(NamedTuple):
@@ -44,7 +46,7 @@ def plain_goal(dataset: Dataset, scale: TargetScale) -> Goal:
     counted = min(max(mean_weight, _MEAN_WEIGHT[0]), _MEAN_WEIGHT[1])
     weights = np.zeros(padded(rows), np.float32)
     weights[:rows] = dataset.weights * (counted / mean_weight)
-    return Goal(target, weights, counted * rows, classes == 0, 0.0, 0.0)
+    return Goal(target, weights, counted * rows, classes == 0, _WEIGHT_SCALES.get(classes, 1.0))
 
 
 def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:

@@ -30,8 +30,9 @@ class Goal(NamedTuple):
     weights: Singles  # (rows,)
     total_weight: float
     regression: bool
-    ridge: float
-    pull: float
+    weight_scale: float  # Brings squared weights to the one scale on which recipes state the ridge.
+    ridge: float = 0.0
+    pull: float = 0.0
 
 
 @inner_kernel
@@ -186,11 +187,16 @@ def _profile_variance(goal: Goal, squares: float, gradient: Floats, slopes: Sing
 
 @inner_kernel
 def _penalties(goal: Goal, rules: Records, weights: Floats, gradient: Floats) -> float:
-    total, index = 0.0, weights.size
+    total, index, outputs, ridge = 0.0, weights.size, len(goal.target), goal.ridge * goal.weight_scale
     for rule in range(1, len(rules)):
-        for output in range(len(goal.target)):
-            total += goal.ridge * weights[rule, output] * weights[rule, output] / 2
-            gradient[rule * len(goal.target) + output] += goal.ridge * weights[rule, output]
+        # Among several classes only the differences of weights count.
+        centre = 0.0
+        for output in range(outputs if outputs > 1 else 0):
+            centre += weights[rule, output] / outputs
+        for output in range(outputs):
+            difference = weights[rule, output] - centre
+            total += ridge * difference * difference / 2
+            gradient[rule * outputs + output] += ridge * difference
         for slot in range(length(rules[rule])):
             condition = rules[rule, slot]
             if condition.kind == RAMP:

@@ -19,16 +19,20 @@ class AdditiveRecipe(msgspec.Struct, frozen=True, tag="additive"):
     length: int = 2  # The most columns that a rule tests.
     beam: int = 1  # Partial rules that are extended.
     shortlist: int = 3  # Extensions of each that are weighed against the rules already there.
-    revisit: int = 2  # Present rules that each round tries to extend, vary or branch from.
+    branches: int = 2  # Present rules, or parts of them, from which each round also grows a new rule.
+    revisit: int = 0  # Present rules that each round tries to extend or to vary.
     # What is fitted again after each change: the changed rule's weights, all weights, or ramps too.
     refit: Literal["newest", "weights", "ramps"] = "ramps"
     steps: int = 10
     ridge: float = 0.3
+    # The ridge is multiplied by (usual / found) ** adapt, comparing the strength of the first rules' weights.
+    adapt: float = 0.0
     # A condition must gain price × (rows / 500) ** price_growth, and more for each category it could list.
     price: float = 3.0
     price_growth: float = 0.3
     category_price: float = 0.5
-    patience: int = 2  # Rounds in a row without a gain that end growing.
+    join_price: float = 0.0  # More for each condition after a rule's first.
+    patience: int = 2  # The most promising changes that are tuned before a round gives up.
     # Backward pruning: grow at `discount` times the price, prune at the whole price, so many times.
     prunings: int = 1
     discount: float = 0.7
@@ -41,6 +45,7 @@ class AdditiveRecipe(msgspec.Struct, frozen=True, tag="additive"):
             "softness": self.cuts == "crisp",
             "pull": self.cuts == "crisp",
             "beam": self.length == 1,
+            "branches": self.length == 1,
             "discount": not self.prunings,
             "weight_price": not self.shared_rules,
         }

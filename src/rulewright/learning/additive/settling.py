@@ -10,7 +10,7 @@ from rulewright.learning.additive.columns import padded
 from rulewright.learning.additive.drafts import CONDITION, GIVEN, SLOTS
 from rulewright.learning.additive.goals import TargetScale
 from rulewright.learning.additive.loss import Goal
-from rulewright.learning.additive.tuning import tune
+from rulewright.learning.additive.tuning import ALL_RULES, Effort, tune
 from rulewright.learning.additive.vectors import Singles
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import PackedConditions
@@ -39,22 +39,24 @@ def given_rules(signs: Sequence[float], first_column: int) -> np.ndarray:
 
 def settle(goal: Goal, fits: Singles, signs: Sequence[float], weights: Floats, steps: int) -> tuple[Singles, int]:
     """Fit `weights` in place. Gives each row's curvature, (outputs, rows), and the work done."""
-    slopes = np.empty((2, *goal.target.shape), np.float32)
-    _, evaluations = tune(goal, given_rules(signs, 0), weights, fits, steps, False, -1, slopes)
-    return slopes[1], int(evaluations * fits.size * (0.3 + 0.2 * len(goal.target)))
+    slopes, _, work = tune(goal, given_rules(signs, 0), weights, fits, Effort(steps, 0.003, False, ALL_RULES))
+    return slopes[1], int(work)
 
 
 def sparse_weights(weights: Floats, fits: Singles, curvature: Singles, ridge: float, price: float) -> None:
     """Adding one number to all of a rule's weights changes nothing: use that to make most 0, and drop the weak."""
-    totals = curvature.sum(axis=1, dtype=np.float64) + 1e-9
-    for rule, fit in enumerate(fits, start=1):
-        means = np.einsum("kn,n->k", curvature, fit, dtype=np.float64) / totals
-        stiffness = np.einsum("kn,n->k", curvature, fit * fit, dtype=np.float64) - means**2 * totals + ridge
-        shifted = weights[rule] - weights[rule, :, None]  # (the class that is made 0, classes)
-        worth = shifted**2 * stiffness / 2
-        pivot = (np.minimum(worth, price) + 1e-3 * np.abs(shifted) - 1e-4 * shifted).sum(axis=1).argmin()
-        weights[rule] = np.where(worth[pivot] >= min(price, worth[pivot].max()), shifted[pivot], 0.0)
-        weights[0] += (shifted[pivot] - weights[rule]) * means
+    stride = 1 + fits.shape[1] // _CHUNK
+    curvature = curvature[:, ::stride].astype(np.float64) * stride
+    fits, totals = fits[:, ::stride], curvature.sum(axis=1) + 1e-9
+    means = np.einsum("rn,kn->rk", fits, curvature) / totals
+    stiffness = np.einsum("rn,kn->rk", fits * fits, curvature) - means**2 * totals + ridge
+    shifted = weights[1:, None, :] - weights[1:, :, None]  # (rules, the class that is made 0, classes)
+    worth = shifted**2 * stiffness[:, None, :] / 2
+    # Among equals, prefer small weights, then positive ones.
+    pivots = (np.minimum(worth, price) + 1e-3 * np.abs(shifted) - 1e-4 * shifted).sum(axis=2).argmin(axis=1)
+    shifted, worth = shifted[np.arange(len(fits)), pivots], worth[np.arange(len(fits)), pivots]
+    weights[1:] = np.where(worth >= np.minimum(price, worth.max(axis=1, keepdims=True)), shifted, 0.0)
+    weights[0] += ((shifted - weights[1:]) * means).sum(axis=0)
 
 
 def published_weights(weights: Floats, goal: Goal, curvature: Singles, scale: TargetScale, classes: int) -> Floats:

@@ -1,18 +1,24 @@
 """L-BFGS on all of a draft's weights, ramp centres and log widths together."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rulewright.compiled import Floats, inner_kernel, kernel
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import RAMP, apply_ramp, length, ramp_ends, weight_sign
 from rulewright.learning.additive.loss import BLOCK, Goal, penalised_loss
-from rulewright.learning.additive.vectors import ZERO, Singles, add_scaled, fill, inner, moments
+from rulewright.learning.additive.vectors import TINY, ZERO, Singles, add_scaled, fill, inner, moments
 
-# A weight that is in use but has no effect.
-TINY = 1e-9
+ALL_RULES = -1
 _MEMORY = 8
-# A step that gains less than this ends the descent.
-_SETTLED = 0.003
+
+
+class Effort(NamedTuple):
+    steps: int
+    tolerance: float  # A step that gains less ends the descent.
+    ramps: bool  # Tune ramps as well as weights.
+    rule: int  # The one rule to tune, beside rule 0; or ALL_RULES.
 
 
 @inner_kernel
@@ -44,14 +50,14 @@ def _measure_scales(
         for slot in range(length(rules[rule])):
             start, end = ramp_ends(rules[rule, slot])
             apply_ramp(fits, cells[index + slot], start, end)
-        total = TINY
+        total, ridge = TINY, goal.ridge * goal.weight_scale if rule else 0.0
         for output in range(outputs):
             weight, place = weights[rule, output], rule * outputs + output
             if weight != 0:
                 first, second = moments(curvature[output], fits)
                 totals[output] = totals[output] if rule else first + 0.01
                 scales[1, place] = first / totals[output] if rule else 0.0
-                scales[0, place] = 1 / (max(second - first * scales[1, place], 0.0) + goal.ridge + 0.01)
+                scales[0, place] = 1 / (max(second - first * scales[1, place], 0.0) + ridge + 0.01)
                 add_scaled(along, curvature[output], weight * weight)
                 total += totals[output] * weight * weight
         for slot in range(length(rules[rule])):
@@ -125,13 +131,10 @@ def _safe_share(rules: Records, weights: Floats, step: Floats) -> float:
 
 
 @kernel
-def tune(
-    goal: Goal, rules: Records, weights: Floats, cells: Singles, steps: int, ramps: bool, only: int, slopes: Singles
-) -> tuple[float, int]:
-    """Improve the draft in place for at most `steps` steps. Gives its penalised loss and the evaluations made.
-
-    If `only` is a rule's index, the others but rule 0 stay as they are. `slopes` is left as `penalised_loss` leaves it.
-    """
+def tune(goal: Goal, rules: Records, weights: Floats, cells: Singles, effort: Effort) -> tuple[Singles, float, float]:
+    """Improve the draft in place. Gives its slopes and loss, as `penalised_loss` does, and the work done."""
+    steps, tolerance, ramps, only = effort
+    slopes = np.empty((2, len(goal.target), len(goal.weights)), np.float32)
     size, outputs = weights.size + 2 * len(cells), weights.shape[1]
     vectors = np.zeros((2 * _MEMORY + 8, size + _MEMORY))
     moves, changes, scales = vectors[:_MEMORY], vectors[_MEMORY : 2 * _MEMORY], vectors[-8:-5]
@@ -163,7 +166,7 @@ def tune(
         for age in range(max(stored - _MEMORY, 0), stored):
             excess = shares[age % _MEMORY] - inner(step, changes[age % _MEMORY]) / agreements[age % _MEMORY]
             _combine(step, step, excess, moves[age % _MEMORY])
-        if not inner(step, gradient) < -_SETTLED:
+        if not inner(step, gradient) < -tolerance:
             break
         _combine(previous, gradient, 0.0, gradient)
         share = _safe_share(rules, weights, step)
@@ -177,7 +180,7 @@ def tune(
             _move(rules, weights, step, -retreat)
             share -= retreat
         gain, loss = loss - trial, trial
-        if not gain > _SETTLED:
+        if not gain > tolerance:
             break
         _combine(previous, gradient, -1.0, previous)
         agreement = share * inner(step, previous)
@@ -188,4 +191,4 @@ def tune(
             _precondition(rules, weights, scales, previous)
             agreements[newest], stretch = agreement, agreement / inner(previous, changes[newest])
             stored += 1
-    return loss, evaluations
+    return slopes, loss, (evaluations + 2) * (0.35 * cells.size + (0.4 + 0.1 * len(rules)) * slopes.size)

@@ -7,6 +7,8 @@ from rulewright.compiled import Floats, inner_kernel
 
 Singles = NDArray[np.float32]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+# A weight that is in use but has no effect.
+TINY = 1e-9
 
 
 @inner_kernel
@@ -42,6 +44,15 @@ def inner(left: Floats, right: Floats) -> float:
     for index in range(len(left)):
         total += left[index] * right[index]
     return total
+
+
+@inner_kernel
+def largest(values: Floats) -> int:
+    """The place of the largest value; of those that tie to rounding, the first."""
+    top = 0
+    for index in range(len(values)):
+        top = index if values[index] - 1e-4 * abs(values[index]) > values[top] else top
+    return top
 
 
 @inner_kernel

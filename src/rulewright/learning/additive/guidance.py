@@ -1,0 +1,81 @@
+"""A user's knowledge as the search takes it: monotone columns, named sets, given rules and a limit on size."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rulewright.errors import InputError
+from rulewright.learning.additive.columns import Table, prepare_table
+from rulewright.learning.additive.settling import fit_matrix
+from rulewright.learning.training import Guidance, Training
+from rulewright.model.packed import count_conditions, pack_conditions
+from rulewright.model.rules import Condition
+from rulewright.model.sets import Falling, Known, Missing, Rising
+from rulewright.tables.dataset import Dataset
+
+# Without `max_conditions`: more than this is not a model that anyone reads.
+MOST_CONDITIONS = 120
+_DIRECTIONS: Mapping[type, int] = {Rising: 1, Falling: -1}
+
+
+def demanded_sign(conditions: Sequence[Condition], monotone: Mapping[str, int]) -> float:
+    """1 or -1 if the rule keeps its columns monotone only with a weight of that sign, 0 if with any."""
+    signs = set()
+    for condition in conditions:
+        direction = monotone.get(condition.column, 0)
+        if direction and not isinstance(condition.set, Known | Missing):
+            slope = _DIRECTIONS.get(type(condition.set))
+            signs |= {direction * slope} if slope else {1, -1}
+        if len(signs) > 1:
+            raise InputError(
+                f"A given rule cannot keep {condition.column!r} monotone: with any weight it would both raise and "
+                "lower the outcome. Change the rule or drop the constraint."
+            )
+    return float(sum(signs))
+
+
+def room(training: Training) -> int:
+    """The conditions that may be learned beside those of the given rules."""
+    guidance = training.guidance
+    if guidance.max_conditions is None:
+        return MOST_CONDITIONS
+    rules = (rule.conditions for rule in guidance.initial_rules)
+    given = count_conditions(pack_conditions(rules, training.dataset.schema.columns, True))
+    if given > guidance.max_conditions:
+        raise InputError(f"The given rules have {given} conditions, more than the limit of {guidance.max_conditions}.")
+    return guidance.max_conditions - given
+
+
+def named_conditions(guidance: Guidance) -> list[Condition]:
+    """The user's sets. A monotone column can use only those that rise or fall."""
+    return [
+        Condition(column, fuzzy_set, name=name)
+        for column, sets in guidance.fuzzy_sets.items()
+        for name, fuzzy_set in sets.items()
+        if type(fuzzy_set) in _DIRECTIONS or not guidance.monotone.get(column)
+    ]
+
+
+def guided_table(dataset: Dataset, guidance: Guidance, cuts: str) -> Table:
+    """The dataset's columns, then one for each named set; `scaled` also ends with the fit of each given rule."""
+    columns, named, values = dataset.schema.columns, named_conditions(guidance), dataset.values
+    if named:
+        set_fits = fit_matrix(pack_conditions(zip(named), columns, True), dataset)
+        values = np.hstack([values, set_fits.T[: len(values)]])
+    categories = [max(len(column.categories), column.kind == "category") for column in columns]
+    table = prepare_table(values, dataset.weights, categories + [0] * len(named), cuts)
+    places = {column.name: place for place, column in enumerate(columns)}
+    for name, direction in guidance.monotone.items():
+        table.columns[places[name]]["monotone"] = direction
+    for name in guidance.fuzzy_sets:
+        table.columns[places[name]]["ramps"] = 0
+    for place, condition in enumerate(named, start=len(columns)):
+        column, table.scaled[place] = table.columns[place], set_fits[place - len(columns)]
+        column["bin_value"] = column["origin"] + column["spread"] * column["bin_value"]
+        column["ramps"], column["ramp_start"][0], column["ramp_slope"][0] = 1, 0, 1
+        column["named"], column["source"] = True, places[condition.column]
+        column["monotone"] = demanded_sign([condition], guidance.monotone)
+    if not guidance.initial_rules:
+        return table
+    given = pack_conditions((rule.conditions for rule in guidance.initial_rules), columns, True)
+    return table._replace(scaled=np.vstack([table.scaled, fit_matrix(given, dataset)]))
