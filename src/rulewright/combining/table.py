@@ -135,7 +135,7 @@ def without_empty(table: PredictionTable) -> PredictionTable:
     present = ~np.isnan(table.predictions[:, 0])
     if not (rows := present.any(axis=1)).all():
         table = table.take(np.flatnonzero(rows))
-    return table.only(name for name, seen in zip(table.names, present.any(axis=0), strict=True) if seen)
+    return table.only(table.members[member].name for member in np.flatnonzero(present.any(axis=0)))
 
 
 def _refuse_leaks(table: PredictionTable) -> None:

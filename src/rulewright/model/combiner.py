@@ -1,10 +1,9 @@
 """A combiner: rules that say when to trust which models."""
 
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
@@ -28,7 +27,14 @@ from rulewright.model.schema import Schema
 from rulewright.model.text.combiners import blend_text, combiner_printout, gates_text
 from rulewright.model.text.printing import Printout
 
+# pandas is imported where it is used, since predicting and exporting start faster without it.
+if TYPE_CHECKING:
+    import pandas as pd
+
 Role = Literal["selector", "contributor", "both", "can be dropped"]
+
+# Rows are answered in blocks that stay in the cache, each member's predictions lying together.
+_BLOCK = 8192
 
 
 class Trace(NamedTuple):
@@ -117,24 +123,32 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         }
         shares = rule_shares(self.rules, signals, len(filled))
         shares[:, np.isnan(filled[:, 0, 0])] = np.nan
-        totals = np.zeros(filled.shape[:2])
+        totals = np.zeros(filled.shape[:2], order="F")
         for share, values in zip(shares, blends, strict=True):
             totals += share[:, None] * values
         return Trace(inputs, signals, shares, totals, answers(totals, self.log_floor))
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """A row that has no prediction from any member gets NaN, or None for a label."""
-        return self._decide(self.trace(self.read(rows)).answers)
+        return self._decide(self._answers(rows))
 
     def predict_proba(self, rows: Any) -> Floats:
         if not self.schema.classes:
             raise InputError("This model predicts a number, so it has no class probabilities.")
-        return self.trace(self.read(rows)).answers
+        return self._answers(rows)
+
+    def _answers(self, rows: Any) -> Floats:
+        predictions = self.read(rows)
+        result = np.empty(predictions.shape[:2])
+        for start in range(0, len(result), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            result[block] = self.trace(np.asfortranarray(predictions[block])).answers
+        return result
 
     def _decide(self, answered: Floats) -> NDArray[Any]:
         if not self.schema.classes:
             return answered[:, 0]
-        labels = np.array(self.schema.classes)[winners(answered)]
+        labels = np.array(self.schema.classes)[winners(np.ascontiguousarray(answered))]
         missing = np.isnan(answered[:, 0])
         return np.where(missing, np.array(None), labels) if missing.any() else labels
 
@@ -152,11 +166,13 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
             weights = (weights + weights.sum(axis=2, where=missing, keepdims=True) / present) * ~missing
         return weights
 
-    def explain(self, rows: Any) -> pd.DataFrame:
+    def explain(self, rows: Any) -> "pd.DataFrame":
         """A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M`.
 
         For regression the total is the prediction. `share: N` is the part that rule N has in the row.
         """
+        import pandas as pd
+
         predictions = self.read(rows)
         trace = self.trace(predictions)
         weights = self.model_weights(predictions, trace)
@@ -176,13 +192,17 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
 
     def importances(self, rows: Any) -> "pd.Series[float]":
         """Each member's mean absolute weight on these rows, scaled to add up to 1, largest first."""
+        import pandas as pd
+
         predictions = self.read(rows)
         sizes = np.nansum(np.abs(self.model_weights(predictions, self.trace(predictions))), axis=(0, 1))
         importances = pd.Series(sizes / (sizes.sum() or 1), list(self.positions), name="importance")
         return importances.sort_values(ascending=False, kind="stable")
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         """A line for each rule. Its coverage is its mean share of the training rows."""
+        import pandas as pd
+
         return pd.DataFrame(
             {
                 "conditions": [gates_text(rule, self.schema) for rule in self.rules],

@@ -140,7 +140,10 @@ def blend_values(blend: Blend, inputs: Floats, positions: Mapping[str, int], ori
 
 
 def _weight_vector(blend: Linear, positions: Mapping[str, int]) -> Floats:
-    return np.bincount(np.array([positions[name] for name in blend.models], np.intp), blend.weights, len(positions))
+    weights = np.zeros(len(positions))
+    for name, weight in zip(blend.models, blend.weights, strict=True):
+        weights[positions[name]] += weight
+    return weights
 
 
 def blend_weights(blend: Blend, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:

@@ -1,6 +1,9 @@
 """The steps of method="auto". Choices are made on inner folds of a sample, and the last weights on all rows."""
 
+from functools import cache
 from math import ceil
+
+from threadpoolctl import ThreadpoolController
 
 from rulewright.combining.auto.candidates import best_units
 from rulewright.combining.auto.gated import choose_gated, gated_model
@@ -33,7 +36,18 @@ def fit_auto(table: PredictionTable, seed: int, *, gates: bool = True) -> Combin
     """Without `gates`, the result is the plain blend or the mean."""
     if len(table.schema.classes) > MAX_CLASSES:
         raise InputError(f"The auto method takes at most {MAX_CLASSES} classes, not {len(table.schema.classes)}.")
-    table = _strongest(table, seed)
+    # The matrices are small: threads would slow them severalfold, and let the core count change the last digits.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return _fit_to_models_in_use(_strongest(table, seed), seed, gates)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the libraries takes longer than a small fit. NumPy's and SciPy's are loaded by now."""
+    return ThreadpoolController()
+
+
+def _fit_to_models_in_use(table: PredictionTable, seed: int, gates: bool) -> Combination:
     result = _fit(table, seed, gates)
     # A gap counts as the mean of the models in use, so dropping models changes what the weights were fitted to.
     while table.has_gaps and len(result.model.members) < len(table.members):

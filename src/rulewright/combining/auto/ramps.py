@@ -1,8 +1,10 @@
 """The gates of a set of rules as arrays, and their tuning."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from rulewright.combining.auto.stack import spread_over_rules
@@ -34,7 +36,7 @@ class Ramps:
         other = replace(other, rule=other.rule + self.n_rules)
         return Ramps(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def fits(self, signals: Floats) -> Floats:
+    def fits(self, signals: NDArray[Any]) -> Floats:
         """(gates, rows), in the signals' precision."""
         slopes = self.direction * np.exp(-self.log_width)
         fits = signals[self.signal]

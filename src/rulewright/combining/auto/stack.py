@@ -18,6 +18,8 @@ from rulewright.tables.splits import Indices
 LEAST_SAMPLE = 400
 # The last fit takes a sample only if its design would have more cells than this.
 _FINAL_CELLS = 25_000_000
+# A design is built so many cells at a time.
+_BLOCK_CELLS = 400_000
 _NEWTON_STEPS = 12
 # Newton's method stops once a step promises less than this, in units of twice the log likelihood.
 _SETTLED = 0.05
@@ -65,7 +67,7 @@ class Stack:
     def n_members(self) -> int:
         return self.inputs.shape[2]
 
-    def take(self, rows: Indices) -> "Stack":
+    def take(self, rows: Indices | slice) -> "Stack":
         return replace(self, predictions=self.predictions[rows], inputs=self.inputs[rows], target=self.target[rows])
 
     def select(self, members: list[int]) -> "Stack":
@@ -118,6 +120,19 @@ def spread_over_rules(design: Floats, shares: Floats) -> Floats:
     return (shares[:, None, None, :] * design).reshape(-1, design[0].size)
 
 
+def _normal_equations(stack: Stack, shares: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    width = len(shares) * (stack.n_members + stack.n_outputs)
+    step = 1 + _BLOCK_CELLS // (width * stack.n_outputs)
+    curvature, slope = np.zeros((width, width)), np.zeros(width)
+    for start in range(0, len(stack), step):
+        rows = slice(start, start + step)
+        design, residuals = stack.take(rows).linearised(totals[rows])
+        columns = spread_over_rules(design, shares[:, rows])
+        curvature += columns @ columns.T
+        slope += columns @ residuals.ravel()
+    return curvature, slope
+
+
 def penalised_fit(
     stack: Stack, shares: Floats, fixed: Floats, penalty: Floats, start: Floats | None = None
 ) -> tuple[Floats, Floats]:
@@ -133,10 +148,8 @@ def penalised_fit(
         return loss + changes.ravel() @ stiffness @ changes.ravel()
 
     for _ in range(_NEWTON_STEPS):
-        design, residuals = stack.linearised(fixed + stack.totals(changes, shares))
-        columns = spread_over_rules(design, shares)
-        curvature = columns @ columns.T + stiffness
-        slope = columns @ residuals.ravel() - stiffness @ changes.ravel()
+        curvature, slope = _normal_equations(stack, shares, fixed + stack.totals(changes, shares))
+        curvature, slope = curvature + stiffness, slope - stiffness @ changes.ravel()
         step = np.linalg.solve(curvature, slope).reshape(changes.shape)
         if stack.n_outputs == 1 or slope @ step.ravel() < _SETTLED:
             return changes + step, curvature

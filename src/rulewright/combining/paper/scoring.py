@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, inner_kernel, kernel
+from rulewright.compiled import Floats, inner_kernel, kernel
 from rulewright.model.combiner_inference import LEAST_PROBABILITY
 
 Singles = NDArray[np.float32]
+Places = NDArray[np.int64]
 
 KEYWORDS = ("LOW", "MEDIUM", "HIGH", "MEAN", "MEDIAN", "QUAD", "END", "RULE", "IF", "AND", "THEN", "RL")
 _LOW, _MEDIUM, _HIGH, _MEAN, _MEDIAN, _QUAD, _END, _RULE, _IF = range(-20, -11)
@@ -47,7 +48,7 @@ class Scorer:
     def __call__(self, sentences: Sequence[Sequence[Any]]) -> Floats:
         words = list(chain.from_iterable(sentences))
         code = np.frombuffer(struct.pack(f"{len(words)}d", *map(_OPCODES.get, words, words)))
-        starts = np.cumsum([0, *map(len, sentences)], dtype=np.int32)
+        starts = np.cumsum([0, *map(len, sentences)], dtype=np.int64)
         return _losses(code, starts, self._bank, self._lines, self._truth, self._exponents, self._sums)
 
 
@@ -57,7 +58,7 @@ def _ordered(first: np.float32, second: np.float32) -> tuple[np.float32, np.floa
 
 
 @inner_kernel
-def _median(bank: Singles, parts: Ints, first: int, count: int, scratch: int, result: Singles) -> None:
+def _median(bank: Singles, parts: Places, first: int, count: int, scratch: int, result: Singles) -> None:
     """Pads the parts to eight with infinities on both sides, and sorts the middle of those without a branch."""
     for place in range(count, 8):
         parts[first + place] = scratch + (_BELOW_ALL if (place - count) % 2 else _ABOVE_ALL)
@@ -88,7 +89,7 @@ def _median(bank: Singles, parts: Ints, first: int, count: int, scratch: int, re
 
 
 @inner_kernel
-def _power_mean(bank: Singles, parts: Ints, first: int, count: int, quadratic: bool, result: Singles) -> None:
+def _power_mean(bank: Singles, parts: Places, first: int, count: int, quadratic: bool, result: Singles) -> None:
     for row in range(len(result)):
         result[row] = 0
     for place in range(first, first + count):
@@ -105,7 +106,7 @@ def _power_mean(bank: Singles, parts: Ints, first: int, count: int, quadratic: b
 
 
 @inner_kernel
-def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, outputs: int, stacks: Ints) -> int:
+def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, outputs: int, stacks: Places) -> int:
     """Work out the average that starts at `at`, and say which line holds it."""
     parts, functions, firsts = stacks[0], stacks[1], stacks[2]
     depth, top, free = 0, 0, scratch + _FIRST_FREE
@@ -119,7 +120,7 @@ def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, ou
             depth += 1
         else:
             depth -= 1
-            first = np.int64(firsts[depth])
+            first = firsts[depth]
             if functions[depth] == _MEDIAN:
                 _median(bank, parts, first, top - first, scratch, bank[free])
             else:
@@ -131,7 +132,7 @@ def _average(code: Floats, at: int, bank: Singles, scratch: int, output: int, ou
 
 
 @inner_kernel
-def _read_rules(code: Floats, start: int, stop: int, bank: Singles, exponents: Singles, blend_starts: Ints) -> int:
+def _read_rules(code: Floats, start: int, stop: int, bank: Singles, exponents: Singles, blend_starts: Places) -> int:
     """Leave the log of each rule's strength in `exponents`, and count the rules. A bare average counts as one."""
     if code[start] != _RULE and code[start] <= _QUAD:
         for row in range(bank.shape[1]):
@@ -191,11 +192,11 @@ def _squared_error(sums: Singles, truth: Singles) -> float:
 
 @kernel
 def _losses(
-    code: Floats, starts: Ints, bank: Singles, scratch: int, truth: Singles, exponents: Singles, sums: Singles
+    code: Floats, starts: Places, bank: Singles, scratch: int, truth: Singles, exponents: Singles, sums: Singles
 ) -> Floats:
     outputs, rows = truth.shape
     losses = np.empty(len(starts) - 1)
-    stacks = np.empty((4, len(bank) - scratch + 8), np.int32)
+    stacks = np.empty((4, len(bank) - scratch + 8), np.int64)
     blend_starts, weights, highest, strength = stacks[3], sums[outputs], sums[outputs + 1], sums[outputs + 2]
     for sentence in range(len(losses)):
         count = _read_rules(code, starts[sentence], starts[sentence + 1], bank, exponents, blend_starts)
@@ -213,7 +214,7 @@ def _losses(
                 strength[row] = _exp_of_negative(line[row] - highest[row])
                 weights[row] += strength[row]
             for output in range(outputs):
-                values = bank[_average(code, np.int64(blend_starts[rule]), bank, scratch, output, outputs, stacks)]
+                values = bank[_average(code, blend_starts[rule], bank, scratch, output, outputs, stacks)]
                 line = sums[output]
                 for row in range(rows):
                     line[row] += strength[row] * values[row]
