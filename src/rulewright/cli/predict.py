@@ -23,7 +23,7 @@ def predict(
     *,
     output: Output = None,
     keep: tuple[str, ...] = (),
-    reading: FormatOptions = FormatOptions(),
+    reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
     """Write CSV with one row for each of the table's, in order: the prediction, then each class's probability.
 

@@ -1,5 +1,6 @@
 """What a model knows of its table: the columns, their kinds, and the target."""
 
+import unicodedata
 from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
@@ -15,8 +16,8 @@ UNSEEN = -1
 
 
 def folded(text: str) -> str:
-    """What is left of a name or a category once letter case and surrounding spaces are set aside."""
-    return text.strip().casefold()
+    """What is left of a name or a category once case, surrounding spaces and Unicode form are set aside."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def find_column(name: str, known: Collection[str]) -> str:

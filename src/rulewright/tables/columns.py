@@ -145,9 +145,8 @@ class ColumnReader:
         if len(shown) == 1:
             return either.readings[next(iter(shown))]
         row = int(((first != second) & (first == first)).argmax())
-        raise InputError(
-            f"{self._place(request, row)}: it is unclear whether {_cell(request, row)!r} {_HOW_TO_SETTLE[either.option]}"
-        )
+        doubt = f"it is unclear whether {_cell(request, row)!r} {_HOW_TO_SETTLE[either.option]}"
+        raise InputError(f"{self._place(request, row)}: {doubt}")
 
     def _mixed(self, request: Request, values: NDArray[Any], unread: NDArray[np.bool_], kind: str) -> Values:
         """A column with some cells of another kind is text if they are too many to be slips."""
@@ -159,12 +158,12 @@ class ColumnReader:
         row = int(unread.argmax())
         word = _cell(request, row)
         remedies = f"Mend it, or pass --missing {word!r} if it marks a gap"
-        if any(map(str.isdigit, word)) and not any(map(str.isalpha, word)):
+        if word.isascii() and not word.isdigit() and any(map(str.isdigit, word)) and not any(map(str.isalpha, word)):
             remedies += f", or {'--decimal' if kind == 'number' else '--date-order'} if the column is misread"
         if request.kind is None:
             remedies += f", or --categorical {request.name!r} to read the column as text"
-        others = f" ({n_words - 1:,} more cells are not either)" if n_words > 1 else ""
-        raise InputError(f"{self._place(request, row)}: {word!r} is not a {kind} like the rest{others}. {remedies}.")
+        others = f", nor are {n_words - 1:,} later cells" if n_words > 1 else ""
+        raise InputError(f"{self._place(request, row)}: {word!r} is not a {kind}{others}. {remedies}.")
 
     def _place(self, request: Request, row: int) -> str:
         return f"In {self.grid.unit} {request.lines[row]}, column {request.name!r}"

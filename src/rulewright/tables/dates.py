@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 ORDERS = ("dmy", "mdy")
-_MONTHS = ("january february march april may june july august september october november december").split()
-_MONTH_NUMBERS = {name[:length]: str(number) for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:length]: str(number) for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _TIME = (
     r"(?:(?:t|,? +|_)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
@@ -32,7 +32,12 @@ _FORM_OF_ORDER = {
     "mdy": rf"(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.]{_YEAR}",
     "ymd": rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
 }
-_RESEMBLES_DATE = r"(?i)\d\d?(/\d\d?/|-\d\d?-)\d\d|\d{4}[-/.]\d\d?[-/.]\d|\d\d\.\d\d\.\d\d|\d\. ?\d\d?\. ?\d{4}|^(19|20)\d\d[-/]\d\d$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]*\d\d?[a-z]*[-/, ]*\d"
+# Looser than the forms, but a version such as 1.2.10 does not pass.
+_RESEMBLES_DATE = (
+    r"(?i)^\W*([a-z]+\W+)?(\d\d?(/\d\d?/|-\d\d?-)\d\d|\d{4}[-/.]\d\d?[-/.]\d|\d\d\.\d\d\.\d\d|\d\d?\. ?\d\d?\. ?\d{4})"
+    r"|^(19|20)\d\d[-/]\d\d$"
+    rf"|({'|'.join(name[:3] for name in _MONTHS.split())})[a-z]*[-/., ]*\d\d?[a-z]*[-/, ]*\d"
+)
 _MOMENT = "datetime64[us]"
 
 

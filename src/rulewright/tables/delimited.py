@@ -20,6 +20,7 @@ from rulewright.tables.options import FileOptions
 BLOCK_CHARACTERS = 1 << 23
 _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_SAMPLE_LINES = 20
+_DOS_END = "\x1a"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -67,6 +68,7 @@ class _Rows:
     notes: list[str]
     # Lines of one cell since the last full row: remarks if the file ends here, else a mistake.
     _remarks: list[Record] = field(default_factory=list)
+    _n_comments: int = 0
 
     def blocks(self, text: IO[str], line: int) -> Iterator[Block]:
         while piece := text.read(BLOCK_CHARACTERS):
@@ -77,6 +79,8 @@ class _Rows:
             line += n_lines
             if len(block.lines):
                 yield block
+        if self._n_comments:
+            self.notes.append(f"Comment lines skipped: {self._n_comments:,}.")
         if self._remarks:
             self.notes.append(f"Skipped the remarks below the table, from line {self._remarks[0].line}.")
 
@@ -119,10 +123,13 @@ class _Rows:
     def _mended(self, record: Record) -> list[str] | None:
         """The cells of a row of the wrong width, or None if it is no row at all."""
         cells = record.cells
-        if not n_filled(cells) or cells == ["\x1a"] or (cells[0].startswith("#") and len(cells) != self.width):
+        if not n_filled(cells) or cells == [_DOS_END]:
             return None
-        remark = len(cells) < self.width and not is_figure(cells[0]) and len(cells) <= max(1, self.width // 3)
-        if remark and not self.pad_rows:
+        if cells[0].startswith("#") and not cells[0][1:2].isdigit() and len(cells) != self.width:
+            self._n_comments += 1
+            return None
+        prose = not is_figure(cells[0]) and (self._remarks or " " in cells[0].strip() or not cells[0][:1].isalnum())
+        if prose and len(cells) < self.width and len(cells) <= max(1, self.width // 3) and not self.pad_rows:
             self._remarks.append(record)
             return None
         line, wrong = self._remarks[0] if self._remarks else record

@@ -1,13 +1,13 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import date
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from rulewright.errors import InputError, suggestion
+from rulewright.errors import InputError
 from rulewright.model.cells import category_text
 from rulewright.model.schema import folded
 from rulewright.tables.grid import Block, Grid
@@ -20,7 +20,7 @@ def excel_grid(stream: IO[bytes], options: FileOptions, expected: Collection[str
 
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(stream)
-        sheet, rows = next(_filled_sheets(book, options.sheet), ("", []))
+        sheet, rows = _first_table(book, _candidates(book, options.sheet))
     except python_calamine.CalamineError as error:
         raise InputError(f"This is a damaged or protected workbook, or an archive to unpack first: {error}") from error
     skipped = options.skip_lines or 0
@@ -37,23 +37,27 @@ def excel_grid(stream: IO[bytes], options: FileOptions, expected: Collection[str
     return Grid(layout.names, iter(blocks), notes, unit="row", has_header=layout.has_header)
 
 
-def _filled_sheets(book: Any, wanted: str | None) -> Iterator[tuple[str, list[list[Any]]]]:
+def _candidates(book: Any, wanted: str | None) -> list[str]:
     names = book.sheet_names
-    if wanted is not None:
-        matches = [name for name in names if folded(name) == folded(wanted)]
-        if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-            matches = [names[int(wanted) - 1]]
-        if not matches:
-            raise InputError(
-                f"There is no sheet {wanted!r}, only {', '.join(map(repr, names))}.{suggestion(wanted, names)}"
-            )
-        names = matches
-    else:
+    if wanted is None:
         hidden = {sheet.name for sheet in book.sheets_metadata if "Hidden" in str(sheet.visible)}
-        names = sorted(names, key=hidden.__contains__)
+        return sorted(names, key=hidden.__contains__)
+    if matches := [name for name in names if folded(name) == folded(wanted)]:
+        return matches
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return [names[int(wanted) - 1]]
+    raise InputError(f"There is no sheet {wanted!r}, only {', '.join(map(repr, names))}.")
+
+
+def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[Any]]]:
+    """The first sheet with more than a column of notes; failing that, the longest."""
+    passed = []
     for name in names:
-        if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
-            yield name, rows
+        sheet = book.get_sheet_by_name(name)
+        passed.append((name, sheet.to_python(skip_empty_area=False) if sheet.height else []))
+        if sheet.width > 1 and sheet.height > 1:
+            return passed[-1]
+    return max(passed, key=lambda each: len(each[1]), default=("", []))
 
 
 def _column(cells: tuple[Any, ...]) -> pa.Array:

@@ -17,6 +17,7 @@ SAMPLE_ROWS = 200
 _LONGEST_TITLE = 50
 # A number or a date in any spelling: digits, and no word.
 _FIGURE = re.compile(r"[^\w]*\d[\d\W]*([eET][\d\W]+Z?)?")
+_NO_UNIT = re.compile(r"[-–:]*|\(.*\)|\[.*\]")
 
 
 class Record(NamedTuple):
@@ -64,9 +65,24 @@ def find_layout(
     if not has_header:
         return _headerless(records, start)
     notes = [f"Skipped what is above the header in {unit} {first.line}."] if start else []
-    following = next((record.line for record in sample if record.line > first.line), None)
-    last_line = first.line + (sum(cell.count("\n") for cell in first.cells) if unit == "line" else 0)
-    return Layout(_names(first.cells, body), following or last_line + 1, True, notes)
+    last = first
+    if _holds_units(body):
+        last, body = body[0], body[1:]
+        notes.append(f"Skipped the units in {unit} {last.line}.")
+    # A quoted cell may span lines.
+    last_line = last.line + (sum(cell.count("\n") for cell in last.cells) if unit == "line" else 0)
+    return Layout(_names(first.cells, body), last_line + 1, True, notes)
+
+
+def _holds_units(body: Sequence[Record]) -> bool:
+    """Whether the first row has a word or a dash over each of several columns of numbers, and next to nothing else."""
+    if len(body) < 4 or any(map(is_figure, body[0].cells)):
+        return False
+    columns = zip(body[0].cells, *(record.cells for record in body[1:4]), strict=False)
+    tops = [(top.strip(), any(map(is_figure, below))) for top, *below in columns]
+    units = [top for top, numeric in tops if numeric and not is_gap(top)]
+    others = [top for top, numeric in tops if not numeric and not _NO_UNIT.fullmatch(top)]
+    return len(units) >= max(2, sum(numeric for _, numeric in tops) / 2) and not others
 
 
 def _row_naming(records: Sequence[Record], expected: Collection[str]) -> int | None:
@@ -124,6 +140,8 @@ def _names(header: list[str], body: Sequence[Record]) -> list[str]:
     names = [name.strip() for name in header]
     if names[0].startswith("# "):  # As NumPy writes a header.
         names[0] = names[0][2:] if not names[0].startswith("# of ") else names[0]
+    while body and len(names) > usual_width(body) and not names[-1]:
+        names.pop()
     rows = [record.cells for record in body if len(record.cells) > 1]
     if len(names) > 1 and rows and all(len(cells) == len(names) + 1 for cells in rows):
         # R writes row names under no heading. Otherwise the rows end in a separator that the header lacks.

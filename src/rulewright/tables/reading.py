@@ -164,5 +164,10 @@ def _categories(request: Request, cells: pa.ChunkedArray, table: RawTable, optio
         table.spellings[request.name] = dict(others)
         table.merges += describe_merges(request.name, merged.category_of)
     codes = {category: code for code, category in enumerate(sorted(set(merged.category_of.values())))}
+    table.merges += [
+        f"In {request.name!r}, {each!r} may be a slip for {each[:-1]!r}. They are kept apart."
+        for each in codes
+        if each.endswith(".") and each[:-1] in codes
+    ]
     of_spelling = np.array([codes.get(merged.category_of.get(each, ""), -1) for each in spellings], np.int32)
     return pd.Categorical.from_codes(of_spelling[indices], pd.Index(list(codes), dtype="str"), validate=False)

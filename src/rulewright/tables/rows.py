@@ -82,7 +82,8 @@ def _file_names(grid: Grid, schema: Schema, options: FileOptions) -> list[str]:
         known.remove(schema.target)
     elif width != len(known):
         raise InputError(
-            f"Without a header the file needs {len(known)} columns, or one fewer without the target, but it has {width}."
+            f"Without a header the file needs {len(known)} columns, or one fewer without the target, "
+            f"but it has {width}."
         )
     grid.notes[:] = [f"Took the columns by position, {'with' if schema.target in known else 'without'} the target."]
     return known

@@ -1,13 +1,15 @@
 """Which of a column's spellings mean the same category."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from rulewright.model.cells import GAP_WORDS
+from rulewright.model.schema import folded
 
-_SHORT_WORDS = frozenset({"no", "ok", "on", "up", "ja", "si", "sí", "da"})
+_SHORT_WORDS = frozenset({"yes", "no", "ok", "on", "up", "ja", "si", "sí", "da"})
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 _REGION_CODE = re.compile("[A-Z]{2}|[A-Z]{4}")
 
@@ -29,7 +31,7 @@ def merge_spellings(counts: Mapping[str, int], *, merge_short_codes: bool = Fals
         totals[spelling.strip()] += count
     groups: dict[str, list[str]] = defaultdict(list)
     for text in sorted(totals.keys() - gap_words(totals)):
-        groups[text.casefold()].append(text)
+        groups[folded(text)].append(text)
     canonical: dict[str, str] = {}
     doubtful = []
     for key, forms in groups.items():
@@ -65,14 +67,11 @@ def describe_merges(name: str, category_of: Mapping[str, str]) -> list[str]:
 
 
 def _case_may_matter(key: str, forms: list[str], keys: Collection[str]) -> bool:
-    if key in _SHORT_WORDS or key == "yes" or set(keys) in _INITIALS:
+    cased = {unicodedata.normalize("NFKC", form) for form in forms}
+    if len(cased) == 1 or key in _SHORT_WORDS or set(keys) in _INITIALS:
         return False
     letters = key.rstrip("+-0123456789")
     if len(key) <= 2 or (len(key) <= 4 and len(set(letters)) == 1):  # Aa, or a rating such as Aaa.
         return True
     # AaBb is no way to write a word.
-    return (
-        len(key) <= 6
-        and " " not in key
-        and any(form not in (key, key.upper(), key.title(), key.capitalize()) for form in forms)
-    )
+    return len(key) <= 6 and " " not in key and not cased <= {key, key.upper(), key.title(), key.capitalize()}

@@ -72,15 +72,13 @@ def _footer_start(block: Block) -> int | None:
         if not filled:
             continue
         position, first = filled[0]
-        total = _TOTAL.fullmatch(first) and all(is_figure(cell) for _, cell in filled[1:]) and len(filled) > 1
+        total = len(filled) > 1 and _TOTAL.fullmatch(first) and all(is_figure(cell) for _, cell in filled[1:])
         if total and index > 2 and _is_alone(block.columns[position], offset + index):
             start = index
         elif len(filled) > max(1, width // 3) or width < 2:
             break
-        elif _is_remark(filled, rows[:index]):
-            start = index
-        elif (
-            start is not None and not any(is_figure(cell) for _, cell in filled) and " " in first + " " * (position > 0)
+        elif _is_remark(filled, rows[:index]) or (
+            start == index + 1 and not any(map(str.isdigit, "".join(rows[index])))
         ):
             start = index
     return None if start is None else offset + start
@@ -91,14 +89,13 @@ def _is_alone(column: pa.ChunkedArray, row: int) -> bool:
 
 
 def _is_remark(filled: list[tuple[int, str]], above: list[list[str]]) -> bool:
-    if _REMARK.match(filled[0][1]) and not is_figure(filled[0][1]) and not is_gap(filled[0][1]):
+    """A single word is not enough: that could be a slip in a row of data."""
+    position, first = filled[0]
+    if _REMARK.match(first) and not is_figure(first) and not is_gap(first):
         return True
-    for position, cell in filled:
-        others = [row[position] for row in above if row[position]]
-        if (
-            not (is_figure(cell) or is_gap(cell))
-            and len(others) > 2
-            and sum(map(is_figure, others)) > 0.7 * len(others)
-        ):
-            return True
-    return not any(above[-1]) and " " in filled[0][1] and all(row[filled[0][0]] != filled[0][1] for row in above)
+    others = [row[position] for row in above if row[position]]
+    if " " not in first or is_figure(first) or first in others or len(others) < 3:
+        return False
+    among_numbers = sum(map(is_figure, others)) > 0.7 * len(others)
+    wordier = len(first.split()) > 2 * max(len(other.split()) for other in others)
+    return among_numbers or wordier or not any(above[-1])
