@@ -32,9 +32,9 @@ class _Choice:
     def __init__(
         self, meanings: Meanings, rules: Rules, values: Floats, labels: Labels, inference: int, product: bool
     ) -> None:
-        conditions, self.classes = pack(meanings, rules, product), rules["target"].astype(np.int32)
-        every_row = np.repeat(row_bits(np.ones((1, len(values)), np.bool_)), len(rules), axis=0)
-        firings = fire(Premises(conditions, self.classes, every_row, False), values, labels)
+        conditions, self.classes = pack(meanings, rules, product), rules["target"]
+        every_row = row_bits(np.ones((1, len(values)), np.bool_))
+        firings = fire(Premises(conditions, rules, every_row, False), values, labels)
         votes = firing_votes(firings, firings.prefix_certainties[conditions.rule_start[1:] - 1], inference)
         voting = np.flatnonzero(votes)
         self.rule = np.repeat(np.arange(len(rules)), np.diff(firings.rule_start))[voting]

@@ -1,11 +1,10 @@
 """Which rows a rule covers, and how much they weigh."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
-from rulewright.learning.covering.helpers import helper
+from rulewright.learning.covering.helpers import as_int, helper, trailing_zeros
 from rulewright.learning.covering.state import (
     CACHED_SELECTORS,
     COVERAGE,
@@ -25,7 +24,7 @@ def slot_range(selectors: Selectors, selector: int) -> tuple[int, int, int]:
     """A crisp selector holds the slots from the first result to the second, except the third."""
     slot, side = (selector - len(selectors.term_column)) >> 1, (selector - len(selectors.term_column)) & 1
     group = selectors.slot_group[slot]
-    first, gap = np.int64(selectors.group_start[group]), np.int64(selectors.group_start[group + 1] - 1)
+    first, gap = as_int(selectors.group_start[group]), as_int(selectors.group_start[group + 1] - 1)
     if slot < gap and selectors.group_ordered[group]:
         return (slot, gap - 1, NONE) if side else (first, slot, NONE)
     return (first, gap - 1, slot) if side else (slot, slot, NONE)
@@ -38,8 +37,8 @@ def _load(selectors: Selectors, selector: int, covered: Bits) -> None:
     for word in range(len(covered)):
         bits = 0
         for bit in range(min(64, len(slots) - 64 * word)):
-            slot = np.int64(slots[np.uint64(64 * word + bit), group])
-            bits |= np.int64((low <= slot) & (slot <= high) & (slot != skipped)) << bit
+            slot = as_int(slots[np.uint64(64 * word + bit), group])
+            bits |= as_int((low <= slot) & (slot <= high) & (slot != skipped)) << bit
         covered[word] = bits
 
 
@@ -51,7 +50,7 @@ def locate(table: Table, room: Gathered, selector: np.int32) -> np.uint64:
     place = (selector - table.terms) % CACHED_SELECTORS
     if room.cached_selector[place] != selector:
         room.cached_selector[place] = selector
-        _load(table.selectors, np.int64(selector), room.selector_rows[table.terms + place])
+        _load(table.selectors, as_int(selector), room.selector_rows[table.terms + place])
         room.counters[WORK] += len(table.weights)
     return np.uint64(table.terms + place)
 

@@ -54,8 +54,7 @@ def _weighed(recipe: CoveringRecipe, prepared: Prepared, rules: Rules) -> tuple[
     # Stretching cuts a rule between its conditions, so an interval's two bounds keep their own places.
     conditions = pack(prepared.meanings, rules, recipe.conjunction == "product", split_intervals=recipe.stretch)
     labels, classes = prepared.labels, rules["target"].astype(np.int32)
-    rows = prepared.possible_rows(rules, 1 if recipe.stretch else None)
-    firings = fire(Premises(conditions, classes, rows, recipe.stretch), prepared.values, labels)
+    firings = fire(Premises(conditions, rules, prepared.term_support, recipe.stretch), prepared.values, labels)
     packed = PackedRules(
         conditions,
         np.zeros((len(rules), len(labels.priors))),

@@ -1,10 +1,8 @@
 """FURIA's fuzzification: each cut of a finished rule becomes the ramp that keeps the rule purest."""
 
-import numpy as np
-
 from rulewright.compiled import CancelFlag, Floats, inner_kernel
 from rulewright.learning.covering.coverage import gather
-from rulewright.learning.covering.helpers import borrow, helper
+from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.refinements import apply_move
 from rulewright.learning.covering.state import (
     FULL_FIT,
@@ -76,7 +74,7 @@ def fuzzify(
                 if (still_open >> position) & 1:
                     copy_rule(support, others)
                     apply_move(others, -(1 << position))
-                    cut = np.int64(rule.selectors[position] - terms)
+                    cut = as_int(rule.selectors[position] - terms)
                     purity, end = _purest_ramp(table, room, extremes, rows, others, cut >> 1, cut & 1)
                     if not purity <= best + TOLERANCE:
                         best, chosen, chosen_end = purity, position, end

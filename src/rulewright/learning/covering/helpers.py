@@ -1,16 +1,24 @@
 """Keeps a kernel that is made of many small functions quick to compile and to run."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
+from numba.cpython.unsafe import numbers
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_jitable, register_model
 
 # Compiled only as part of a kernel: no entry from Python, no reference counts, and so no allocating.
 helper = register_jitable(
     _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=False
 )
+
+# Helpers are compiled anew for each width of integer that they are given, and `int` leaves the width as it is.
+as_int = cast(Callable[[Any], int], np.int64)
+trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
+Held = TypeVar("Held")
 
 
 class _Borrowed(types.Type):
@@ -28,13 +36,16 @@ class _Borrowed(types.Type):
 
 
 @intrinsic
-def borrow(_: Any, held: Any) -> Any:
+def _borrow(_: Any, held: Any) -> Any:
     """A named tuple's address, with the same fields. It lasts until the caller returns.
 
     Numba passes a tuple as every word of every array in it, which for ours is hundreds of arguments a call. A loop that
     is to vectorise must take its arrays out of a borrowed tuple first.
     """
     return _Borrowed(held)(held), lambda context, builder, _, values: cgutils.alloca_once_value(builder, values[0])
+
+
+borrow: Callable[[Held], Held] = cast(Any, _borrow)
 
 
 @register_model(_Borrowed)
@@ -47,7 +58,7 @@ class _Address(models.PrimitiveModel):
 class _FieldTypes(AttributeTemplate):
     key = _Borrowed
 
-    def generic_resolve(self, borrowed: _Borrowed, name: str) -> Any:
+    def generic_resolve(self, borrowed: _Borrowed, name: str) -> Any:  # type: ignore[override]
         return borrowed.field(name)
 
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rulewright.compiled import Ints, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
 from rulewright.learning.covering.description_length import (
@@ -12,7 +10,7 @@ from rulewright.learning.covering.description_length import (
     rule_bits,
     shortest_description,
 )
-from rulewright.learning.covering.helpers import borrow, helper
+from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.pruning import hold_out, prune
 from rulewright.learning.covering.search import search
 from rulewright.learning.covering.state import (
@@ -64,7 +62,7 @@ def _next_seed(table: Table, goal: Goal, rows: Bits, target: int, skipped: int) 
         row = goal.seeds[index]
         skipped -= ((rows[row >> 6] & table.class_rows[target, row >> 6]) >> (row & 63)) & 1
         if skipped < 0:
-            return np.int64(row)
+            return as_int(row)
     return NONE
 
 

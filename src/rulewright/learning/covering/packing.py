@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, inner_kernel
-from rulewright.learning.covering.helpers import borrow, helper
+from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
 from rulewright.learning.covering.rounding import shortest_decimal
 from rulewright.learning.covering.state import NONE, Bits, Rule, Rules
@@ -90,7 +90,7 @@ def _write_condition(meanings: Meanings, rule: Rule, keys: Ints, key: int, numbe
             if side == 0:
                 return 0, 1.0
         elif numeric:
-            top, foot = _edge(meanings.extremes, slot, side, np.int64(rule.ramp_ends[position]))
+            top, foot = _edge(meanings.extremes, slot, side, as_int(rule.ramp_ends[position]))
             numbers[2 - side], numbers[3 - 3 * side] = top, foot
         else:
             for index in range(0 if side else count):
@@ -109,9 +109,9 @@ def _write_conditions(held: Meanings, rules: Rules, split_intervals: bool, keys:
     for index in range(len(rules)):
         rule = rules[index]
         for position in range(rule.length):
-            keys[position] = _condition_key(meanings, np.int64(rule.selectors[position]), split_intervals)
+            keys[position] = _condition_key(meanings, as_int(rule.selectors[position]), split_intervals)
         for position in range(rule.length):
-            key, is_first = np.int64(keys[position]), True
+            key, is_first = as_int(keys[position]), True
             for earlier in range(position):
                 is_first &= keys[earlier] != key
             if is_first:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rulewright.compiled import Floats
 from rulewright.learning.covering.packing import Meanings
 from rulewright.learning.covering.recipe import CoveringRecipe
-from rulewright.learning.covering.state import FULL_FIT, Bits, Rules, Table
+from rulewright.learning.covering.state import FULL_FIT, Bits, Table
 from rulewright.learning.covering.vocabulary import sets_key, vocabulary
 from rulewright.learning.covering.votes import Labels
 from rulewright.learning.training import Training
@@ -23,13 +23,6 @@ class Prepared(NamedTuple):
     every_row: Bits
     term_rows: Bits  # (terms, words): the rows in each term's alpha cut.
     term_support: Bits  # (terms + 1, words): the rows that fit each term at all; then every row.
-
-    def possible_rows(self, rules: Rules, depth: int | None) -> Bits:
-        """(rules, words): the rows that the terms among each rule's first `depth` selectors let through."""
-        longest, terms = depth or rules["length"].max(initial=1), self.table.terms
-        selectors = np.minimum(rules["selectors"][:, :longest], terms)
-        selectors[np.arange(longest) >= rules["length"][:, None]] = terms
-        return np.bitwise_and.reduce(self.term_support[selectors.T])
 
 
 def row_bits(members: NDArray[np.bool_]) -> Bits:

@@ -4,7 +4,7 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, measure, slot_range, take_rows, weigh_rows
-from rulewright.learning.covering.helpers import borrow, helper
+from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.refinements import apply_move
 from rulewright.learning.covering.state import (
     DROP_ANY,
@@ -39,7 +39,7 @@ def hold_out(table: Table, room: Gathered, target: int) -> None:
                 if place == 0:
                     state = (state * 48271) % 2147483647
                     chosen = state % 3
-                held[word] |= bits & -bits & -np.int64(place == chosen)
+                held[word] |= bits & -bits & -as_int(place == chosen)
                 bits &= bits - 1
                 place = 0 if place == 2 else place + 1
     for word in range(len(held)):
@@ -84,7 +84,7 @@ def _drop_implied(selectors: Selectors, rule: Rule) -> None:
     terms = len(selectors.term_column)
     for later in range(rule.length - 1, 0, -1):
         for earlier in range(later):
-            one, other = np.int64(rule.selectors[earlier]), np.int64(rule.selectors[later])
+            one, other = as_int(rule.selectors[earlier]), as_int(rule.selectors[later])
             if one < terms or other < terms:
                 continue
             low, high, skipped = slot_range(selectors, one)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulewright.learning.covering.coverage import locate, measure, weigh_rows
-from rulewright.learning.covering.helpers import helper
+from rulewright.learning.covering.helpers import as_int, helper, trailing_zeros
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
     COVERAGE,
@@ -27,8 +27,8 @@ from rulewright.learning.covering.state import (
     copy_rule,
 )
 
-# Above the rounding of float32 sums: a refinement that keeps more than this share of the negatives sheds none.
-_NEARLY_ALL = 1 - 1e-5
+# Sums in different orders round differently, so a refinement that keeps this share of the negatives sheds none.
+_NEARLY_ALL = 1 - 1e-9
 
 
 @helper
@@ -47,15 +47,11 @@ def list_inclusions(
 ) -> int:
     """Append the useful selectors that keep the seed, if any, from `room.counts`. Returns the new count."""
     selectors, terms = table.selectors, table.terms
-    for term in range(terms):
-        p, n = room.counts[0, term], room.counts[1, term]
-        put_candidate(candidates, count, p, n, parent.length + 1, term)
-        keeps_seed = seed == NONE or selectors.term_fits[seed, term] >= table.alpha
-        count += _is_useful(p, n, parent, settings.min_cover) & keeps_seed
+    count = _list_terms(table, room, candidates, parent, settings.min_cover, seed, count)
     for group in range(len(selectors.group_ordered)):
         # From here on, slots are counted as `room.counts` has them: after the terms.
         first, gap = terms + selectors.group_start[group], terms + selectors.group_start[group + 1] - 1
-        seed_slot = NONE if seed == NONE else terms + np.int64(selectors.slots[seed, group])
+        seed_slot = NONE if seed == NONE else terms + as_int(selectors.slots[seed, group])
         known_p, known_n = parent.p - room.counts[0, gap], parent.n - room.counts[1, gap]
         if selectors.group_ordered[group] and seed_slot != gap:
             count = _list_cuts(settings, room, candidates, parent, first, gap, terms, seed_slot, count)
@@ -68,6 +64,27 @@ def list_inclusions(
                 p, n = (known_p, known_n) if slot == gap else (known_p - p, known_n - n)
                 put_candidate(candidates, count, p, max(n, 0.0), parent.length + 1, selector + 1)
                 count += _is_useful(p, n, parent, settings.min_cover)
+    return count
+
+
+@helper
+def _list_terms(
+    table: Table, room: Gathered, candidates: Candidates, parent: Rule, min_cover: float, seed: int, count: int
+) -> int:
+    """Few terms are useful, so they are marked 64 at a time in a loop that vectorises."""
+    for first in range(0, table.terms, 64):
+        p, n, seed_fits = (
+            room.counts[0][first:],
+            room.counts[1][first:],
+            table.selectors.term_fits[max(seed, 0)][first:],
+        )
+        useful, least_fit = 0, 0 if seed == NONE else table.alpha
+        for term in range(min(64, table.terms - first)):
+            useful |= as_int(_is_useful(p[term], n[term], parent, min_cover) & (seed_fits[term] >= least_fit)) << term
+        while useful:
+            term = trailing_zeros(useful)
+            put_candidate(candidates, count, p[term], n[term], parent.length + 1, first + term)
+            count, useful = count + 1, useful & (useful - 1)
     return count
 
 

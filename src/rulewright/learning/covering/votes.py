@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rulewright.compiled import Floats, Ints, kernel
 from rulewright.learning.covering.coverage import list_rows
 from rulewright.learning.covering.helpers import helper
-from rulewright.learning.covering.state import Bits
+from rulewright.learning.covering.state import Bits, Rule, Rules
 from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, _condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 
@@ -24,8 +24,8 @@ class Labels(NamedTuple):
 
 class Premises(NamedTuple):
     conditions: PackedConditions
-    classes: Ints
-    rows: Bits  # (rules, words): the rows that each rule could fit.
+    rules: Rules
+    term_support: Bits  # (terms + 1, words): the rows that fit each term at all; then every row.
     prefixes: bool  # Whether each beginning of a rule needs a certainty factor, or only the whole.
 
 
@@ -43,14 +43,28 @@ def _three_digits(share: float) -> float:
     return max(np.floor(1000 * share + 0.5), 1.0) / 1000
 
 
+@helper
+def _find_possible(term_support: Bits, rule: Rule, length: int, possible: Bits) -> None:
+    """The rows that the terms among a rule's first selectors let through."""
+    for word in range(len(possible)):
+        possible[word] = -1
+    for position in range(length):
+        support = term_support[min(rule.selectors[position], len(term_support) - 1)]
+        for word in range(len(possible)):
+            possible[word] &= support[word]
+
+
 @kernel
-def _fire(premises: Premises, values: Floats, labels: Labels, scratch: Floats, firings: Firings, rule: int) -> int:
+def _fire(
+    premises: Premises, values: Floats, labels: Labels, scratch: Floats, possible: Bits, firings: Firings, rule: int
+) -> int:
     """Fill in the firings from this rule on while there is room, and return the first rule that is not done."""
-    conditions, classes, cells, fits = premises.conditions, premises.classes, scratch[0], scratch[1]
-    while rule < len(classes) and firings.rule_start[rule] + len(values) <= len(firings.rows):
-        start = firings.rule_start[rule]
+    conditions, rules, cells, fits = premises.conditions, premises.rules, scratch[0], scratch[1]
+    while rule < len(rules) and firings.rule_start[rule] + len(values) <= len(firings.rows):
+        start, target = firings.rule_start[rule], rules[rule].target
         rows, strengths = firings.rows[start:], firings.fits[start:]
-        count = list_rows(premises.rows[rule], premises.rows[rule], 0, rows, 0)
+        _find_possible(premises.term_support, rules[rule], 1 if premises.prefixes else rules[rule].length, possible)
+        count = list_rows(possible, possible, 0, rows, 0)
         for at in range(count):
             strengths[at] = 1.0
         for index in range(conditions.rule_start[rule], conditions.rule_start[rule + 1]):
@@ -62,11 +76,11 @@ def _fire(premises: Premises, values: Floats, labels: Labels, scratch: Floats, f
                 strength = strengths[at] * fits[at] if conditions.product else min(strengths[at], fits[at])
                 rows[np.uint64(kept)], strengths[np.uint64(kept)] = rows[at], strength
                 kept += strength > 0
-            count, own, total = kept, PRIOR_WEIGHT * labels.priors[classes[rule]], PRIOR_WEIGHT
+            count, own, total = kept, PRIOR_WEIGHT * labels.priors[target], PRIOR_WEIGHT
             if premises.prefixes or index == conditions.rule_start[rule + 1] - 1:
                 for at in range(count):
                     amount = labels.weights[rows[at]] * strengths[at]
-                    own, total = own + amount * (labels.target[rows[at]] == classes[rule]), total + amount
+                    own, total = own + amount * (labels.target[rows[at]] == target), total + amount
             firings.prefix_certainties[index] = _three_digits(own / total)
         rule += 1
         firings.rule_start[rule] = start + count
@@ -75,10 +89,11 @@ def _fire(premises: Premises, values: Floats, labels: Labels, scratch: Floats, f
 
 def fire(premises: Premises, values: Floats, labels: Labels) -> Firings:
     """Like the inference kernel's `rule_fits`, but a condition sees only the rows that those before it let through."""
-    room, scratch, count = 12 * len(values), np.empty((2, len(values))), len(premises.classes)
+    room, count = 12 * len(values), len(premises.rules)
+    scratch, possible = np.empty((2, len(values))), np.empty(premises.term_support.shape[1], np.int64)
     certainties, done = np.empty(len(premises.conditions.column)), 0
     firings = Firings(np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room), certainties)
-    while (done := _fire(premises, values, labels, scratch, firings, done)) < count:
+    while (done := _fire(premises, values, labels, scratch, possible, firings, done)) < count:
         room *= 2
         firings = firings._replace(rows=np.resize(firings.rows, room), fits=np.resize(firings.fits, room))
     return firings
