@@ -21,7 +21,7 @@ def combine(
     time: Time = None,
     group: Group = None,
     seed: Seed = 0,
-    reading: TableOptions = TableOptions(),
+    reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> None:
     """Combine several models from a table of their predictions and the truth.
 
