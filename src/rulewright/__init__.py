@@ -13,8 +13,10 @@ _HOMES = {
     "FuzzyEnsembleClassifier": "estimators.ensembles",
     "FuzzyEnsembleRegressor": "estimators.ensembles",
     "InputError": "errors",
+    "export_model": "export.formats",
     "load": "model.storage",
     "read_table": "tables.reading",
+    "write_report": "export.report",
 }
 __all__ = list(_HOMES)
 

@@ -1,20 +1,26 @@
 """Models as the learners really make them."""
 
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from rulewright import FuzzyCombinerClassifier, FuzzyCombinerRegressor, FuzzyRuleClassifier, FuzzyRuleRegressor, load
+from rulewright.evolution.grammar import parse_grammar
+from rulewright.evolution.trees import Trees
 from rulewright.learning.named import named_learners
 from rulewright.model.text.parsing import parse_model
 from tests.export.engines import RUNNERS, assert_agrees, run_fll
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+SENTENCES = Trees(parse_grammar((files("rulewright.design") / "grammars" / "full.bnf").read_text(encoding="utf-8")))
 CASES = {
     **{name: (FuzzyRuleClassifier(name), "penguins") for name in named_learners()},
+    **{f"sentence {n}": (FuzzyRuleClassifier(SENTENCES.create(Random(n)).sentence), "penguins") for n in range(4)},
     "numeric": (FuzzyRuleClassifier(), "glass"),
     "regressor": (FuzzyRuleRegressor(), "concrete"),
     **{name: (FuzzyCombinerRegressor(name), "concrete_predictions") for name in ("auto", "profess", "gradient")},

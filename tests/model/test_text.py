@@ -163,6 +163,7 @@ def test_an_edited_threshold_and_a_deleted_rule_change_the_answer():
         ("THEN yes +3.1   covers 41%", "THEN", "line 3: expected a name .*where the line ends"),
         ("or missing", "or missing (2)", "line 4: the fit of a gap"),
         ("always", "otherwise", "line 2: rules that add have `always`"),
+        ("wins.", "wins. AND takes the least fit.", "line 1: cannot read 'AND takes the least"),
         ("Each rule adds", "Each rule does", "not a Rulewright model"),
     ],
 )

@@ -1,25 +1,26 @@
 """A rule model: what a learner makes of one table."""
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
 from rulewright.model.encoding import encode, encode_target
-from rulewright.model.explanation import explanation_frame
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.printable import Printable
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
-from rulewright.model.summary import column_importances, measured_rules, rules_frame
 from rulewright.model.text.printing import Printout, rules_printout
+
+# pandas is imported where it is used, since predicting and exporting start faster without it.
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RuleModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
@@ -88,25 +89,33 @@ class RuleModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field
             raise InputError("This model predicts a number, so it has no class probabilities.")
         return probabilities(self.scores(rows), self.packed.inference)
 
-    def explain(self, rows: Any) -> pd.DataFrame:
+    def explain(self, rows: Any) -> "pd.DataFrame":
         """A line for each row: its `value: COLUMN`, its `fit: N` to each rule, and each rule's `part: N for CLASS`.
 
         A class's parts, `part: base for CLASS` among them, add up to its `total: CLASS`. For regression they are
         named `part: N` and add up to the `prediction`.
         """
+        from rulewright.model.explanation import explanation_frame
+
         return explanation_frame(self, self.read(rows))
 
     def measured(self, rows: Any, target: Any = None) -> "RuleModel":
         """The same model, with each rule's coverage and precision taken on these rows."""
+        from rulewright.model.summary import measured_rules
+
         truth = encode_target(target, self.schema) if target is not None and self.schema.classes else None
         return replace(self, rules=measured_rules(self, self.read(rows), truth))
 
-    def to_frame(self, rows: Any = None, target: Any = None) -> pd.DataFrame:
+    def to_frame(self, rows: Any = None, target: Any = None) -> "pd.DataFrame":
         """A line for each rule, with its coverage and precision on these rows, or else on the training rows."""
+        from rulewright.model.summary import rules_frame
+
         return rules_frame(self if rows is None else self.measured(rows, target))
 
     def importances(self, rows: Any = None) -> "pd.Series[float]":
         """Each column's share in moving the totals, in the table's order; on these rows, or else the training rows."""
+        from rulewright.model.summary import column_importances
+
         return column_importances(self if rows is None else self.measured(rows))
 
     def printout(self) -> Printout:

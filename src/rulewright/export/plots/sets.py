@@ -40,8 +40,10 @@ def _bounds(shape: FuzzySet) -> list[float]:
     return list(astuple(shape))
 
 
-def _rule_list(numbers: list[int]) -> str:
-    return ", ".join(map(str, numbers[:4])) + " …" * (len(numbers) > 4)
+def _badge(axes: Axes, x: float, y: float, rules: list[int]) -> None:
+    text = ", ".join(map(str, rules[:4])) + " …" * (len(rules) > 4)
+    box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": INK, "lw": 0.6}
+    axes.text(x, y, text, ha="center", va="center", size=8, bbox=box, in_layout=False)
 
 
 def _span(cells: Floats, bounds: list[float]) -> tuple[float, float]:
@@ -76,9 +78,7 @@ def _draw_numbers(axes: Axes, column: Column, tested: Tested, groups: list[Float
         # Labels sit on their curves at staggered heights, so that curves which cross keep them apart.
         height = 0.85 - 0.17 * position
         crossing = int(np.argmax(np.diff(fits > height)))
-        where = (grid[crossing], height if np.diff(fits > height).any() else fits[crossing])
-        badge = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": INK, "lw": 0.6}
-        axes.text(*where, _rule_list(tested[shape]), ha="center", va="center", size=8, bbox=badge, in_layout=False)
+        _badge(axes, grid[crossing], height if np.diff(fits > height).any() else fits[crossing], tested[shape])
     axes.set(xlim=span, ylim=(0, 1.05), yticks=[0, 1])
     axes.locator_params("x", nbins=5)
     if column.kind == "date":  # Matplotlib's dates are also days since 1970.
@@ -98,10 +98,9 @@ def _draw_categories(axes: Axes, column: Column, tested: Tested, groups: list[Fl
         shade = colour(position) if len(groups) > 1 else MUTED
         axes.barh(range(len(shown)), count, left=stack - count, color=shade, alpha=0.45)
     for place, code in enumerate(shown):
-        fitting = (
-            numbers for shape, numbers in lists.items() if (column.categories[code] in shape.values) != shape.negated
-        )
-        axes.text(stacks[-1, place], place, f" {_rule_list(sorted(n for each in fitting for n in each))}", va="center")
+        fitting = [shape for shape in lists if (column.categories[code] in shape.values) != shape.negated]
+        if numbers := sorted(number for shape in fitting for number in lists[shape]):
+            _badge(axes, 1.15 * stacks.max(initial=1), place, numbers)
     axes.set_yticks(range(len(shown)), [short(column.categories[code], 14) for code in shown])
     axes.set(xlim=(0, 1.3 * stacks.max(initial=1)), ylim=(len(shown) - 0.4, -0.6), xticks=[])
 
@@ -139,8 +138,9 @@ def plot_sets(model: Any, rows: Any = None, target: Any = None) -> Figure:
         for axes, (column, tested, cells) in zip(grid, drawn, strict=True):
             groups = [cells] if truth is None else [cells[truth == code] for code in range(len(classes))]
             (_draw_categories if column.kind == "category" else _draw_numbers)(axes, column, tested, groups)
-            gaps = f"  ({np.isnan(cells).mean():.0%} missing)" if np.isnan(cells).sum() > 0.005 * len(cells) else ""
-            axes.set_title(short(column.name) + gaps)
+            axes.set_title(short(column.name, 24))
+            if gaps := np.isnan(cells).sum():
+                axes.set_xlabel(f"{gaps:,} missing", color=MUTED, size=8, loc="right", labelpad=1)
         if by_class:
             swatches = [Patch(color=colour(code), alpha=0.45, lw=0) for code in range(len(classes))]
             figure.legend(swatches, [f" {short(label, 16)}" for label in classes], loc="outside upper right", ncols=8)
@@ -151,7 +151,7 @@ def plot_importances(model: Any, rows: Any = None) -> Figure:
     """A combiner needs rows; a rule model without them goes by its training rows."""
     importances = model_of(model).importances(rows)
     shown = importances[importances > 0].nlargest(_MOST_BARS)
-    with panels(height=0.5 + 0.26 * max(len(shown), 2)) as (figure, (axes,)):
+    with panels(width=7.5, height=0.5 + 0.26 * max(len(shown), 2)) as (figure, (axes,)):
         bars = axes.barh(range(len(shown)), shown, color=colour(0))
         axes.bar_label(bars, [f"{share:.0%}" for share in shown], padding=3)
         axes.set_yticks(range(len(shown)), [short(name) for name in shown.index])

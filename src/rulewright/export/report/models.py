@@ -34,7 +34,7 @@ def _rules_table(model: RuleModel) -> Table:
     largest = np.abs(model.packed.weights).max(initial=0) or 1
     for number, rule in enumerate(model.rules, 1):
         conditions = tuple((each.column, predicate_text(each, columns[each.column])) for each in rule.conditions)
-        main = int(np.argmax(np.abs(rule.weights)))
+        main = int(np.argmax(rule.weights))
         shade = colour(main if model.schema.classes else rule.weights[0] < 0)
         outcome = Cell(outcome_text(model, rule.weights), abs(rule.weights[main]) / largest, shade)
         premise = Cell("always", conditions=conditions)
@@ -99,7 +99,7 @@ def _combiner_sections(model: CombinerModel, rows: Any, target: Any) -> list[Sec
 
 def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
     count = len(model.used_columns if isinstance(model, RuleModel) else model.signals)
-    text = "Each line shows how well a value fits a condition, from 0 to 1, and carries the numbers of its rules."
+    text = "Each line shows how well a value fits a condition, from 0 to 1. The boxes hold rule numbers."
     text += " Behind the lines are the table's rows." * (rows is not None)
     text += f" A panel draws the first {MOST_CURVES} sets on its column." * (model.n_conditions > 2 * MOST_CURVES)
     text += f" These are {MOST_PANELS} of the {count} that the rules test." * (count > MOST_PANELS)

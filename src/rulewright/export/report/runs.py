@@ -40,7 +40,10 @@ def _winner_sections(run: Run) -> list[Section]:
         Section(
             "On each table",
             "Only tables that were never searched show what to expect on new ones.",
-            Table(["Table", "Measured on", "Rows", label, "Conditions"], [[*map(Cell, row)] for row in tables]),
+            Table(
+                ["Table", "Measured on", "Rows", label.capitalize(), "Conditions"],
+                [[*map(Cell, row)] for row in tables],
+            ),
         ),
         Section(
             "Quality against size",

@@ -1,5 +1,7 @@
 """A model of any kind from its text."""
 
+import re
+
 from rulewright.errors import InputError
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.rule_model import RuleModel
@@ -7,7 +9,7 @@ from rulewright.model.schema import Schema
 from rulewright.model.text.blend_rules import read_combiner
 from rulewright.model.text.combiners import BLENDING
 from rulewright.model.text.document import read_statements
-from rulewright.model.text.printing import METHODS
+from rulewright.model.text.printing import METHODS, MINIMUM
 from rulewright.model.text.rule_models import read_rule_model, stated_method
 from rulewright.model.text.statements import Heading
 from rulewright.model.text.syntax import statement_lines
@@ -22,6 +24,10 @@ def parse_model(text: str, source: str = "the text", schema: Schema | None = Non
             f"`outcome: {METHODS['add']}`"
         )
     ((_, heading),) = read_statements(lines[:1], "heading", source).each(Heading)
+    # A slip in the sentence about AND must not quietly leave the product in force.
+    known = "|".join(map(re.escape, [*METHODS.values(), MINIMUM, BLENDING]))
+    if rest := re.sub(rf"{known}|[\d,]+ (rule|condition)s?[,.]?", "", heading.sentences).strip():
+        raise InputError(f"{source}, line {lines[0][0]}: cannot read {rest!r}. Start a remark of your own with #.")
     if BLENDING in heading.sentences:
         return read_combiner(heading, read_statements(lines[1:], "combiner_statement", source))
     return read_rule_model(heading, read_statements(lines[1:], "rules_statement", source), schema)
