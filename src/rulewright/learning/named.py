@@ -7,7 +7,7 @@ from rulewright.learning.recipe import Recipe
 
 def named_learners() -> dict[str, Recipe]:
     return {
-        "default": AdditiveRecipe(price=2.0),
+        "default": AdditiveRecipe(price=1.0, join_price=1.5, pull=3.0, adapt=2.0, length=3, prunings=0),
         "compact": AdditiveRecipe(price=5.0),
         "accurate": AdditiveRecipe(price=1.0),
         "additive": AdditiveRecipe(),

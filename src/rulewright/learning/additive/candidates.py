@@ -26,6 +26,7 @@ from rulewright.learning.additive.vectors import TINY, Singles, add_scaled, dot,
 REPLACED, OUTPUT, DEPTH = range(3)
 # With more outputs, a round looks only at those that promised most when last tried.
 OUTPUTS_PER_ROUND = 2
+_CARRIED = 4
 
 
 class Breadth(NamedTuple):
@@ -121,13 +122,18 @@ def extensions(
     stiffness: float,
     turn: int,
     promise: Floats,
+    earlier: Changes,
+    earlier_gains: Floats,
 ) -> tuple[Changes, float]:
-    """The best ways to add a condition to each of this round's partial rules, and the work that it took."""
+    """The best ways to add a condition to each of this round's partial rules, and the work that it took.
+
+    The best new rules of the `earlier` round are offered again, since finding them cost more than weighing them.
+    """
     columns, last = table.columns, table.columns[-1]
     visits = min(len(rules), breadth.revisit if turn >= 0 else len(rules)) * SLOTS * (breadth.revisit > 0)
     most = len(promise) * (1 + 2 * breadth.beam * breadth.length) + 2 * len(rules) + visits
     partials = Changes(np.zeros((most, SLOTS), CONDITION), np.empty((most, 3), np.int64))
-    most *= breadth.shortlist
+    most = most * breadth.shortlist + _CARRIED
     changes = Changes(np.empty((most + 1, SLOTS), CONDITION), np.empty((most + 1, 3), np.int64))
     rows = np.empty((4, slopes.shape[2]), np.float32)
     fit, cells, slope, curvature = rows[0], rows[1], rows[2], rows[3]
@@ -136,6 +142,13 @@ def extensions(
     pending = _starts(breadth, columns, rules, weights, turn, promise, partials)
     done = count = np.int64(0)
     work = 0.0
+    for _ in range(min(_CARRIED, len(earlier_gains))):
+        top = largest(earlier_gains)
+        if earlier_gains[top] > 0 and not earlier.notes[top, REPLACED]:
+            count = _note(
+                changes, count, earlier.rules[top], len(earlier.rules[top]), done, earlier.notes[top, OUTPUT], done
+            )
+        earlier_gains[top] = -np.inf
     while done < pending:
         partial, replaced, output = partials.rules[done], partials.notes[done, REPLACED], partials.notes[done, OUTPUT]
         depth, size, done = partials.notes[done, DEPTH] - 1, length(partial), done + 1

@@ -10,6 +10,9 @@ from rulewright.learning.additive.columns import GAP_BIN, Records
 from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, length, width_penalty
 from rulewright.learning.additive.vectors import Singles, clip_to_unit
 
+# "Or missing" is said only where the gaps are worth it.
+_GAP_PRICE = 0.5
+
 
 class Scoring(NamedTuple):
     """A candidate with fits m gains (Σ g·m)² / 2(Σ h·m² + ridge), after centring m, less its penalties."""
@@ -108,7 +111,9 @@ def _best_ramp(
             gain = _gain(
                 scoring, totals, demanded, pressure + sign * pressures[ramp], weight + sign * weights[ramp], second
             )
-            gains[ramp] = gain - pull * width_penalty(column.ramp_excess[ramp] - scoring.log_softness)[0]
+            gains[ramp] = (
+                gain - _GAP_PRICE * gap - pull * width_penalty(column.ramp_excess[ramp] - scoring.log_softness)[0]
+            )
         winner = -1
         for ramp in range(count):
             if gains[ramp] > record:

@@ -116,6 +116,7 @@ def append_condition(rule: Records, condition: Any) -> None:
             peak, margin = (end - other_end) / 2, (-other_start - start) / 8
             peak = min(max(peak, start + margin), -other_start - margin) if end > -other_end else peak
             rule[slot].highest, rule[size].highest = peak, -peak
+            rule[slot].centre, rule[size].centre = min(rule[slot].centre, peak), min(rule[size].centre, -peak)
 
 
 @inner_kernel

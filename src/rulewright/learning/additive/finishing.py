@@ -5,16 +5,20 @@ from itertools import pairwise
 from math import ceil, floor, log10
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
-from rulewright.learning.additive.columns import GAP_BIN, RARE_BIN, Records
-from rulewright.learning.additive.drafts import NAMED, SUBSET, UNUSED, ramp_ends
+from rulewright.compiled import Floats
+from rulewright.learning.additive.columns import GAP_BIN, RARE_BIN, Records, Table
+from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, UNUSED, all_cells, complement, ramp_ends
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
 from rulewright.model.sets import Categories, Falling, FuzzySet, Known, Missing, Rising
 
 # How far rounding may move a ramp's end, as a share of its width.
 _LEEWAY = 0.03
+
+Premise = tuple[Condition, ...]
 
 
 def rounded(value: float, tolerance: float) -> float:
@@ -25,9 +29,23 @@ def rounded(value: float, tolerance: float) -> float:
     return round(value, digits) + 0.0
 
 
+def turn_to_minority(rules: Records, weights: Floats, table: Table, rows: int) -> None:
+    """Restate each one-condition rule that fits most rows by its opposite, so that rules name the exceptions."""
+    cells = all_cells(rules, table.scaled, table.bins)
+    first = 0
+    for rule, size in enumerate((rules["kind"] != UNUSED).argmin(axis=1).tolist()):
+        condition, first = rules[rule, 0], first + size
+        if size == 1 and condition["kind"] in (RAMP, SUBSET):
+            start, end = ramp_ends(condition)
+            if np.count_nonzero(cells[first - 1, :rows] > (start + end) / 2) > 0.55 * rows:
+                complement(condition, table.columns)
+                weights[0] += weights[rule]
+                weights[rule] *= -1
+
+
 def readable_rule(
     rule: Records, prepared: Records, columns: Sequence[Column], named: Sequence[Condition], crisp: bool
-) -> tuple[Condition, ...]:
+) -> Premise:
     """`named` holds the user's sets, whose fits follow `columns` in `prepared`."""
     conditions = []
     for condition in rule[: rule["kind"].tolist().index(UNUSED)]:
@@ -41,6 +59,15 @@ def readable_rule(
             fuzzy_set, gap = _ramp(condition, prepared[index], crisp), condition["gap"]
         conditions.append(Condition(columns[index].name, fuzzy_set, float(gap)))
     return _tidy(conditions)
+
+
+def without_repeats(premises: list[Premise], weights: Floats) -> tuple[list[Premise], list[Floats]]:
+    """Pruning and rounding can leave two rules alike. They become one, with the sum of their weights."""
+    merged: dict[frozenset[Condition], tuple[Premise, Floats]] = {}
+    for premise, own in zip(premises, weights, strict=True):
+        first, others = merged.get(frozenset(premise), (premise, 0.0))
+        merged[frozenset(premise)] = first, own + others
+    return [premise for premise, _ in merged.values()], [total for _, total in merged.values()]
 
 
 def _subset(condition: Any, prepared: Any, column: Column) -> FuzzySet:
@@ -67,7 +94,7 @@ def _ramp(condition: Any, prepared: Any, crisp: bool) -> Rising | Falling:
     return Rising(start, end) if sign > 0 else Falling(start, end)
 
 
-def _tidy(conditions: list[Condition]) -> tuple[Condition, ...]:
+def _tidy(conditions: list[Condition]) -> Premise:
     """Put an interval's two edges side by side, the lower first, and undo any overlap that rounding made."""
     order = [condition.column for condition in conditions]
     conditions.sort(key=lambda each: (order.index(each.column), isinstance(each.set, Falling)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.learning.additive.finishing import readable_rule
+from rulewright.learning.additive.finishing import Premise, readable_rule, turn_to_minority, without_repeats
 from rulewright.learning.additive.goals import TargetScale, plain_goal, sample, target_scale
 from rulewright.learning.additive.guidance import demanded_sign, guided_table, named_conditions, room
 from rulewright.learning.additive.loss import Goal
@@ -16,13 +16,10 @@ from rulewright.learning.additive.settling import fit_matrix, given_rules, publi
 from rulewright.learning.additive.vectors import TINY
 from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import ADD, PackedRules, pack_conditions
-from rulewright.model.rules import Condition
 from rulewright.tables.dataset import Dataset
 
 SEARCH_ROWS = 16_000
 SETTLING_ROWS = 1_000_000
-
-Premise = tuple[Condition, ...]
 
 
 class _Rows(NamedTuple):
@@ -39,10 +36,13 @@ def fit_additive(recipe: AdditiveRecipe, training: Training, cancel: CancelFlag)
     premises, signs, weights = _given(training, len(goal.target))
     search = Search(recipe, goal, table, cancel)
     draft = search.run(given_rules(signs, len(table.columns)), weights, room(training))
+    turn_to_minority(draft.rules, draft.weights, table, len(dataset))
     columns, named = dataset.schema.columns, named_conditions(guidance)
-    premises += [readable_rule(rule, table.columns, columns, named, crisp) for rule in draft.rules[len(weights) :]]
+    learned = [readable_rule(rule, table.columns, columns, named, crisp) for rule in draft.rules[len(weights) :]]
+    learned, merged = without_repeats(learned, draft.weights[len(weights) :])
+    weights = np.vstack([draft.weights[: len(weights)], *merged])
     weight_price = recipe.weight_price if recipe.shared_rules else None
-    fit = _finish(training, premises, draft.weights, search.goal.ridge, weight_price, product=True, steps=20)
+    fit = _finish(training, premises + learned, weights, search.goal.ridge, weight_price, product=True, steps=20)
     return fit._replace(work=fit.work + int(search.work))
 
 

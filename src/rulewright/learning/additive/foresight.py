@@ -19,6 +19,8 @@ from rulewright.learning.additive.vectors import TINY, Singles, dot, inner, mult
 
 # Columns of the verdicts: the foreseen gain after prices, the change in price, and the change in conditions.
 GAIN, COST, GROWTH = range(3)
+# Two rules whose fits have a squared correlation above this say the same.
+_SAME = 0.95
 
 
 @inner_kernel
@@ -41,7 +43,10 @@ def _invert(matrix: Floats) -> None:
 def _survey(
     fits: Singles, slope: Singles, curvature: Singles, stiffness: float, ridge: float, scratch: Singles, picture: Floats
 ) -> None:
-    """For one output. `picture` has the weights in its last row, and receives the inverse Hessian and Newton's step."""
+    """Draw one output's `picture`, whose last row holds its weights.
+
+    Its other rows: the inverse Hessian, Newton's step, two of scratch, and the Hessian's first row and diagonal.
+    """
     count = len(fits)
     inverse, newton, gradient, weights = picture[:count], picture[count], picture[count + 1], picture[-1]
     for rule in range(count):
@@ -50,6 +55,7 @@ def _survey(
         for other in range(rule + 1):
             overlap = stiffness * dot(scratch, fits[other]) if served and weights[other] != 0 else 0.0
             inverse[rule, other] = inverse[other, rule] = overlap
+        picture[count + 3, rule], picture[count + 4, rule] = inverse[rule, 0], inverse[rule, rule]
         inverse[rule, rule] += penalty + 1e-3
         gradient[rule] = dot(slope, fits[rule]) + penalty * weights[rule] if served else 0.0
     _invert(inverse)
@@ -93,6 +99,20 @@ def _pull_on(rule: Records) -> float:
     return total
 
 
+@inner_kernel
+def _repeats(picture: Floats, square: float, replaced: int) -> bool:
+    """Whether the new rule all but equals another, or its opposite. A ridge rewards that, and a reader does not."""
+    count = picture.shape[1]
+    overlap, means, squares = picture[count + 1], picture[count + 3], picture[count + 4]
+    share = overlap[0] / (squares[0] + TINY)
+    for rule in range(1, count):
+        joint = overlap[rule] - share * means[rule]
+        spreads = (square - share * overlap[0]) * (squares[rule] - means[rule] * means[rule] / (squares[0] + TINY))
+        if rule != replaced and spreads > 0 and joint * joint > _SAME * spreads:
+            return True
+    return False
+
+
 @kernel
 def foresee(
     changes: Changes,
@@ -110,7 +130,7 @@ def foresee(
     """
     count, outputs, rows = len(rules), weights.shape[1], np.empty((len(rules) + 2, slopes.shape[2]), np.float32)
     fits, fit, scratch = rows[:count], rows[count], rows[count + 1]
-    pictures, after = np.empty((outputs, count + 4, count)), np.empty((len(changes.rules), outputs, count + 1))
+    pictures, after = np.empty((outputs, count + 6, count)), np.empty((len(changes.rules), outputs, count + 1))
     verdicts = np.empty((len(changes.rules), 3))
     for rule in range(count):
         write_fits(rules[rule], scaled, bins, fits[rule], scratch)
@@ -133,6 +153,8 @@ def foresee(
             gain += _foresee(
                 picture, pressure, prices.stiffness * square + prices.ridge, replaced, after[change, output]
             )
+            if served and output == sought and length(new) >= length(rules[replaced]):
+                gain = -np.inf if _repeats(picture, prices.stiffness * square, replaced) else gain
             if served and after[change, output, count] == 0:
                 after[change, output, count] = TINY
         growth = columns_tested(new) - columns_tested(rules[replaced])

@@ -18,7 +18,7 @@ from rulewright.learning.additive.candidates import (
 from rulewright.learning.additive.columns import Records, Table
 from rulewright.learning.additive.cuts import Scoring
 from rulewright.learning.additive.drafts import Prices, all_cells, changed
-from rulewright.learning.additive.foresight import foresee
+from rulewright.learning.additive.foresight import GAIN, foresee
 from rulewright.learning.additive.loss import Goal
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.additive.tuning import ALL_RULES, Effort, tune
@@ -30,6 +30,8 @@ _PILOT_PRICE = 3.0
 _USUAL_STRENGTH = 7.0
 # Shared rules are foreseen one class at a time, which would count most confusions twice without this.
 _SHARED_STIFFNESS = 1.7
+# Large tables can tell interactions that no single column hints at, so they branch more.
+_ROWS_PER_BRANCH = 7000
 
 
 class Draft(NamedTuple):
@@ -54,14 +56,14 @@ class Search:
         price = recipe.price * (self.goal.total_weight / 500) ** recipe.price_growth
         draft = self._tuned(rules, weights, 0, Effort(20, 0.01, False, ALL_RULES))
         if recipe.adapt:
-            draft = self._improve(draft, price * _PILOT_PRICE, limit, growing=True)
+            draft = self._grow(draft, price * _PILOT_PRICE, limit)
             self._adapt_ridge(draft.weights[1:])
             draft = self._polished(draft)
         if not recipe.prunings:
-            draft = self._improve(draft, price, limit, growing=True)
+            draft = self._grow(draft, price, limit)
         for _ in range(recipe.prunings):
-            draft = self._improve(draft, price * recipe.discount, limit + limit // 8 + 1, growing=True)
-            draft = self._improve(draft, price, limit, growing=False)
+            draft = self._grow(draft, price * recipe.discount, limit + limit // 8 + 1)
+            draft = self._prune(draft, price, limit)
         return self._polished(draft)
 
     def _adapt_ridge(self, weights: Floats) -> None:
@@ -82,56 +84,76 @@ class Search:
         effort = Effort(2 * self.recipe.steps, 0.003, self.recipe.refit == "ramps", ALL_RULES)
         return self._tuned(draft.rules, draft.weights, draft.conditions, effort)
 
-    def _improve(self, draft: Draft, price: float, limit: int, *, growing: bool) -> Draft:
-        """Grow up to `limit` conditions while that pays; or prune while that pays, and at least down to `limit`."""
-        recipe, goal, table = self.recipe, self.goal, self.table
-        outputs, ridge = len(goal.target), goal.ridge * goal.weight_scale
-        stiffness = _SHARED_STIFFNESS if outputs > 1 and recipe.shared_rules else 1.0
-        prices = Prices(price, float(recipe.join_price), goal.pull, ridge, stiffness, recipe.shared_rules)
-        scoring = Scoring(ridge, goal.pull, log(recipe.softness), float(recipe.category_price))
-        branches, reweighting = recipe.branches * (recipe.length > 1), recipe.covering == "reweighting"
-        breadth = Breadth(recipe.length, recipe.beam, recipe.shortlist, branches, recipe.revisit, reweighting)
-        partial_rounds = growing and (outputs > OUTPUTS_PER_ROUND or branches or recipe.revisit)
+    def _prices(self, price: float) -> Prices:
+        shared, goal = self.recipe.shared_rules, self.goal
+        stiffness = _SHARED_STIFFNESS if len(goal.target) > 1 and shared else 1.0
+        return Prices(
+            price, float(self.recipe.join_price), goal.pull, goal.ridge * goal.weight_scale, stiffness, shared
+        )
+
+    def _breadth(self) -> Breadth:
+        recipe = self.recipe
+        branches = recipe.branches + len(self.goal.weights) // _ROWS_PER_BRANCH if recipe.length > 1 else 0
+        reweighting = recipe.covering == "reweighting"
+        return Breadth(recipe.length, recipe.beam, recipe.shortlist, branches, recipe.revisit, reweighting)
+
+    def _grow(self, draft: Draft, price: float, limit: int) -> Draft:
+        """Rounds look at part of what could be tried. Growing ends when a thorough one finds nothing that pays."""
+        prices, breadth, outputs = self._prices(price), self._breadth(), len(self.goal.target)
+        scoring = Scoring(prices.ridge, prices.pull, log(self.recipe.softness), float(self.recipe.category_price))
+        always_thorough = outputs <= OUTPUTS_PER_ROUND and not breadth.branches and not breadth.revisit
         promise, thorough = np.zeros(outputs), True
-        for turn in range(4 * max(limit, draft.conditions) + 20):
-            if self.cancel[0] or (growing and draft.conditions >= limit and not recipe.revisit):
+        changes, gains = shortenings(draft.rules[:1], draft.weights), np.empty(0)
+        for turn in range(4 * limit + 20):
+            if self.cancel[0] or (draft.conditions >= limit and not breadth.revisit):
                 break
-            if growing:
-                turn = -1 - turn if thorough else turn
-                changes, work = extensions(breadth, scoring, table, *draft[:3], stiffness, turn, promise)
-                self.work += work
-            else:
-                changes = shortenings(draft.rules, draft.weights)
-            better = self._first_that_pays(draft, changes, prices, limit, promise)
-            if better is None and (thorough or not partial_rounds):
+            due = -1 - turn if thorough else turn
+            changes, work = extensions(
+                breadth, scoring, self.table, *draft[:3], prices.stiffness, due, promise, changes, gains
+            )
+            self.work += work
+            better, gains = self._first_that_pays(draft, changes, prices, limit - draft.conditions, promise)
+            if better is None and (thorough or always_thorough):
                 break
             draft, thorough = better or draft, better is None
         return draft
 
+    def _prune(self, draft: Draft, price: float, limit: int) -> Draft:
+        """Drop conditions while that pays, and at least down to `limit`."""
+        prices, promise = self._prices(price), np.zeros(len(self.goal.target))
+        while not self.cancel[0]:
+            changes = shortenings(draft.rules, draft.weights)
+            better, _ = self._first_that_pays(draft, changes, prices, limit - draft.conditions, promise)
+            if better is None:
+                break
+            draft = better
+        return draft
+
     def _first_that_pays(
-        self, draft: Draft, changes: Changes, prices: Prices, limit: int, promise: Floats
-    ) -> Draft | None:
+        self, draft: Draft, changes: Changes, prices: Prices, room: int, promise: Floats
+    ) -> tuple[Draft | None, Floats]:
+        """The draft after the most promising change that pays once tuned, and the gains foreseen for all of them.
+
+        With no `room` left, the best of the changes is taken whatever it costs.
+        """
         verdicts, after = foresee(changes, self.table.scaled, self.table.bins, *draft[:3], prices, promise)
         self.work += 0.05 * draft.slopes.size * (len(draft.rules) + 3) * (len(draft.rules) / 2 + len(verdicts))
-        room, price = limit - draft.conditions, prices.condition
+        price, refit, gains = prices.condition, self.recipe.refit, verdicts[:, GAIN].copy()
         # Rounding makes one candidate of a change that was reached twice, and settles ties by order.
         ranked = {
             round(gain, 3): (place, cost, int(growth))
             for place, (gain, cost, growth) in reversed(list(enumerate(verdicts.tolist())))
-            if (growth < 0 if room < 0 else growth <= room and gain > -price)
+            if room < 0 or (growth <= room and gain > -price)
         }
         for gain in sorted(ranked, reverse=True)[: self.recipe.patience]:
             place, cost, growth = ranked[gain]
-            refit_all = self.recipe.refit != "newest"
-            replaced = changes.notes[place, REPLACED]
-            rules, weights = changed(
-                draft.rules, draft.weights, changes.rules[place], replaced, after[place], refit_all
-            )
+            new, replaced = changes.rules[place], changes.notes[place, REPLACED]
+            rules, weights = changed(draft.rules, draft.weights, new, replaced, after[place], refit != "newest")
             effort = Effort(
-                self.recipe.steps, price / 40, self.recipe.refit == "ramps", ALL_RULES if refit_all else len(rules) - 1
+                self.recipe.steps, price / 40, refit == "ramps", len(rules) - 1 if refit == "newest" else ALL_RULES
             )
             trial = self._tuned(rules, weights, draft.conditions + growth, effort)
             # A change that is free must gain more than the further tuning that comes with it would.
             if room < 0 or draft.loss - trial.loss > (cost if cost < -price / 4 else max(cost, price / 4)):
-                return trial
-        return None
+                return trial, gains
+        return None, gains

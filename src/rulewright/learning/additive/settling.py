@@ -61,8 +61,11 @@ def sparse_weights(weights: Floats, fits: Singles, curvature: Singles, ridge: fl
 
 def published_weights(weights: Floats, goal: Goal, curvature: Singles, scale: TargetScale, classes: int) -> Floats:
     """One weight per class or in the target's units, rounded to about what the rows can tell apart."""
-    noise = scale.deviation / np.sqrt(curvature.sum(dtype=np.float64) / goal.total_weight) if goal.regression else 2.0
-    digits = -floor(log10(noise * min(0.1, 3 / np.sqrt(goal.total_weight))))
+    if goal.regression:
+        noise = scale.deviation / np.sqrt(curvature.sum(dtype=np.float64) / goal.total_weight)
+        digits = -floor(log10(noise / 20))
+    else:
+        digits = 1 if goal.total_weight < 20_000 else 2
     if classes == 2:
         weights = np.hstack([np.maximum(-weights, 0), np.maximum(weights, 0)])
     weights = weights * scale.deviation

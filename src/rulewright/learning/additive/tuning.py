@@ -101,7 +101,7 @@ def _combine(target: Floats, left: Floats, factor: float, right: Floats) -> None
 
 @inner_kernel
 def _move(rules: Records, weights: Floats, step: Floats, factor: float) -> None:
-    """Add `factor` × `step`, keeping each weight on the side that a monotone column demands."""
+    """Add `factor` × `step`, keeping centres within the data and weights on the side that monotone columns demand."""
     outputs, place = weights.shape[1], weights.size
     for rule in range(len(rules)):
         sign = weight_sign(rules[rule])
@@ -111,8 +111,11 @@ def _move(rules: Records, weights: Floats, step: Floats, factor: float) -> None:
                 step[index] = (sign * TINY - weight) / factor
             weights[rule, output] += factor * step[index]
         for slot in range(length(rules[rule])):
-            rules[rule, slot].centre += factor * step[place]
-            rules[rule, slot].log_width += factor * step[place + 1]
+            condition = rules[rule, slot]
+            if step[place] != 0:
+                centre = min(max(condition.centre + factor * step[place], condition.lowest), condition.highest)
+                condition.centre, step[place] = centre, (centre - condition.centre) / factor
+            condition.log_width += factor * step[place + 1]
             place += 2
 
 
