@@ -73,7 +73,7 @@ def test_threads_and_a_cluster_agree():
     distributed = pytest.importorskip("distributed")
     arguments = tables_of("iris", "wine"), plans_of("default", "ripper")
     results = [compare_learners(*arguments, n_jobs=jobs) for jobs in (1, 2)]
-    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         results.append(compare_learners(*arguments, scheduler=cluster.scheduler_address))
     for result in results[1:]:
         pd.testing.assert_frame_equal(*(each.by_table.drop(columns="seconds") for each in (results[0], result)))

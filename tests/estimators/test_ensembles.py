@@ -1,10 +1,11 @@
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
@@ -110,10 +111,11 @@ def test_threads_and_a_cluster_agree():
     distributed = pytest.importorskip("distributed")
     X, y = noisy_line()
     pool = [Ridge(), ExtraTreeRegressor(max_depth=3), ExtraTreeRegressor(max_depth=4)]
-    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         settings = [{"n_jobs": 1}, {"n_jobs": 2}, {"scheduler": client}]
-        first, *others = (FuzzyEnsembleRegressor(pool, **each).fit(X, y).predict(X) for each in settings)
-    np.testing.assert_array_equal(others, [first, first])
+        fitted = [FuzzyEnsembleRegressor(pool, **each).fit(X, y) for each in settings]
+        first, *others = (each.predict(X) for each in [*fitted, clone(fitted[-1]).fit(X, y), deepcopy(fitted[-1])])
+    np.testing.assert_array_equal(others, [first] * 4)
 
 
 def test_the_papers_pool_has_its_members_and_sizes():

@@ -58,6 +58,21 @@ def test_a_model_of_an_array_takes_a_frame_by_position_with_a_warning():
         np.testing.assert_array_equal(fitted.predict(X), fitted.predict(X.to_numpy()))
 
 
+@pytest.mark.parametrize("series", [np.array, pd.Series, pl.Series])
+def test_measurements_are_not_taken_for_classes(series):
+    with pytest.raises(ValueError, match="continuous"):
+        FuzzyRuleClassifier().fit([[1], [2], [3]], series([0.5, 1.5, 2.5]))
+
+
+@pytest.mark.parametrize("estimator", [FuzzyRuleClassifier, FuzzyRuleRegressor])
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_and_repeated_rows_give_the_rules_of_weighted_ones(estimator, seed):
+    random = np.random.default_rng(seed)
+    X, y, counts = random.random((20, 30)), random.integers(3, size=20), random.integers(5, size=20)
+    rows = random.permutation(np.repeat(np.arange(20), counts))
+    assert estimator().fit(X[rows], y[rows]).model_.rules == estimator().fit(X, y, counts).model_.rules != ()
+
+
 def test_a_large_table_gives_the_same_model_in_its_thread(monkeypatch):
     X, y = example("pima")
     direct = FuzzyRuleClassifier().fit(X, y).model_
@@ -78,7 +93,7 @@ def test_a_class_weight_draws_predictions_to_its_class():
     assert np.mean(weighted == "positive") > np.mean(plain == "positive") + 0.15
 
 
-@pytest.mark.parametrize("forbidden", ["Plas", ["plas"], [1]])
+@pytest.mark.parametrize("forbidden", ["Plas", {"plas"}, np.array([1])])
 def test_a_forbidden_column_is_not_used_but_keeps_its_place(forbidden):
     X, y = example("pima")
     assert "Plas" in FuzzyRuleClassifier().fit(X, y).model_.used_columns
@@ -88,7 +103,7 @@ def test_a_forbidden_column_is_not_used_but_keeps_its_place(forbidden):
     assert fitted.feature_importances_[1] == 0
 
 
-@pytest.mark.parametrize("constraint", [{"x0": 1, 1: -1}, [1, -1]])
+@pytest.mark.parametrize("constraint", [{"x0": 1, 1: -1}, [1, -1], pd.Series({"x1": -1, "x0": 1})])
 def test_monotone_columns_hold_against_the_data(constraint):
     random = np.random.default_rng(0)
     X, probes = random.uniform(-3, 3, (2, 500, 2))
@@ -136,6 +151,7 @@ def test_own_fuzzy_sets_replace_the_automatic_ones(learner, tmp_path):
         ({"random_state": -1}, "negative"),
         ({"forbidden": ["iland"]}, "'island'"),
         ({"forbidden": [6]}, "from 0 to 5"),
+        ({"forbidden": [True, False]}, "not as a mask"),
         ({"forbidden": range(6)}, "Every column"),
         ({"forbidden": "sex", "initial_rules": "IF sex is male THEN Adelie"}, "forbidden, yet"),
         ({"monotonic_cst": {"sex": 1}}, "no order"),

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 from numbers import Integral, Real
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from rulewright.errors import InputError
 from rulewright.learning.training import Guidance
@@ -38,6 +40,8 @@ def make_guidance(
 def column_named(column: Any, schema: Schema) -> str:
     """A column is given by its name, or by its position from 0."""
     names = list(schema.by_name())
+    if isinstance(column, bool | np.bool_):
+        raise InputError("Give columns by name or by position, not as a mask of True and False.")
     if not isinstance(column, Integral) or str(column) in names:
         return find_column(str(column), names)
     if not 0 <= int(column) < len(names):
@@ -53,7 +57,7 @@ def _ordered_column(column: Any, schema: Schema, purpose: str) -> str:
 
 
 def _directions(monotone: Any, schema: Schema) -> dict[str, int]:
-    if not isinstance(monotone, Mapping):
+    if not hasattr(monotone, "items"):  # A series goes by its labels, like a dict.
         if not hasattr(monotone, "__len__") or len(monotone) != len(schema.columns):
             raise InputError(f"monotonic_cst is a dict by column, or a list of {len(schema.columns)} directions.")
         monotone = dict(zip(schema.by_name(), monotone, strict=True))
@@ -73,7 +77,7 @@ def _rules(source: Any, schema: Schema) -> tuple[Rule, ...]:
     # The parser takes a while to import, and most fits do without it.
     from rulewright.model.text.rule_models import parse_rules
 
-    if isinstance(source, str) and len(source.split()) > 1 and not os.path.exists(source):  # noqa: PTH110
+    if isinstance(source, str) and re.search(r"(?i)\bif\s|\n", source) and not os.path.exists(source):  # noqa: PTH110
         return parse_rules(source, schema)
     origin = "initial_rules"
     if isinstance(source, str | os.PathLike):

@@ -34,6 +34,7 @@ def run_trial(plan: Plan, dataset: Dataset, fold: Fold, cancel: CancelFlag) -> T
     names = list(dataset.schema.by_name())
     used = np.array([names.index(name) for name in model.used_columns], np.intp)
     scores = class_scores(model.packed, read_only(dataset.values[np.ix_(test, used)]))
+    predicted: NDArray[Any]
     if dataset.schema.classes:
         predicted, trivial = winners(scores), float(np.bincount(training.target).argmax())
     else:

@@ -5,16 +5,33 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from rulewright.compiled import CancelFlag, read_only
 from rulewright.design.guidance import column_named
 from rulewright.errors import InputError
+from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.recipe import Recipe
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.rule_model import RuleModel
 from rulewright.tables.dataset import Dataset, with_class_weights
+
+# A larger table is spared the copies: its fit works on samples, which depend on the rows' order anyway.
+_CELLS_TO_TALLY = 300_000
+
+
+def _tallied(dataset: Dataset) -> Dataset:
+    """Each distinct row once, with its total weight, in an order of their own.
+
+    A greedy search magnifies rounding errors in sums. Without this, shuffling a table, or giving a row weight 2 in
+    place of repeating it, would often change the rules.
+    """
+    cells = np.column_stack([dataset.target, dataset.values])
+    rows = cells.view(f"V{cells[0].nbytes}")[:, 0]
+    _, first, which = np.unique(rows, return_index=True, return_inverse=True)
+    return replace(dataset.take(first), weights=read_only(np.bincount(which, dataset.weights)))
 
 
 @dataclass(frozen=True)
@@ -32,11 +49,13 @@ class Plan:
         weighted = dataset if self.class_weight is None else with_class_weights(dataset, self.class_weight)
         if isinstance(self.method, RuleModel):
             return refit(self.method, weighted)
-        allowed = self._without_forbidden(weighted)
-        model = learn(self.method, Training(allowed, self.seed, self.guidance), cancel)
-        if allowed is weighted:
+        seen = self._without_forbidden(weighted)
+        if isinstance(self.method, AdditiveRecipe) and seen.values.size <= _CELLS_TO_TALLY:
+            seen = _tallied(seen)
+        model = learn(self.method, Training(seen, self.seed, self.guidance), cancel)
+        if seen is dataset:
             return model
-        # The model takes rows of the whole table, forbidden columns and all.
+        # The model belongs to the table as it was given, forbidden columns and all.
         return msgspec.structs.replace(model, schema=dataset.schema, trained_on=fingerprint(dataset.values))
 
     def _without_forbidden(self, dataset: Dataset) -> Dataset:

@@ -30,7 +30,7 @@ def seed_of(random_state: Any) -> int:
 
 def is_frame(rows: Any) -> bool:
     # Asked of the type, since a pandas Series answers for any of its labels.
-    return hasattr(type(rows), "columns")
+    return hasattr(type(rows), "columns") and hasattr(rows, "shape")
 
 
 class TableEstimator(BaseEstimator):
@@ -53,7 +53,7 @@ class TableEstimator(BaseEstimator):
             raise InputError(f"X has {len(X)} rows, but y has {len(y)}.")
         self.n_features_in_ = X.shape[1]
         self._fitted_on_frame = is_frame(X)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self._fitted_on_frame:
             names = np.asarray(X.columns, object)
             if all(isinstance(name, str) for name in names):
@@ -75,7 +75,7 @@ class TableEstimator(BaseEstimator):
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _PLAIN_KINDS:
             return X
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(float).filled(np.nan)
+            X = np.ma.filled(X.astype(float), np.nan)
         rows = check_array(X, dtype=None, ensure_all_finite=False, estimator=self, input_name="X")
         # NumPy turns every number in a list into text if one cell is text.
         return np.array(X, object) if rows.dtype.kind == "U" else rows
@@ -83,7 +83,8 @@ class TableEstimator(BaseEstimator):
     def _as_target(self, y: Any) -> Any:
         if not hasattr(y, "dtype") or len(y.shape) != 1:
             y = column_or_1d(y, warn=True)
-        kind = getattr(y.dtype, "kind", None)
+        # A polars type has no kind.
+        kind = y.dtype.kind if hasattr(y.dtype, "kind") else np.asarray(y[:1]).dtype.kind
         if kind == "c":
             raise InputError("Complex data not supported.")
         if kind == "f" and isinstance(self, ClassifierMixin):

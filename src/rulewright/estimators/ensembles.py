@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -59,28 +60,19 @@ def _combiners_table(held_out: OutOfSample, truth: Dataset, time: Any, groups: A
     return prediction_table(dataset, time=time, groups=groups, check_leaks=False)
 
 
+@dataclass(eq=False, repr=False)
 class _FuzzyEnsemble(TableEstimator):
     _task: ClassVar[Task]
     _rules: ClassVar[type]
 
-    def __init__(
-        self,
-        pool: Any = "quick",
-        *,
-        method: str = "auto",
-        cv: int | str = "auto",
-        n_jobs: int | None = None,
-        scheduler: Any = None,
-        progress: Callable[[int, int], None] | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.pool = pool
-        self.method = method
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.scheduler = scheduler
-        self.progress = progress
-        self.random_state = random_state
+    pool: Any = "quick"
+    _: KW_ONLY
+    method: str = "auto"
+    cv: int | str = "auto"
+    n_jobs: int | None = None
+    scheduler: Any = None
+    progress: Callable[[int, int], None] | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
         """With `time`, members predict later rows from earlier ones only. With `groups`, no group is split."""
@@ -138,6 +130,14 @@ class _FuzzyEnsemble(TableEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         predictions = self.member_predictions(X)
         return self.model_.predict(predictions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask client can be neither stored nor copied, so its scheduler's address stands in."""
+        connection = getattr(self.scheduler, "scheduler", None)
+        return super().__getstate__() | ({"scheduler": connection.address} if connection else {})
+
+    def __sklearn_clone__(self) -> Self:
+        return TableEstimator.__sklearn_clone__(copy(self))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

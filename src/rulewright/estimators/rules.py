@@ -1,5 +1,6 @@
 """Rule models as scikit-learn estimators."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,27 +25,18 @@ def _learn(plan: Plan, dataset: Dataset, cancel: CancelFlag) -> RuleModel:
     return plan.learn(dataset, cancel)
 
 
+@dataclass(eq=False, repr=False)
 class _FuzzyRules(TableEstimator):
     _task: ClassVar[Task]
 
-    def __init__(
-        self,
-        learner: LearnerLike = "default",
-        *,
-        max_conditions: int | None = None,
-        monotonic_cst: Any = None,
-        forbidden: Any = None,
-        initial_rules: Any = None,
-        fuzzy_sets: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.learner = learner
-        self.max_conditions = max_conditions
-        self.monotonic_cst = monotonic_cst
-        self.forbidden = forbidden
-        self.initial_rules = initial_rules
-        self.fuzzy_sets = fuzzy_sets
-        self.random_state = random_state
+    learner: LearnerLike = "default"
+    _: KW_ONLY
+    max_conditions: int | None = None
+    monotonic_cst: Any = None
+    forbidden: Any = None
+    initial_rules: Any = None
+    fuzzy_sets: Any = None
+    random_state: Any = None
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
         learner = resolve_learner(self.learner)
@@ -53,8 +45,8 @@ class _FuzzyRules(TableEstimator):
         guidance = make_guidance(
             dataset.schema, self.max_conditions, self.monotonic_cst, self.initial_rules, self.fuzzy_sets
         )
-        forbidden = () if self.forbidden is None else np.array(self.forbidden, object, ndmin=1)
-        plan = Plan(learner.recipe, seed_of(self.random_state), guidance, forbidden)
+        forbidden = [self.forbidden] if np.isscalar(self.forbidden) else self.forbidden
+        plan = Plan(learner.recipe, seed_of(self.random_state), guidance, () if forbidden is None else forbidden)
         if dataset.values.size <= _CELLS_TO_WAIT_FOR:
             self.model_ = plan.learn(dataset)
         else:
@@ -68,9 +60,10 @@ class _FuzzyRules(TableEstimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        return self.model_.importances().to_numpy()
+        return self.model_.importances().to_numpy(np.float64)
 
 
+@dataclass(eq=False, repr=False)
 class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
     """A few readable fuzzy rules that predict a class, from numbers, categories, dates and gaps.
 
@@ -105,28 +98,8 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
 
     _task = "classification"
 
-    def __init__(
-        self,
-        learner: LearnerLike = "default",
-        *,
-        max_conditions: int | None = None,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        forbidden: Any = None,
-        initial_rules: Any = None,
-        fuzzy_sets: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            learner,
-            max_conditions=max_conditions,
-            monotonic_cst=monotonic_cst,
-            forbidden=forbidden,
-            initial_rules=initial_rules,
-            fuzzy_sets=fuzzy_sets,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
+    _: KW_ONLY
+    class_weight: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._fit(X, y, sample_weight, self.class_weight)

@@ -59,7 +59,7 @@ class _Prepared(BaseEstimator):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def _sampled_inputs(self, X: Any, target: Floats, order: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:
+    def _sampled_inputs(self, X: Any, target: Any, order: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:
         dataset = make_dataset(X, target, "regression")
         rows = np.sort(order[: max(2, min(round(self.share * len(order)), self.max_rows or len(order)))])
         values, self.schema_ = dataset.values[rows], dataset.schema
