@@ -68,7 +68,7 @@ def test_the_plots_draw_the_model():
     [
         (slice(0, 500), slice(499, None, -1), "These rows were trained on."),
         (slice(0, 500), slice(500, 900), "These rows were not trained on."),
-        (slice(0, 100), slice(0, 400), "About 25% of these rows were trained on."),
+        (slice(0, 9000), slice(0, 3000), "These rows were trained on."),
         (slice(0, 9000), slice(1, 11), "These rows may have been trained on."),
     ],
 )
@@ -77,6 +77,15 @@ def test_training_rows_are_recognised(trained, shown, verdict):
     model = replace(MODEL, trained_on=fingerprint(values[trained]))
     assert fairness(model, pd.DataFrame({"x": values[shown, 0]})).verdict == verdict
     assert fairness(MODEL, ROWS).verdict == "These rows may have been trained on."
+
+
+def test_a_partial_overlap_is_estimated_and_no_single_row_is_betrayed():
+    values = np.random.default_rng(0).normal(size=(40_000, 1))
+    model = replace(MODEL, trained_on=fingerprint(values[:10_000]))
+    verdict = fairness(model, pd.DataFrame({"x": values[:, 0]})).verdict
+    assert verdict in {f"About {share}% of these rows were trained on." for share in range(22, 29)}
+    agrees = np.array([model.trained_on.overlap(row[None])[0] > 0 for row in values[9_500:10_500]])
+    assert agrees[:500].mean() < 0.75 and agrees[500:].mean() > 0.45
 
 
 @pytest.mark.parametrize(

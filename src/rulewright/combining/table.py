@@ -38,7 +38,7 @@ class PredictionTable:
     groups: "pd.Series[Any] | None"
     # Of the table as it was given, whatever is taken from it later.
     all_models: tuple[str, ...]
-    fingerprint: Fingerprint
+    fingerprint: Fingerprint | None
 
     def __len__(self) -> int:
         return len(self.target)

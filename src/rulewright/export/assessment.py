@@ -67,23 +67,19 @@ class Fairness(NamedTuple):
 def fairness(model: Model, rows: Any) -> Fairness:
     unknown = "These rows may have been trained on."
     if model.trained_on is None:
-        return Fairness(False, unknown, "The model holds no trace of its training rows; a text file never does.")
+        return Fairness(False, unknown, "The model holds no trace of its training rows: it is text, or they were few.")
     try:
         values = encode(rows, model.schema, list(model.schema.by_name()))
     except InputError:
         return Fairness(False, unknown, "Recognising a training row needs all the columns of the training table.")
-    found, trained = model.trained_on.share_found(values), model.trained_on.n_rows
-    sampled = model.trained_on.n_sampled
-    if found:
-        share = min(1.0, found * trained / len(values))
-        verdict = (
-            "These rows were trained on."
-            if share > 0.9
-            else f"About {max(share, 0.01):.0%} of these rows were trained on."
-        )
-        reason = f"{round(found * sampled)} of {sampled} sampled training rows have their equal here"
-        return Fairness(False, verdict, f"{reason}, so expect worse results on new rows.")
-    # Were every row here a training row, this many of the sample would be expected among them.
-    if sampled < trained and sampled * len(values) / trained < 5:
-        return Fairness(False, unknown, f"They are too few to check against a sample of {trained:,} training rows.")
-    return Fairness(True, "These rows were not trained on.", f"None of {sampled} sampled training rows is among them.")
+    share, error = model.trained_on.overlap(values)
+    if share > 3 * error:
+        most = share > 0.9 or (share + error > 1 and error < 0.2)
+        verdict = "These rows were trained on." if most else f"About {share:.0%} of these rows were trained on."
+        basis = f"That is an estimate, within {2 * error:.0%}." if error else "They are the training table."
+        return Fairness(False, verdict, f"{basis} Expect worse results on new rows.")
+    limit = max(share, 0) + 2 * error
+    if limit > 0.6:
+        return Fairness(False, unknown, "They are not the training table, but too few to tell if they are part of it.")
+    reason = f"They show no trace of the training rows, though an overlap under {limit:.0%} could go unnoticed."
+    return Fairness(True, "These rows were not trained on.", reason)

@@ -16,7 +16,7 @@ from rulewright.model.coverage import coverage_and_precision
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.packed import INFERENCES, PackedRules, unpack_conditions
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.rules import Condition, Rule
+from rulewright.model.rules import Condition, Rule, sway
 from rulewright.tables.dataset import Dataset
 
 
@@ -44,7 +44,7 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
     learned = [tuple(named.get(each, each) for each in premise) for premise in premises[len(given) :]]
     model = _model(rules, given + learned, training.dataset)
     return msgspec.structs.replace(
-        model, rules=model.rules[: len(given)] + _weightiest_first(model.rules[len(given) :])
+        model, rules=model.rules[: len(given)] + tuple(sorted(model.rules[len(given) :], key=sway, reverse=True))
     )
 
 
@@ -53,14 +53,6 @@ def refit(model: RuleModel, dataset: Dataset, guidance: Guidance | None = None) 
     training = Training(dataset, guidance=replace(guidance or Guidance(), initial_rules=model.rules))
     rules = fit_weights(training, product=model.conjunction == "product").rules
     return _model(rules, [rule.conditions for rule in model.rules], dataset)
-
-
-def _weightiest_first(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    def sway(rule: Rule) -> float:
-        coverage = rule.coverage or 0.0
-        return max(map(abs, rule.weights)) * (coverage * (1 - coverage)) ** 0.5
-
-    return tuple(sorted(rules, key=sway, reverse=True))
 
 
 def _model(packed: PackedRules, premises: list[tuple[Condition, ...]], dataset: Dataset) -> RuleModel:

@@ -23,3 +23,10 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
     # On the training rows: the mean fit, and the share of that fit in the class with the largest weight.
     coverage: float | None = None
     precision: float | None = None
+
+
+def sway(rule: Rule) -> float:
+    """The span of its weights times sqrt(c (1 - c)) for coverage c: if it is sharp, the deviation of what it adds."""
+    span = max(rule.weights) - min(rule.weights) if len(rule.weights) > 1 else abs(rule.weights[0])
+    coverage = 0.5 if rule.coverage is None else min(rule.coverage, 1)
+    return span * (coverage * (1 - coverage)) ** 0.5

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
 from rulewright.model.coverage import coverage_and_precision
-from rulewright.model.rules import Rule
+from rulewright.model.rules import Rule, sway
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.printing import outcome_text
 
@@ -42,13 +42,6 @@ def rules_frame(model: "RuleModel") -> pd.DataFrame:
         index=pd.RangeIndex(1, model.n_rules + 1, name="rule"),
     )
     return frame if classes else frame.drop(columns=["class", "precision"])
-
-
-def sway(rule: Rule) -> float:
-    """The span of its weights times sqrt(c (1 - c)) for coverage c: if it is sharp, the deviation of what it adds."""
-    span = max(rule.weights) - min(rule.weights) if len(rule.weights) > 1 else abs(rule.weights[0])
-    coverage = 0.5 if rule.coverage is None else min(rule.coverage, 1)
-    return span * (coverage * (1 - coverage)) ** 0.5
 
 
 def column_importances(model: "RuleModel") -> "pd.Series[float]":

@@ -70,7 +70,7 @@ def check_schema(schema: Schema) -> None:
 
 def check_fingerprint(trace: Fingerprint | None) -> None:
     if trace is not None:
-        require(trace.n_rows > 0 and trace.hashes and len(trace.hashes) % 4 == 0, "`trained_on` is incomplete.")
+        require(trace.majorities and 0 <= trace.agreement <= 1, "`trained_on` is incomplete.")
 
 
 def _check_region(region: Rising | Falling | Trapezoid | Gaussian | AnyOf, name: str) -> None:

@@ -134,7 +134,7 @@ def _best_ramp(
 def _best_subset(
     column: Any, histogram: Singles, scoring: Scoring, totals: Totals, record: float, sums: Singles, best: Any
 ) -> float:
-    """The best set of categories, sorted by gradient; for numbers, "is missing" or "is known". It must beat `record`."""
+    """The best run of categories in order of gradient, or "is missing" or "is known", if it beats `record`."""
     keys, order, count = sums[0], sums[1], 0
     for place in range(column.bins if column.categorical else 1):
         if histogram[place, 2] > 0:
