@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, r2_score
 
 from rulewright.design.fitness import Trials, measure
-from rulewright.design.racing import Race
+from rulewright.design.racing import Race, _mean_gap
 from rulewright.design.run_record import measurement
 from rulewright.design.search_settings import search_settings
 from rulewright.design.search_tables import SearchTable, fold_tables
@@ -78,6 +78,10 @@ def test_fresh_folds_and_repeats_are_all_different():
     assert len({tuple(test) for _, test in folds}) == 20
 
 
+def test_large_tables_get_fewer_repeats():
+    assert [len(fold_rows(numbered(rows), "search", repeats=4)) for rows in (500, 1000, 5000)] == [20, 10, 5]
+
+
 def test_sampling_keeps_groups_whole():
     for train, test in fold_rows(numbered(500, groups=np.arange(500) // 10), "search", max_rows=120):
         assert len(train) + len(test) == 120
@@ -108,6 +112,13 @@ def test_racing_drops_the_hopeless_and_leaves_the_others_scores_alone():
     assert raced[0].results is None and raced[0].work < whole[0].work
     assert raced[0].loss > rival.loss and raced[0].size >= rival.size
     assert raced[1:] == whole[1:]
+
+
+def test_a_gap_counts_each_table_once_and_only_unrun_folds_as_uncertain():
+    gaps, tables = np.array([[1.0, 3.0, 2.0, 10.0, 10.0]]), np.array([0, 0, 0, 1, 1])
+    # Table means 2 and 10; variance within tables 2/3; table 0 is complete, table 1 has run 2 folds of 4.
+    mean, error = _mean_gap(gaps, tables, np.array([3, 4]))
+    assert (mean[0], error[0]) == pytest.approx((6, np.sqrt(2 / 3 * (1 / 2 - 1 / 4)) / 2))
 
 
 def test_work_has_a_price_and_a_cap():

@@ -1,4 +1,5 @@
 import os
+import signal
 import threading
 import time
 
@@ -70,6 +71,13 @@ def test_data_arrives_once_and_a_lost_worker_costs_only_time(client, tmp_path):
     arrivals = [pid for pid in (tmp_path / "arrivals").read_text().split() if pid != str(os.getpid())]
     assert (tmp_path / "died").exists()
     assert len(arrivals) == len(set(arrivals)) >= 2
+
+
+def test_a_worker_lost_just_before_the_data_is_sent(client):
+    client.wait_for_workers(2)
+    os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+    with open_workers(2, scheduler=client) as workers:
+        assert list(workers.map(lambda factor, item, cancel: factor * item, range(5))) == [0, 2, 4, 6, 8]
 
 
 def test_an_address_that_makes_no_sense_is_refused():

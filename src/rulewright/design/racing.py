@@ -6,9 +6,11 @@ finish decides nothing.
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.design.fitness import Cell, Trials, log_costs, measure
@@ -43,6 +45,7 @@ class Race:
     def __init__(self, trials: Trials, settings: SearchSettings) -> None:
         self.trials, self.settings, self.metric = trials, settings, METRICS[settings.metric]
         self.cells = trials.cells("search")
+        self.tables = np.array([table for table, _ in self.cells])
         self.rounds = _rounds(self.cells, [table.dataset.values.size for table in trials.tables["search"]])
 
     def outcome(self, sentence: str, results: Floats) -> Outcome:
@@ -94,9 +97,8 @@ class Race:
         if self._too_costly((log_costs(whole)[:, 1] + work_gap).mean() - math.log2(_WORK_SLACK)):
             return Outcome(sentence, WORST, 0.0, work, None)
         gaps = self.metric.losses(own) - self.metric.losses(theirs)
-        behind = gaps.mean(axis=1) + self.settings.work_price * work_gap
-        # Folds already run are known exactly, so the error shrinks to nothing as the last one nears.
-        error = gaps.std(axis=1, ddof=1) * math.sqrt(1 / len(done) - 1 / len(self.cells))
+        behind, error = _mean_gap(gaps, self.tables[done], np.bincount(self.tables))
+        behind += self.settings.work_price * work_gap
         margin = _MARGIN if len(done) >= len(self.trials.tables["search"]) else _EARLY_MARGIN
         lead = np.where(size_gap >= 0, behind - margin * error, -math.inf)
         best = int(lead.argmax())
@@ -109,10 +111,23 @@ class Race:
         return self.settings.max_work is not None and 2**log_work > self.settings.max_work * WORK_UNIT
 
 
+def _mean_gap(gaps: Floats, tables: NDArray[np.intp], folds: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    """For each row of (rivals, cells run), an estimate of its mean over all the tables, and the standard error.
+
+    `tables` gives each cell's table, and `folds` each table's number of folds. Folds already run are known exactly.
+    """
+    seen, table, counts = np.unique(tables, return_inverse=True, return_counts=True)
+    means = np.array([np.bincount(table, row) for row in gaps]) / counts
+    spare = len(tables) - len(seen)
+    # Tables differ in what suits them, but once each has a second fold that need not count as noise.
+    noise = ((gaps - means[:, table]) ** 2).sum(axis=1) / spare if spare else gaps.var(axis=1, ddof=1)
+    unknown = (1 / counts - 1 / folds[seen]).sum() / len(seen) ** 2
+    return means.mean(axis=1), np.sqrt(noise * unknown)
+
+
 def _rounds(cells: list[Cell], table_sizes: list[int]) -> list[list[int]]:
-    """Rows of a result, in rounds that double the folds run: first folds come first, and small tables before large."""
+    """Rows of a result, in rounds of ever more folds. Of many tables, the smaller half goes first."""
     order = sorted(range(len(cells)), key=lambda row: (cells[row][1], table_sizes[cells[row][0]]))
-    stops = [len(cells)]
-    while stops[0] // 2 >= _FIRST_ROUND:
-        stops.insert(0, stops[0] // 2)
-    return [sorted(order[start:stop]) for start, stop in zip([0, *stops], stops, strict=False)]
+    marks = [len(table_sizes) // 2, *(sum(fold < count for _, fold in cells) for count in (1, 2, 4, 10, 25))]
+    stops = [*sorted({mark for mark in marks if _FIRST_ROUND <= mark < len(cells)}), len(cells)]
+    return [sorted(order[start:stop]) for start, stop in pairwise([0, *stops])]

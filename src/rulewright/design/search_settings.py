@@ -28,8 +28,8 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     population: int = 48
     strategy: Literal["trees", "codons", "random"] = "trees"
     initialisation: Literal["sensible", "random"] = "sensible"  # Of codons.
-    crossover: float = 0.5
-    mutation: float = 0.6  # For a tree as a whole, or for each codon.
+    crossover: float = 0.8
+    mutation: float = 0.7  # For a tree as a whole, or for each codon.
     # "classic" leaves out the named learners that were themselves evolved.
     start: Literal["named", "classic", "none"] = "named"
     folds: int = 5
@@ -48,13 +48,14 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
             return Breeding(self.population, elite=0, unseen=True, random_search=True)
         if self.grammar in PAPER_GRAMMARS:
             return Breeding(self.population, **rates, elite=max(1, self.population // 50), copies=3)
-        return Breeding(self.population, **rates, elite=self.population * 2 // 5, unseen=True, front_reach=_REACH)
+        return Breeding(
+            self.population, **rates, tournament=6, elite=self.population * 2 // 5, unseen=True, front_reach=_REACH
+        )
 
 
 _PAPER_DEFAULTS = {
     "population": 150,
     "strategy": "codons",
-    "crossover": 0.8,
     "start": "none",
     "folds": 10,
     "repeats": 1,

@@ -1,6 +1,7 @@
 """The tables of a search, sampled and cut into folds."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,6 +18,8 @@ from rulewright.tables.splits import Fold, Indices, dataset_folds
 # A searched table is cut once for the search and afresh for measuring its result. A test table is cut once.
 Purpose = Literal["search", "fresh", "test"]
 _STREAMS = {"search": 1, "fresh": 2, "test": 3}
+# Larger tables get fewer repeats, in proportion: they cost the most, and their scores vary the least.
+_NOISY_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ def _fold(table: SearchTable, settings: SearchSettings, purpose: Purpose, seed: 
         table = table.take(past)
     if len(table.dataset) > settings.max_rows:
         table = table.take(_sample(np.arange(len(table.dataset)), settings.max_rows, seed))
-    repeats = settings.repeats if table.time is None else 1
+    repeats = math.ceil(settings.repeats * min(1, _NOISY_ROWS / len(table.dataset))) if table.time is None else 1
     folds = [fold for repeat in range(repeats) for fold in table.folds(settings.folds, (*seed, repeat + 1))]
     return FoldedTable(table.name, table.dataset, folds)
 

@@ -1,5 +1,6 @@
 """Workers on a Dask cluster."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -13,6 +14,8 @@ from rulewright.errors import InputError
 from rulewright.evolution.workers import POLL_SECONDS, Cancelled, Item, Result, Workers
 
 _CONNECT_SECONDS = 10
+_CLOSE_SECONDS = 3
+_SEND_TRIES = 3
 # A task costs Dask milliseconds, so items travel in batches. Several for each thread even out the load.
 _BATCHES_PER_THREAD = 2
 
@@ -40,8 +43,8 @@ def _run_batch(batch: list[Any], plugin: str, function: Callable[..., Any]) -> l
 
 
 class _Cluster:
-    def __init__(self, client: Client, plugin: str, cancel: CancelFlag) -> None:
-        self.client, self.plugin, self.cancel = client, plugin, cancel
+    def __init__(self, client: Client, cancel: CancelFlag) -> None:
+        self.client, self.plugin, self.cancel = client, f"rulewright-{uuid4().hex}", cancel
         self.futures: list[Future] = []
         self.count = self._count_threads()
 
@@ -60,7 +63,10 @@ class _Cluster:
             yield from self._result(future)
 
     def _count_threads(self) -> int:
-        return max(1, sum(self.client.nthreads().values()))
+        threads = sum(self.client.nthreads().values())
+        if not threads:
+            logging.getLogger(__name__).warning("The Dask cluster has no workers. Waiting for one to join.")
+        return max(1, threads)
 
     def _result(self, future: Future) -> list[Any]:
         while not self.cancel[0]:
@@ -73,11 +79,24 @@ class _Cluster:
                 raise ConnectionError("The Dask scheduler was lost, or it cancelled the work.") from error
         raise Cancelled
 
+    def send(self, shared: Any) -> None:
+        """Dask reports a worker that dies meanwhile as a failure of the whole, so this tries again."""
+        for tries_left in reversed(range(_SEND_TRIES)):
+            try:
+                self.client.register_plugin(_Shared(shared), name=self.plugin)
+                return
+            except ImportError as error:
+                raise InputError(f"A Dask worker lacks what this machine has installed: {error}") from error
+            except OSError:
+                if not tries_left:
+                    raise
+
     def close(self) -> None:
+        """A worker that is dying or starting makes this fail or wait, which must not cost the caller its results."""
         if self.client.status == "running":
-            with suppress(OSError):
-                self.client.cancel(self.futures)
-                self.client.unregister_worker_plugin(self.plugin)
+            with suppress(OSError, KeyError, ValueError):
+                self.client.sync(self.client.cancel, self.futures, callback_timeout=_CLOSE_SECONDS)
+                self.client.sync(self.client.unregister_worker_plugin, self.plugin, callback_timeout=_CLOSE_SECONDS)
 
 
 def _shrinking_batches(items: list[Item], parts: int) -> list["_Batch"]:
@@ -99,10 +118,9 @@ def open_cluster(shared: Any, scheduler: str | Client, cancel: CancelFlag) -> It
     """A client that the caller made stays open."""
     with ExitStack() as stack:
         client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
-        plugin = f"rulewright-{uuid4().hex}"
-        client.register_plugin(_Shared(shared), name=plugin)
-        cluster = _Cluster(client, plugin, cancel)
+        cluster = _Cluster(client, cancel)
         stack.callback(cluster.close)
+        cluster.send(shared)
         yield cluster
 
 
