@@ -23,7 +23,6 @@ _COMMANDS = {
 _EXTRA_OF_PACKAGE = {
     "python_calamine": "files",
     "onnx": "export",
-    "sqlglot": "export",
     "jinja2": "report",
     "matplotlib": "report",
     "dask": "dask",
