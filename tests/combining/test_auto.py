@@ -184,3 +184,9 @@ def test_pruning_is_least_squares_on_what_is_left():
     weights = Adjustable(np.linalg.lstsq(design, y)[0], design.T @ design)
     assert weights.prune(range(5), limit=2) == [0, 2]
     np.testing.assert_allclose(weights.values, np.insert(np.linalg.lstsq(design[:, [0, 2]], y)[0], [1, 2, 2], 0))
+
+
+def test_a_large_table_is_searched_on_a_sample_and_still_gated():
+    X, y = local_experts(12_000)
+    model = fitted(X[:9000], y[:9000]).model
+    assert error(model, X[9000:], y[9000:]) < 0.7 * least_squares_error(X, y, 9000)

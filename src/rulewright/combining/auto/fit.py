@@ -6,7 +6,7 @@ from math import ceil
 from threadpoolctl import ThreadpoolController
 
 from rulewright.combining.auto.candidates import best_units
-from rulewright.combining.auto.gated import choose_gated, gated_model
+from rulewright.combining.auto.gated import choose_gated, gated_model, search_again
 from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE, MAX_RULES
 from rulewright.combining.auto.plain import PlainChoice, choose_plain, plain_model
 from rulewright.combining.auto.stack import LEAST_SAMPLE
@@ -76,10 +76,12 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
     deals = min(ceil(_VALIDATION_ROWS / len(sample)), _MOST_DEALS) if sample.time is None else 1
     try:
         folds = [fold for deal in range(deals) for fold in sample.folds(_FOLDS, [seed, deal])]
-    except InputError:  # One row; or, inside an outer fold, one date or one group.
+    except InputError:  # An outer fold may leave only one date or one group.
         model = plain_model(table, units, PlainChoice(), seed)
         return Combination(model, "No rows can be held out, so this is the plain blend.")
-    validation = Validation(sample, folds, units)
+    # Of a table with rows to spare, two folds test enough of them, and one has enough to find the gates on.
+    plenty = _VALIDATION_ROWS <= len(sample) < len(table) and table.time is None
+    validation = Validation(sample, folds[:2] if plenty else folds, units)
     choice, losses, fits = choose_plain(validation)
     mean_losses = validation.losses_of_mean()
     behind = significance(mean_losses - losses, validation.clusters)
@@ -93,7 +95,8 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
     elif gates and (gated := choose_gated(validation, choice, fits, losses, seed)):
         gain = 1 - gated.losses.mean() / losses.mean()
         verdict = f"Gated rules earned their place: on validation rows their loss was {gain:.1%} below {result}'s."
-        return Combination(gated_model(table, units.stack(sample), choice, gated, seed), verdict)
+        structure = gated.last_fold if plenty else search_again(units.stack(sample), choice, gated, seed)
+        return Combination(gated_model(table, structure, gated.shrinkage, seed), verdict)
     else:
         reason = "No gated rule earned its place on validation rows"
     if use_mean:
