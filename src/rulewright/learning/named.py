@@ -11,5 +11,6 @@ def named_learners() -> dict[str, Recipe]:
         "compact": AdditiveRecipe(price=5.0),
         "accurate": AdditiveRecipe(price=1.0),
         "additive": AdditiveRecipe(),
+        "stumps": AdditiveRecipe(length=1, price=4.0),
         **CLASSICS,
     }
