@@ -115,15 +115,47 @@ FORMS = {
 } | {f"gaps as {word!r}": with_gaps(word) for word in ["?", "NA", "<null>", " ", "#N/A"]}
 
 
+@pytest.fixture(params=["whole", "BLOCK_CHARACTERS", "BULK_CHARACTERS"])
+def any_size(request, monkeypatch):
+    """Sends a small file down each of the paths that large ones take."""
+    if request.param != "whole":
+        monkeypatch.setattr(delimited, request.param, 110)
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_an_everyday_form_gives_the_clean_table(saved, form):
+def test_an_everyday_form_gives_the_clean_table(saved, any_size, form):
     assert cells(read_table(saved(FORMS[form]))) == CLEAN
 
 
-@pytest.mark.parametrize("form", ["plain", "empty rows", "header again", "remarks below", "decimal commas"])
-def test_the_size_of_a_block_changes_nothing(saved, monkeypatch, form):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 60)
-    assert cells(read_table(saved(FORMS[form]))) == CLEAN
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [
+        ("oops;1;x", "line 302, column 'a'"),
+        ("1.500;1;x", None),
+        ("1,5;1,5;x", None),
+        ("1,5;1", "Line 302 has only 2"),
+        ('1,5;1;"x', "Line 302 opens a quote"),
+    ],
+)
+def test_a_late_line_that_is_unlike_the_first_ones_is_not_misread(saved, any_size, late, message):
+    path = saved("a;b;c\n" + "2,5;3;x\n" * 300 + late + "\n" + "2,5;3;x\n" * 3)
+    if message:
+        with pytest.raises(InputError, match=message):
+            read_table(path)
+    else:
+        assert read_table(path).iloc[300].tolist() == ([1500, 1, "x"] if "." in late else [1.5, 1.5, "x"])
+
+
+def test_a_late_change_of_encoding_names_the_option(saved):
+    path = saved("a,b\n".encode("utf-8-sig") + b"1.5,x\n" * 500_000 + "2.5,é\n".encode("cp1252"))
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path)
+
+
+def test_codes_keep_their_spelling_in_a_long_file(saved, any_size):
+    frame = read_table(saved("a,b,c,d\n" + "007,1.50,2.5,3\n" * 300), categorical="b")
+    assert frame.iloc[-1].tolist() == ["007", "1.50", 2.5, 3]
+    assert frame["d"].dtype == np.int64
 
 
 AMBIGUOUS = [

@@ -109,6 +109,15 @@ def test_excel_reads_the_sheet_asked_for_and_sees_late_text(workbook, sheet):
         read_table(workbook, sheet=sheet)
 
 
+def test_a_cell_merged_down_a_column_fills_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["site", "n"], ["north", 1], [None, 2], ["south", 3], [None, 4]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "book.xlsx")
+    assert rows_of(read_table(tmp_path / "book.xlsx")) == [["north", 1], ["north", 2], ["south", 3], [None, 4]]
+
+
 def test_an_unknown_sheet_lists_the_real_ones(workbook):
     with pytest.raises(InputError, match="'People', 'Other'"):
         read_table(workbook, sheet="Staff")

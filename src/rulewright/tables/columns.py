@@ -68,7 +68,9 @@ class ColumnReader:
         if not pa.types.is_string(cells.type):
             stored = "date" if pa.types.is_timestamp(cells.type) else "number"
             if kind in (None, stored):
-                return self._without_marked_gaps(cells.to_numpy())
+                stored_values = cells.to_numpy()
+                whole = kind is None and self.grid.freeform and pa.types.is_floating(cells.type)
+                return self._without_marked_gaps(numbers.as_integers(cells, stored_values) if whole else stored_values)
             request = request._replace(cells=(cells := as_text(cells)))
         if self.options.missing:
             marked = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(self.options.missing))
@@ -92,7 +94,7 @@ class ColumnReader:
         return np.where(np.isin(values, marks), np.nan, values) if marks and values.dtype.kind != "M" else values
 
     def _plain(self, request: Request, text: pa.ChunkedArray, values: NDArray[np.float64]) -> Values | _Either:
-        point = numbers.shows_decimal_point(text, values)
+        point = numbers.shows_decimal_point(text)
         if point is None and request.kind is None:
             if numbers.has_leading_zeros(text):
                 return request.cells
@@ -142,6 +144,8 @@ class ColumnReader:
         first, second = either.readings.values()
         if either.option == "decimal" and self.grid.expects_point and not numbers.has(request.cells, ","):
             shown = shown | {"."}
+        if either.option == "decimal":
+            shown = shown | self.grid.decimal_marks
         if len(shown) == 1:
             return either.readings[next(iter(shown))]
         row = int(((first != second) & (first == first)).argmax())
@@ -198,8 +202,10 @@ def _blank(cells: pa.ChunkedArray) -> Values:
 
 def _is_plainly_words(cells: pa.ChunkedArray) -> bool:
     sample = [cell for cell in map(str.strip, spread_sample(cells)) if cell not in GAP_WORDS and cell not in _NO_NUMBER]
-    with_digits = {cell for cell in set(sample) if any(map(str.isdigit, cell))}
-    return len(sample) >= min(len(cells), 20) and sum(cell in with_digits for cell in sample) < 0.3 * len(sample)
+    figures = set(filter(numbers.resembles_number, set(sample)))
+    if len(sample) < min(len(cells), 20) or sum(cell in figures for cell in sample) >= 0.3 * len(sample):
+        return False
+    return not (any(map(str.isdigit, "".join(sample))) and dates.resembles_dates(pa.chunked_array([sample])))
 
 
 def _are_slips(n_words: int, known: NDArray[Any]) -> bool:

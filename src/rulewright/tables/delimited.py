@@ -1,30 +1,34 @@
 """CSV, TSV and other text with a row to a line."""
 
+import mmap
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from io import StringIO
+from functools import partial
+from io import BufferedReader, StringIO, TextIOWrapper
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from rulewright.errors import InputError
+from rulewright.tables.bulk import arrow_table, read_in_bulk, spans_lines
 from rulewright.tables.dialects import Dialect, find_dialect
 from rulewright.tables.grid import Block, Grid, text_block
 from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout, is_figure, n_filled
 from rulewright.tables.options import FileOptions
 
-BLOCK_CHARACTERS = 1 << 23
+BLOCK_CHARACTERS = 1 << 22
+# From this size, a file that is wanted whole is read in bulk.
+BULK_CHARACTERS = 1 << 21
 _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_SAMPLE_LINES = 20
 _DOS_END = "\x1a"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
-def delimited_grid(text: IO[str], options: FileOptions, expected: Collection[str]) -> Grid:
+def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collection[str]) -> Grid:
     skipped, separator = options.skip_lines or 0, options.separator
     if skipped < 0:
         raise InputError("--skip-lines must not be negative.")
@@ -35,10 +39,34 @@ def delimited_grid(text: IO[str], options: FileOptions, expected: Collection[str
     sample = dialect.sample(lines, skipped + 1) or [record for record, _ in dialect.records(lines, skipped + 1)]
     layout = find_layout(sample, options, expected)
     rows = _Rows(dialect, len(layout.names), options.pad_rows, layout.notes)
-    blocks = rows.blocks(_from_line(text, layout.first_line), layout.first_line)
-    return Grid(
-        layout.names, blocks, layout.notes, has_header=layout.has_header, expects_point=dialect.separator == ","
+    grid = Grid(
+        layout.names,
+        rows.blocks(text, layout.first_line),
+        layout.notes,
+        has_header=layout.has_header,
+        expects_point=dialect.separator == ",",
     )
+    grid.gather = partial(_gather, grid, text, rows, layout.first_line, options)
+    return grid
+
+
+def _gather(
+    grid: Grid, text: TextIOWrapper, rows: "_Rows", first_line: int, options: FileOptions, as_text: Collection[int]
+) -> None:
+    if len(piece := _from_line(text, first_line).read(BULK_CHARACTERS)) < BULK_CHARACTERS:
+        return
+    end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * rows.width)) + 1
+    if glance := rows.regular(piece[: end or piece.rfind("\n") + 1], first_line):
+        if found := read_in_bulk(_all_bytes(text.buffer), text.encoding, rows.dialect, glance, options, as_text):
+            grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
+
+
+def _all_bytes(stream: Any) -> bytes | mmap.mmap:
+    """A file on disk is mapped, which saves a copy."""
+    if isinstance(stream, BufferedReader):
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    stream.seek(0)
+    return stream.read()
 
 
 def _from_line(text: IO[str], line: int) -> IO[str]:
@@ -71,10 +99,11 @@ class _Rows:
     _n_comments: int = 0
 
     def blocks(self, text: IO[str], line: int) -> Iterator[Block]:
+        _from_line(text, line)
         while piece := text.read(BLOCK_CHARACTERS):
             piece += text.readline()
             piece += "" if piece.endswith("\n") else "\n"
-            block = None if self._remarks else self._regular(piece, line)
+            block = None if self._remarks else self.regular(piece, line)
             block, n_lines = (block, len(block.lines)) if block else self._irregular(piece, text, line)
             line += n_lines
             if len(block.lines):
@@ -84,26 +113,13 @@ class _Rows:
         if self._remarks:
             self.notes.append(f"Skipped the remarks below the table, from line {self._remarks[0].line}.")
 
-    def _regular(self, piece: str, line: int) -> Block | None:
+    def regular(self, piece: str, line: int) -> Block | None:
         """None unless each line is one row of the right width."""
-        dialect = self.dialect
-        last_line = piece[piece.rfind("\n", 0, -1) + 1 :]
-        if dialect.padded or not dialect.sample([last_line], 1):
+        # To Arrow an empty line would be a row of gaps.
+        if self.dialect.padded or piece.startswith("\n") or "\n\n" in piece:
             return None
-        data = piece.encode()
-        names = list(map(str, range(self.width)))
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(data),
-                arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-                arrow_csv.ParseOptions(
-                    delimiter=dialect.separator, quote_char=dialect.quote, escape_char=dialect.escape or False
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+        table = arrow_table(piece.encode(), self.dialect, [pa.string()] * self.width, {}, {})
+        if table is None or spans_lines(table):
             return None
         return Block(table.columns, np.arange(line, line + len(table)))
 

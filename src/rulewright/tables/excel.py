@@ -18,9 +18,12 @@ from rulewright.tables.options import FileOptions
 def excel_grid(stream: IO[bytes], options: FileOptions, expected: Collection[str]) -> Grid:
     import python_calamine
 
+    # The library knows the merged cells of Excel's formats only.
+    merges = b"opendocument" not in stream.read(100)
+    stream.seek(0)
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(stream)
-        sheet, rows = _first_table(book, _candidates(book, options.sheet))
+        sheet, rows = _first_table(book, _candidates(book, options.sheet), merges)
     except python_calamine.CalamineError as error:
         raise InputError(f"This is a damaged or protected workbook, or an archive to unpack first: {error}") from error
     skipped = options.skip_lines or 0
@@ -49,12 +52,17 @@ def _candidates(book: Any, wanted: str | None) -> list[str]:
     raise InputError(f"There is no sheet {wanted!r}, only {', '.join(map(repr, names))}.")
 
 
-def _first_table(book: Any, names: list[str]) -> tuple[str, list[list[Any]]]:
+def _first_table(book: Any, names: list[str], merges: bool) -> tuple[str, list[list[Any]]]:
     """The first sheet with more than a column of notes; failing that, the longest."""
     passed = []
     for name in names:
-        sheet = book.get_sheet_by_name(name)
-        passed.append((name, sheet.to_python(skip_empty_area=False) if sheet.height else []))
+        sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+        rows = sheet.to_python(skip_empty_area=False) if sheet.height else []
+        # A cell merged down a column stands for each of its rows.
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+            for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0] if rows else ()) else ():
+                row[left] = rows[top][left]
+        passed.append((name, rows))
         if sheet.width > 1 and sheet.height > 1:
             return passed[-1]
     return max(passed, key=lambda each: len(each[1]), default=("", []))

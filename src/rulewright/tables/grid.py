@@ -1,7 +1,7 @@
 """A file's cells as they stand, before any is given a meaning. Every format is opened as a Grid."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,6 +41,10 @@ class Grid:
     freeform: bool = True
     # Whether 72.401 has a decimal point unless something speaks against it.
     expects_point: bool = True
+    # Those shown by columns that arrive as numbers already.
+    decimal_marks: set[str] = field(default_factory=set)
+    # Makes `blocks` one block if that is faster, given the positions of the columns that must stay text.
+    gather: Callable[[Collection[int]], None] = lambda _: None
     # By position: "number", "category" or "date".
     declared_kinds: Mapping[int, str] = field(default_factory=dict)
     declared_outputs: Sequence[str] = ()
@@ -57,6 +61,8 @@ def whole(grid: Grid) -> Block:
     blocks = [block for block in grid.blocks if len(block.lines)]
     if not blocks:
         raise InputError("The table is empty: it has column names but no rows.")
+    if len(blocks) == 1:
+        return blocks[0]
     columns = [
         pa.chunked_array([chunk for part in parts for chunk in part.chunks])
         for parts in zip(*(block.columns for block in blocks), strict=True)

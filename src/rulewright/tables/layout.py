@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from rulewright.errors import InputError
@@ -37,7 +37,7 @@ def is_figure(cell: str) -> bool:
 
 
 def n_filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def usual_width(records: Sequence[Record]) -> int:
@@ -105,9 +105,10 @@ def _first_full_row(records: Sequence[Record]) -> int:
     for index in full:
         # A wordy title, or headings over groups of columns, give way to a later row that is plainly the header.
         upper, lower = records[start], records[index]
+        if lower.line == upper.line + 1 and n_filled(lower.cells) <= n_filled(upper.cells):
+            break
         for_header, for_data = _votes(lower.cells, records[index + 1 :])
-        set_apart = lower.line > upper.line + 1 or n_filled(lower.cells) > n_filled(upper.cells)
-        if not set_apart or for_data or len(for_header) < 2 or lower.cells == upper.cells:
+        if for_data or len(for_header) < 2 or lower.cells == upper.cells:
             break
         start = index
     return start
@@ -161,14 +162,14 @@ def _votes(first: list[str], body: Sequence[Record]) -> tuple[list[int], list[in
     rows = [record.cells for record in body if n_filled(record.cells) > 1 and record.cells != first]
     for_header, for_data = [], []
     for position, cell in enumerate(first):
-        below = [row[position] for row in rows if position < len(row) and not is_gap(row[position])]
-        if is_gap(cell) or not below:
+        below = (row[position] for row in rows if position < len(row) and not is_gap(row[position]))
+        if is_gap(cell) or not (nearest := list(islice(below, 20))):
             continue
-        if sum(map(is_figure, below[:20])) > 0.8 * len(below[:20]):
+        if sum(map(is_figure, nearest)) > 0.8 * len(nearest):
             (for_data if is_figure(cell) else for_header).append(position)
-        elif (counts := Counter(map(folded, below)))[folded(cell)]:
+        elif (counts := Counter(map(folded, chain(nearest, below))))[folded(cell)]:
             for_data.append(position)
-        elif len(below) >= 10 and min(counts.values()) > 2:
+        elif len(nearest) >= 10 and min(counts.values()) > 2:
             for_header.append(position)
     return for_header, for_data
 

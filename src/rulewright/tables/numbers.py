@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands separators, currency and percent signs."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ _GROUPING = " \u00a0\u202f\u2009'’"
 # One mark before exactly three digits, as in 72.401, can be either kind.
 _EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 _LEADING_ZERO = r"^\s*0\d+\s*$"
+_RESEMBLES_NUMBER = re.compile(rf"\W*{_CURRENCY}?\W*\d[\d\W]*([eE][\d\W]+)?{_CURRENCY}?")
 _GLANCE = 64
 
 
@@ -27,6 +29,10 @@ class Numbers(NamedTuple):
     @property
     def n_unread(self) -> int:
         return 0 if self.unread is None else int(self.unread.sum())
+
+
+def resembles_number(cell: str) -> bool:
+    return bool(_RESEMBLES_NUMBER.fullmatch(cell))
 
 
 def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
@@ -64,19 +70,24 @@ def spelled_numbers(text: pa.ChunkedArray, decimal: str) -> Numbers:
 
 
 def has(text: pa.ChunkedArray, mark: str) -> bool:
-    return any(pc.any(pc.match_substring(part, mark)).as_py() for part in (text.slice(0, _GLANCE), text))
+    return has_byte(text, mark) and bool(pc.any(pc.match_substring(text, mark)).as_py())
 
 
-def shows_decimal_point(text: pa.ChunkedArray, values: NDArray[np.float64]) -> bool | None:
+def has_byte(text: pa.ChunkedArray, mark: str) -> bool:
+    """Looks at the storage, many times faster than at each cell. It may also see cells that are null or sliced off."""
+    buffers = (chunk.buffers()[2] for chunk in text.chunks)
+    return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
+
+
+def shows_decimal_point(text: pa.ChunkedArray) -> bool | None:
     """Of plain numbers: True if some point must be a decimal one, False if all could group thousands, None if none."""
+    if not has_byte(text, "."):
+        return None
     for part in (text.slice(0, _GLANCE), text):
-        pointed = pc.match_substring(part, ".")
-        if not pc.any(pointed).as_py():
-            if (values == np.round(values))[~np.isnan(values)].all() and not _has_byte(text, "."):
-                return None
-        elif not pc.all(pc.match_substring_regex(part.filter(pointed), _EITHER)).as_py():
+        pointed = part.filter(pc.match_substring(part, "."))
+        if len(pointed) and not pc.all(pc.match_substring_regex(pointed, _EITHER)).as_py():
             return True
-    return False if has(text, ".") else None
+    return False if len(pointed) else None
 
 
 def has_leading_zeros(text: pa.ChunkedArray) -> bool:
@@ -85,15 +96,9 @@ def has_leading_zeros(text: pa.ChunkedArray) -> bool:
     return bool(pc.any(padded).as_py() and pc.any(pc.match_substring_regex(text.filter(padded), _LEADING_ZERO)).as_py())
 
 
-def _has_byte(text: pa.ChunkedArray, mark: str) -> bool:
-    """Looks at the storage, many times faster than at each cell. It may also see cells that were made null."""
-    buffers = (chunk.buffers()[2] for chunk in text.chunks)
-    return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
-
-
 def as_integers(text: pa.ChunkedArray, values: NDArray[np.float64]) -> NDArray[np.float64] | NDArray[np.int64]:
     """The values as int64, if all are whole and none is a gap."""
-    if not (values == np.round(values)).all():
+    if not all((part == np.round(part)).all() for part in (values[:_GLANCE], values)):
         return values
     if np.abs(values).max() < 2**53:
         return values.astype(np.int64)

@@ -30,7 +30,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ARFF_START = re.compile(r"(?:\s|%[^\n]*)*+@(relation|attribute)\s", re.IGNORECASE)
 _OTHER_TEXT_START = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|<\?xml|<!doctype|<html)', re.IGNORECASE)
-_HEAD = 1 << 23
+_HEAD = 1 << 22
 # Tables have too little prose to tell more code pages apart: Western names would come out as Thai or Polish.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251")
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,14 +13,13 @@ import pyarrow.compute as pc
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.cells import GAP_WORDS
 from rulewright.model.schema import find_column
-from rulewright.tables.columns import ColumnReader, Request, spread_sample
+from rulewright.tables.categories import categories_of
+from rulewright.tables.columns import ColumnReader, Request
 from rulewright.tables.grid import Grid, distinct_names, whole
 from rulewright.tables.limits import MAX_CATEGORIES
 from rulewright.tables.opening import naming, open_grid
 from rulewright.tables.options import ReadingOptions
-from rulewright.tables.spellings import describe_merges, merge_spellings
 from rulewright.tables.tidying import tidy_blocks
 
 
@@ -34,26 +34,34 @@ class RawTable:
     merges: list[str] = field(default_factory=list)
 
     def find(self, given: str) -> str:
-        """The column with this name, or else with this number from 1."""
-        try:
-            return find_column(given, self.columns)
-        except InputError:
-            if given.isdecimal() and 1 <= int(given) <= len(self.columns):
-                return list(self.columns)[int(given) - 1]
-            raise
+        return _find_numbered(given, self.columns)
 
     def find_all(self, given: Sequence[str], *, strict: bool = True) -> set[str]:
-        """`a,b` is two columns unless one has that name. Unless `strict`, an unknown name is passed over."""
-        found = set()
-        for each in given:
-            try:
-                found.add(self.find(each))
-            except InputError:
-                if "," in each:
-                    found |= self.find_all(each.split(","), strict=strict)
-                elif strict:
-                    raise
-        return found
+        return _find_columns(given, self.columns, strict=strict)
+
+
+def _find_numbered(given: str, names: Collection[str]) -> str:
+    """The column with this name, or else with this number from 1."""
+    try:
+        return find_column(given, names)
+    except InputError:
+        if given.isdecimal() and 1 <= int(given) <= len(names):
+            return list(names)[int(given) - 1]
+        raise
+
+
+def _find_columns(given: Sequence[str], names: Collection[str], *, strict: bool) -> set[str]:
+    """`a,b` is two columns unless one has that name. Unless `strict`, an unknown name is passed over."""
+    found = set()
+    for each in given:
+        try:
+            found.add(_find_numbered(each, names))
+        except InputError:
+            if "," in each:
+                found |= _find_columns(each.split(","), names, strict=strict)
+            elif strict:
+                raise
+    return found
 
 
 def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
@@ -92,13 +100,15 @@ def _keyword_options(options: dict[str, Any]) -> ReadingOptions:
 
 def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
     with open_grid(path, options) as grid:
+        names = distinct_names(grid.names, options)
+        categorical = _find_columns(options.categorical, names, strict=False)
+        grid.gather({position for position, name in enumerate(names) if name in categorical})
         grid.blocks = tidy_blocks(grid)
         block = whole(grid)
     # Separators at the start or the end of each line make columns with no name and no cells.
     kept = [position for position, name in enumerate(grid.names) if name or not _is_blank(block.columns[position])]
     if not grid.has_header:
         kept = list(range(max(kept, default=0) + 1))
-    names = distinct_names(grid.names, options)
     requests = (Request(names[at], block.columns[at], block.lines, grid.declared_kinds.get(at)) for at in kept)
     return RawTable(grid, {request.name: request for request in requests})
 
@@ -120,10 +130,20 @@ def typed_columns(
             request = request._replace(kind="number", lenient=True)
         if name not in ignored:
             requests.append(request)
-    return {
-        request.name: values if isinstance(values, np.ndarray) else _categories(request, values, table, options)
-        for request, values in zip(requests, ColumnReader(table.grid, options).read(requests), strict=True)
-    }
+    values = ColumnReader(table.grid, options).read(requests)
+    texts = [
+        (request, cells) for request, cells in zip(requests, values, strict=True) if not isinstance(cells, np.ndarray)
+    ]
+    columns = {request.name: cells for request, cells in zip(requests, values, strict=True)}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        run = pool.map if texts and len(texts[0][1]) > MAX_CATEGORIES else map
+        found = list(run(lambda text: categories_of(*text, table.grid.unit, options.case), texts))
+    for (request, _), categories in zip(texts, found, strict=True):
+        columns[request.name] = categories.cells
+        table.merges += categories.notes
+        if categories.spellings:
+            table.spellings[request.name] = categories.spellings
+    return columns
 
 
 def frame_from(columns: dict[str, Any], table: RawTable) -> pd.DataFrame:
@@ -142,32 +162,3 @@ def _is_blank(cells: pa.ChunkedArray) -> bool:
     if not pa.types.is_string(cells.type):
         return cells.null_count == len(cells)
     return not any(pc.any(pc.not_equal(pc.ascii_trim_whitespace(part), "")).as_py() for part in (cells[:1], cells))
-
-
-def _categories(request: Request, cells: pa.ChunkedArray, table: RawTable, options: ReadingOptions) -> Any:
-    if len(cells) > MAX_CATEGORIES and len(set(sample := spread_sample(cells))) == len(sample):
-        # Identifiers or free text: listing their categories would take longer than reading the file.
-        text = pc.utf8_trim_whitespace(cells)
-        return pd.array(pc.if_else(pc.is_in(text, pa.array(GAP_WORDS)), None, text), dtype="str")
-    encoded = cells.dictionary_encode().combine_chunks()
-    spellings, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
-    merged = merge_spellings(counts, merge_short_codes=options.case == "ignore")
-    if merged.doubtful and options.case is None:
-        forms = merged.doubtful[0]
-        row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])
-        raise InputError(
-            f"In {table.grid.unit} {request.lines[row]}, column {request.name!r}: {' and '.join(map(repr, forms))} "
-            "differ only by case. Pass --case keep if they are different codes, or --case ignore if they are the same."
-        )
-    if others := merged.others():
-        table.spellings[request.name] = dict(others)
-        table.merges += describe_merges(request.name, merged.category_of)
-    codes = {category: code for code, category in enumerate(sorted(set(merged.category_of.values())))}
-    table.merges += [
-        f"In {request.name!r}, {each!r} may be a slip for {each[:-1]!r}. They are kept apart."
-        for each in codes
-        if each.endswith(".") and each[:-1] in codes
-    ]
-    of_spelling = np.array([codes.get(merged.category_of.get(each, ""), -1) for each in spellings], np.int32)
-    return pd.Categorical.from_codes(of_spelling[indices], pd.Index(list(codes), dtype="str"), validate=False)

@@ -26,6 +26,9 @@ class Merged(NamedTuple):
 
 def merge_spellings(counts: Mapping[str, int], *, merge_short_codes: bool = False) -> Merged:
     """Merge what differs only by case or surrounding spaces, under its commonest form."""
+    if len(set(map(folded, counts))) == len(counts) and list(map(str.strip, counts)) == list(counts):
+        gaps = gap_words(counts)
+        return Merged({spelling: spelling for spelling in counts if spelling not in gaps}, [])
     totals: dict[str, int] = defaultdict(int)
     for spelling, count in counts.items():
         totals[spelling.strip()] += count

@@ -47,13 +47,16 @@ def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool) -> Iterator[B
 
 
 def _rows_equal_to(block: Block, texts: list[str]) -> NDArray[np.intp]:
+    pairs = sorted(zip(block.columns, texts, strict=True), key=lambda pair: pa.types.is_string(pair[0].type))
+    if any(not pa.types.is_string(column.type) and (text or not column.null_count) for column, text in pairs):
+        return np.arange(0)
     rows = np.arange(len(block.lines))
-    for column, text in zip(block.columns, texts, strict=True):
+    for column, text in pairs:
         cells = column if len(rows) == len(column) else column.take(rows)
         if pa.types.is_string(cells.type):
             equal = pc.equal(pc.ascii_trim_whitespace(cells), text).to_numpy()
         else:
-            equal = cells.is_null().to_numpy() & (not text)
+            equal = cells.is_null().to_numpy()
         rows = rows[equal]
         if not len(rows):
             break
@@ -62,6 +65,9 @@ def _rows_equal_to(block: Block, texts: list[str]) -> NDArray[np.intp]:
 
 def _footer_start(block: Block) -> int | None:
     """The first of the closing rows that are sparse or totals, and plainly unlike the rows above."""
+    last = [column[-1].as_py() for column in block.columns] if len(block.lines) else []
+    if all(cell not in (None, "") for cell in last) and not any(_TOTAL.fullmatch(str(cell).strip()) for cell in last):
+        return None
     offset = max(len(block.lines) - 2 * _LONGEST_FOOTER, 0)
     tails = (column.slice(offset).to_pylist() for column in block.columns)
     rows = [["" if cell is None else str(cell).strip() for cell in row] for row in zip(*tails, strict=True)]
