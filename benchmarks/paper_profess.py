@@ -1,7 +1,8 @@
 """The PROFESS paper's Tables 4 to 10 beside ours, its finding on selectors, and the time that its pool takes.
 
 Each split tests on a third of the rows. The pool is trained once on three quarters of the rest, as
-`FuzzyEnsembleRegressor(pool="paper")` does, and all three combiners learn from the last quarter.
+`FuzzyEnsembleRegressor(pool="paper")` does, and all three combiners learn from the last quarter. The paper does not
+say which rows score its combiner, and `--in-sample` tries the other reading. Test rows stay unseen either way.
 """
 
 import time
@@ -49,10 +50,10 @@ def errors(truth, predicted):
     return {"mse": mse, "rmse": np.sqrt(mse), "correlation": np.corrcoef(truth, predicted)[0, 1]}
 
 
-def run_split(X, y, seed):
+def run_split(X, y, seed, in_sample):
     """A result for each method, and for two ways of doing without one."""
     train, test = make_folds(len(y), 3, seed)[0]
-    fold = make_folds(len(train), 4, seed)[-1]
+    fold = (np.arange(len(train)),) * 2 if in_sample else make_folds(len(train), 4, seed)[-1]
     pool = paper_pool(False, len(fold[0]), X.shape[1], seed)
     held_out = PoolTrainer(pool, X[train], y[train], ()).out_of_sample([fold])
     truth = y[train][held_out.rows]
@@ -161,6 +162,7 @@ def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--noise", type=float, default=0.0, help="the variance of the Jacobs data's noise")
+    parser.add_argument("--in-sample", action="store_true", help="train the pool and the combiners on the same rows")
     options = parser.parse_args()
     suite = load_suite(options.shared, "tables/regression/paper")
     tables = {name: tuple(part.to_numpy(float) for part in split_target(table)) for name, table in suite.items()}
@@ -168,7 +170,7 @@ def main():
         {"table": name} | result
         for seed in range(options.splits)
         for name, (X, y) in {**tables, "jacobs": jacobs(1500, options.noise, seed)[:2]}.items()
-        for result in run_split(X, y, seed)
+        for result in run_split(X, y, seed, options.in_sample)
     )
     print(f"Ours are over {options.splits} splits; the paper's are over 3.")
     print_jacobs_readings()
