@@ -1,11 +1,14 @@
 """The classic learners on the 26 classification tables and on 20,000 rows, with Weka's JRip timed beside them."""
 
 import shutil
-import subprocess
-import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle, takewhile
+from multiprocessing import get_context
 from pathlib import Path
 
 import arff
+import jpype
 import numpy as np
 import pandas as pd
 
@@ -26,38 +29,60 @@ from rulewright.learning.covering.classics import CLASSICS
 
 PEERS = {"furia": "FURIA", "ripper": "JRip"}
 LARGE = "20,000 rows"
+WARM_UP_SECONDS = 3
 
 
-def write_arff(path, table, rows):
-    """Categories are written as their codes, so that no name needs quoting."""
+def arff_text(table):
+    """With the target last. Categories are written as their codes, so that no name needs quoting."""
     attributes, columns = [], []
-    for position, (name, cells) in enumerate(table.items()):
-        if name != "target" and pd.api.types.is_numeric_dtype(cells):
+    for position, name in enumerate([*table.columns.drop("target"), "target"]):
+        if name != "target" and pd.api.types.is_numeric_dtype(table[name]):
             attributes.append((f"x{position}", "NUMERIC"))
-            columns.append(cells)
+            columns.append(table[name])
         else:
-            codes, values = pd.factorize(cells, sort=True)
+            codes, values = pd.factorize(table[name], sort=True)
             attributes.append((f"x{position}", [str(code) for code in range(len(values))]))
-            columns.append(pd.Series(codes.astype(str), cells.index).where(codes >= 0))
-    data = pd.concat(columns, axis=1).iloc[rows].astype(object)
-    path.write_text(arff.dumps({"relation": "table", "attributes": attributes, "data": data.to_numpy().tolist()}))
+            columns.append(pd.Series(codes.astype(str), table.index).where(codes >= 0))
+    data = pd.concat(columns, axis=1).astype(object).to_numpy().tolist()
+    return arff.dumps({"relation": "table", "attributes": attributes, "data": data})
+
+
+def weka_folds(table, folds):
+    instances = jpype.JClass("weka.core.Instances")
+    whole = instances(jpype.JClass("java.io.StringReader")(arff_text(table)))
+    whole.setClassIndex(whole.numAttributes() - 1)
+
+    def part(rows):
+        chosen = instances(whole, len(rows))
+        for row in rows.tolist():
+            chosen.add(whole.instance(row))
+        return chosen
+
+    return [(part(train), part(test)) for train, test in folds]
+
+
+def jrip_in_this_process(jar, problems):
+    """Times are the fitting thread's own. That leaves out the compiler and the garbage collector, in Weka's favour."""
+    jpype.startJVM("-XX:+UseSerialGC", classpath=[str(jar)])
+    jrip, evaluation = jpype.JClass("weka.classifiers.rules.JRip"), jpype.JClass("weka.classifiers.Evaluation")
+    folds = [(name, *fold) for name, problem in problems.items() for fold in weka_folds(*problem)]
+    warm = time.thread_time() + WARM_UP_SECONDS
+    for _, train, _ in takewhile(lambda _: time.thread_time() < warm, cycle(folds)):
+        jrip().buildClassifier(train)
+    results = []
+    for name, train, test in folds:
+        learner, judge, start = jrip(), evaluation(train), time.thread_time()
+        learner.buildClassifier(train)
+        seconds = time.thread_time() - start
+        judge.evaluateModel(learner, test)
+        results.append((name, seconds, float(judge.pctCorrect())))
+    return pd.DataFrame(results, columns=["table", "seconds", "accuracy"]).groupby("table").mean()
 
 
 def run_jrip(jar, problems):
-    """JRip's mean seconds and accuracy on each problem, all from one JVM."""
-    with tempfile.TemporaryDirectory() as folder:
-        paths, names = [], []
-        for name, (table, folds) in problems.items():
-            target_last = table[[*table.columns.drop("target"), "target"]]
-            for fold in folds:
-                names.append(name)
-                for rows in fold:
-                    paths.append(Path(folder) / f"{len(paths)}.arff")
-                    write_arff(paths[-1], target_last, rows)
-        command = ["java", "-XX:+UseSerialGC", "-cp", jar, Path(__file__).with_name("TimeJRip.java"), *paths]
-        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    results = pd.DataFrame(np.loadtxt(output.splitlines()), names, ["seconds", "accuracy"])
-    return results.groupby(level=0).mean()
+    """JRip's mean seconds and accuracy on each problem. The JVM has its own process, to stay out of our timings."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(jrip_in_this_process, jar, problems).result()
 
 
 def run_ours(learner, table, folds, seed=0):
@@ -133,7 +158,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     if not (options.weka.is_file() and shutil.which("java")):
-        parser.error("this needs a JDK and Weka's jar: apt install default-jdk-headless weka")
+        parser.error("this needs Java and Weka's jar: apt install weka")
     tables = load_suite(options.shared, "tables/classification")
     problems = {name: (table, classification_folds(options.shared, table)) for name, table in tables.items()}
     large, recorded = large_problem(), recorded_figures(options.shared)

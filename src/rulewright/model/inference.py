@@ -34,7 +34,7 @@ def gaussian_log_fit(value: float, centre: float, width: float) -> float:
 
 
 @kernel
-def _condition_fits(conditions: PackedConditions, index: int, cells: Floats, count: int, fits: Floats) -> None:
+def condition_fits(conditions: PackedConditions, index: int, cells: Floats, count: int, fits: Floats) -> None:
     numbers, shape = conditions.numbers, conditions.shape[index]
     first, stop = conditions.number_start[index], conditions.number_start[index + 1]
     if shape == CATEGORIES:
@@ -67,7 +67,7 @@ def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, sc
         column = conditions.column[index]
         for row in range(count):
             cells[row] = values[row, column]
-        _condition_fits(conditions, index, cells, count, fits)
+        condition_fits(conditions, index, cells, count, fits)
         for row in range(count):
             lower = fits[row] if fits[row] < strength[row] else strength[row]
             joint = strength[row] * fits[row] if conditions.product else lower

@@ -43,8 +43,8 @@ class PackedRules(NamedTuple):
 
 def count_conditions(conditions: PackedConditions) -> int:
     """Columns tested, summed over rules: an interval on one column counts once."""
-    columns = conditions.column.tolist()
-    return sum(len(set(columns[start:stop])) for start, stop in pairwise(conditions.rule_start.tolist()))
+    rules = conditions.rule_start.searchsorted(np.arange(len(conditions.column), dtype=np.int32), "right")
+    return len(set(((rules << 32) + conditions.column).tolist()))
 
 
 def corners(fuzzy_set: Rising | Falling | Trapezoid) -> tuple[float, float, float, float]:

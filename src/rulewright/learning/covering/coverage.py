@@ -33,11 +33,11 @@ def slot_range(selectors: Selectors, selector: int) -> tuple[int, int, int]:
 @helper
 def _load(selectors: Selectors, selector: int, covered: Bits) -> None:
     low, high, skipped = slot_range(selectors, selector)
-    slots, group = selectors.slots, np.uint32(selectors.slot_group[low])
+    cells = selectors.slots_by_group[selectors.slot_group[low]]
     for word in range(len(covered)):
-        bits = 0
-        for bit in range(min(64, len(slots) - 64 * word)):
-            slot = as_int(slots[np.uint64(64 * word + bit), group])
+        bits, slots = 0, cells[64 * word :]
+        for bit in range(min(64, len(slots))):
+            slot = as_int(slots[bit])
             bits |= as_int((low <= slot) & (slot <= high) & (slot != skipped)) << bit
         covered[word] = bits
 
@@ -51,7 +51,7 @@ def locate(table: Table, room: Gathered, selector: np.int32) -> np.uint64:
     if room.cached_selector[place] != selector:
         room.cached_selector[place] = selector
         _load(table.selectors, as_int(selector), room.selector_rows[table.terms + place])
-        room.counters[WORK] += len(table.weights)
+        room.counters[WORK] += len(table.weights) // 4
     return np.uint64(table.terms + place)
 
 

@@ -1,9 +1,9 @@
 """RIPPER's description length, in bits: of the rules for one class, and of the errors that they make."""
 
-from rulewright.learning.covering.coverage import copy_rows, take_rows, weigh_rows
+from rulewright.learning.covering.coverage import copy_rows, weigh_rows
 from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.scoring import TINY, log2
-from rulewright.learning.covering.state import LEFT, Bits, Gathered, Rules, Table
+from rulewright.learning.covering.state import COVERAGE, IN_PLAY, LEFT, WORK, Bits, Gathered, Rules, Table
 
 # Covering stops once the description is this many bits longer than its shortest.
 SURPLUS_BITS = 64.0
@@ -42,18 +42,22 @@ def error_bits(p: float, n: float, total_p: float, total_n: float, prior: float)
 
 @helper
 def shortest_description(
-    table: Table, room: Gathered, rules: Rules, rows: Bits, prior: float, selectors: float, first: int, step: int
+    table: Table, room: Gathered, rules: Rules, rule_rows: Bits, prior: float, first: int, step: int
 ) -> float:
-    """The length of the rules' description of `rows`, after deleting those that do not pay.
+    """The length of the rules' description of the rows in play, after deleting those that do not pay.
 
     Deletion is tried from `first` on, forwards or backwards by `step`, and assumes that no other rule takes the rows.
-    A deleted rule is marked by a p of -1.
+    A deleted rule is marked by a p of -1. `rule_rows` has the rows that each rule covers.
     """
-    left, p, n, bits = room.sets[LEFT], 0.0, 0.0, 0.0
+    left, own_rows, selectors = room.sets[LEFT], room.sets[COVERAGE], float(table.selectors.choices)
+    rows, p, n, bits = room.sets[IN_PLAY], 0.0, 0.0, 0.0
     total_p, total_n = weigh_rows(table, rows, rules[0].target)
     copy_rows(rows, left)
     for index in range(len(rules)):
-        take_rows(table, room, rules[index], left, True)
+        for word in range(len(left)):
+            own_rows[word] = left[word] & rule_rows[index, word]
+            left[word] ^= own_rows[word]
+        rules[index].p, rules[index].n = weigh_rows(table, own_rows, rules[index].target)
         p, n, bits = p + rules[index].p, n + rules[index].n, bits + rule_bits(rules[index].length, selectors)
     errors = error_bits(p, n, total_p, total_n, prior)
     for index in range(first, len(rules) if step > 0 else -1, step):
@@ -65,4 +69,5 @@ def shortest_description(
         if own + errors >= errors_without or rule.n >= rule.p:
             p, n, bits, errors = p - rule.p, n - rule.n, bits - own, errors_without
             rule.p = -1.0
+    room.counters[WORK] += len(rules) * (60 + len(left) // 2)
     return bits + errors

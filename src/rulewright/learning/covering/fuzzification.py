@@ -3,7 +3,6 @@
 from rulewright.compiled import CancelFlag, Floats, inner_kernel
 from rulewright.learning.covering.coverage import gather
 from rulewright.learning.covering.helpers import as_int, borrow, helper
-from rulewright.learning.covering.refinements import apply_move
 from rulewright.learning.covering.state import (
     FULL_FIT,
     NONE,
@@ -14,6 +13,7 @@ from rulewright.learning.covering.state import (
     Rule,
     Rules,
     Table,
+    apply_move,
     copy_rule,
 )
 
@@ -48,7 +48,8 @@ def _purest_ramp(
             if purity >= best - TOLERANCE:
                 best, end = purity, each
             p, weight = p + own[each], weight + total[each]
-            p_distance, distance = p_distance + own[each] * width, distance + total[each] * width
+            middle = width + (extremes[1, each] - extremes[0, each]) / 2
+            p_distance, distance = p_distance + own[each] * middle, distance + total[each] * middle
     return best, end
 
 

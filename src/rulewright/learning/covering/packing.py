@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, inner_kernel
 from rulewright.learning.covering.helpers import as_int, borrow, helper
@@ -27,8 +26,7 @@ class Meanings(NamedTuple):
     corners: Floats  # (fuzzy sets, 4)
     slot_column: Ints
     extremes: Floats  # (2, slots): the least and the greatest value in each; NaN for gaps.
-    categories: Ints  # For each column, how many it has.
-    numeric: NDArray[np.bool_]
+    categories: Ints  # For each column, how many it has; -1 for numbers.
     most_numbers: int  # In any one condition.
 
 
@@ -39,7 +37,7 @@ def _condition_key(meanings: Meanings, selector: int, split_intervals: bool) -> 
     if crisp < 0:
         return 2 * meanings.term_column[selector]
     column = meanings.slot_column[crisp >> 1]
-    return 2 * column + (crisp & 1 if split_intervals and meanings.numeric[column] else 0)
+    return 2 * column + (crisp & 1 if split_intervals and meanings.categories[column] < 0 else 0)
 
 
 @helper
@@ -75,7 +73,7 @@ def _edge(extremes: Floats, slot: int, rising: int, ramp_end: int) -> tuple[floa
 def _write_condition(meanings: Meanings, rule: Rule, keys: Ints, key: int, numbers: Floats) -> tuple[int, float]:
     """Write the condition made by the rule's selectors with this key. Returns its count of numbers and a gap's fit."""
     column, terms, mask = key >> 1, len(meanings.term_column), -1
-    numeric = meanings.numeric[column]
+    numeric = meanings.categories[column] < 0
     count = 4 if numeric else 1 + meanings.categories[column]
     for index in range(count):
         numbers[index] = (-np.inf if index < 2 else np.inf) if numeric else 1.0
@@ -118,7 +116,7 @@ def _write_conditions(held: Meanings, rules: Rules, split_intervals: bool, keys:
                 start = packed.number_start[count]
                 written, packed.gap[count] = _write_condition(meanings, rule, keys, key, packed.numbers[start:])
                 packed.column[count] = key >> 1
-                packed.shape[count] = TRAPEZOIDS if meanings.numeric[key >> 1] or written == 0 else CATEGORIES
+                packed.shape[count] = TRAPEZOIDS if meanings.categories[key >> 1] < 0 or written == 0 else CATEGORIES
                 count += 1
                 packed.number_start[count] = start + written
         packed.rule_start[index + 1] = count

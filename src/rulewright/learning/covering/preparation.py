@@ -32,13 +32,14 @@ def row_bits(members: NDArray[np.bool_]) -> Bits:
     return np.packbits(padded, axis=1, bitorder="little").view("<i8")
 
 
-def _labels(dataset: Dataset) -> tuple[Labels, Bits]:
-    """With each class's rows. Heuristics take weights for counts, so weights that average under 1 are scaled up."""
-    weights, outputs = dataset.weights / min(1.0, float(dataset.weights.mean())), dataset.schema.n_outputs
-    totals = np.bincount(dataset.target, weights, outputs)
-    return Labels(dataset.target, weights, totals / totals.sum()), row_bits(
-        dataset.target == np.arange(outputs)[:, None]
-    )
+def _labels(dataset: Dataset) -> tuple[Labels, Bits, bool]:
+    """With each class's rows, and whether the kernels may count in integers."""
+    # Heuristics take weights for counts of rows, so weights that average under 1 are scaled up.
+    weights = dataset.weights / min(1.0, dataset.weights.sum() / len(dataset))
+    totals = np.bincount(dataset.target, weights, dataset.schema.n_outputs)
+    class_rows = row_bits(dataset.target == np.arange(len(totals), dtype=np.int32)[:, None])
+    unweighted = len(weights) * FULL_FIT < 2**31 and not np.count_nonzero(weights != 1)
+    return Labels(dataset.target, weights, totals / totals.sum()), class_rows, unweighted
 
 
 def prepare(recipe: CoveringRecipe, training: Training) -> Prepared:
@@ -46,14 +47,12 @@ def prepare(recipe: CoveringRecipe, training: Training) -> Prepared:
 
     def with_alpha() -> Prepared:
         selectors, meanings = training.shared(("vocabulary", key), lambda: vocabulary(recipe, training))
-        labels, class_rows = training.shared("labels", lambda: _labels(training.dataset))
-        fits, alpha, every_row = (
-            selectors.term_fits.T,
-            int(recipe.alpha * FULL_FIT + 0.5),
-            np.bitwise_or.reduce(class_rows),
+        labels, class_rows, unweighted = training.shared("labels", lambda: _labels(training.dataset))
+        fits, alpha = selectors.term_fits.T, int(recipe.alpha * FULL_FIT + 0.5)
+        rows = row_bits(np.concatenate([fits >= alpha, fits > 0, np.ones((1, fits.shape[1]), np.bool_)]))
+        table = Table(selectors, len(fits), class_rows, labels.weights, unweighted, alpha)
+        return Prepared(
+            table, meanings, training.dataset.values, labels, rows[-1], rows[: len(fits)], rows[len(fits) :]
         )
-        support = training.shared(("support", key), lambda: np.vstack([row_bits(fits > 0), every_row]))
-        table = Table(selectors, len(fits), class_rows, labels.weights, bool((labels.weights == 1).all()), alpha)
-        return Prepared(table, meanings, training.dataset.values, labels, every_row, row_bits(fits >= alpha), support)
 
     return training.shared(("covering", key, recipe.alpha), with_alpha)

@@ -5,7 +5,6 @@ import numpy as np
 from rulewright.compiled import CancelFlag, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, measure, slot_range, take_rows, weigh_rows
 from rulewright.learning.covering.helpers import as_int, borrow, helper
-from rulewright.learning.covering.refinements import apply_move
 from rulewright.learning.covering.state import (
     DROP_ANY,
     DROP_FINAL_RUN,
@@ -21,6 +20,7 @@ from rulewright.learning.covering.state import (
     Rules,
     Selectors,
     Table,
+    apply_move,
     copy_rule,
 )
 
@@ -34,14 +34,15 @@ def hold_out(table: Table, room: Gathered, target: int) -> None:
     for side in range(2):
         place, chosen = 0, 0
         for word in range(len(held)):
-            bits = remaining[word] & (table.class_rows[target, word] ^ -side)
+            bits, taken = remaining[word] & (table.class_rows[target, word] ^ -side), 0
             while bits:
                 if place == 0:
-                    state = (state * 48271) % 2147483647
-                    chosen = state % 3
-                held[word] |= bits & -bits & -as_int(place == chosen)
+                    state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
+                    chosen = 3 * state >> 32
+                taken |= bits & -bits & -as_int(place == chosen)
                 bits &= bits - 1
                 place = 0 if place == 2 else place + 1
+            held[word] |= taken
     for word in range(len(held)):
         room.sets[GROWING, word] = remaining[word] & ~held[word]
     room.counters[RANDOM] = state

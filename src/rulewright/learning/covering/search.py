@@ -4,14 +4,9 @@ import numpy as np
 
 from rulewright.learning.covering.coverage import measure, weigh_rows
 from rulewright.learning.covering.helpers import helper
+from rulewright.learning.covering.inclusions import list_inclusions, narrows
 from rulewright.learning.covering.recipe import LONGEST_RULE
-from rulewright.learning.covering.refinements import (
-    apply_move,
-    list_inclusions,
-    list_removals,
-    measure_removals,
-    narrows,
-)
+from rulewright.learning.covering.removals import list_removals, measure_removals
 from rulewright.learning.covering.scoring import TINY, log2, put_candidate, score_candidates
 from rulewright.learning.covering.state import (
     NONE,
@@ -32,6 +27,7 @@ from rulewright.learning.covering.state import (
     Selectors,
     Settings,
     Table,
+    apply_move,
     copy_rule,
 )
 from rulewright.learning.covering.tally import tally

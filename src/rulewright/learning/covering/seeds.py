@@ -12,9 +12,9 @@ _INTERVALS = 5
 def _typical_first(training: Training) -> Ints:
     """A row is typical if, column by column, the other rows with values like its own are of its class."""
     dataset = training.dataset
-    slots = slots_of(training, np.arange(dataset.values.shape[1], dtype=np.int32), _INTERVALS)
+    slots, _ = slots_of(training, np.arange(dataset.values.shape[1], dtype=np.int32), _INTERVALS)
     typicality = np.zeros(len(dataset))
-    for cells, first in zip(slots.of_cells.T, slots.group_start.tolist(), strict=False):
+    for cells, first in zip(slots.by_group, slots.group_start.tolist(), strict=False):
         slot = cells.astype(np.intp) - first
         with_class = slot * dataset.schema.n_outputs + dataset.target
         alike = np.bincount(with_class, dataset.weights)[with_class] - dataset.weights

@@ -6,52 +6,127 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, inner_kernel
+from rulewright.learning.covering.helpers import as_int, helper
+
+# A column with at most this many values has a slot for each. In any other, neighbours of one class share a slot, since
+# a cut between them is never the best.
+FEW_VALUES = 32
+MOST_SLOTS = 256
+_MIXED = -1
 
 
 class Slots(NamedTuple):
-    of_cells: NDArray[np.uint32]  # (rows, groups)
+    by_row: NDArray[np.uint32]  # (rows, groups)
+    by_group: NDArray[np.uint32]  # (groups, rows)
     group_start: Ints
-    extremes: (
-        Floats  # (2, slots): the least and the greatest value in each; NaN for a group's last, which has the gaps.
-    )
+    group: Ints  # Of each slot.
+    extremes: Floats  # (2, slots): the least and the greatest value in each; NaN for a group's last, its gaps.
+
+
+@helper
+def _find_values(values: Floats, order: NDArray[np.intp], starts: Ints) -> int:
+    """Put where each distinct value starts in the order, then where the gaps do. Returns the count of values."""
+    count, known, last = 0, 0, np.inf
+    while known < len(order) and values[np.uint64(order[known])] < np.inf:
+        value = values[np.uint64(order[known])]
+        starts[np.uint64(count)] = known
+        count, known, last = count + (value != last), known + 1, value
+    starts[count] = known
+    return count
+
+
+@helper
+def _merge_alike(target: Ints, order: NDArray[np.intp], starts: Ints, count: int) -> int:
+    """Merge neighbouring values whose rows are all of one class, then thin the rest evenly. Returns the new count."""
+    kept, last, known = 0, _MIXED, starts[count]
+    for value in range(count):
+        label = as_int(target[order[starts[value]]])
+        for index in range(starts[value] + 1, starts[value + 1]):
+            if target[order[index]] != label:
+                label = _MIXED
+                break
+        starts[kept] = starts[value]
+        kept, last = kept + ((label != last) | (label == _MIXED)), label
+    count = min(kept, MOST_SLOTS)
+    for slot in range(count if kept > count else 0):
+        starts[slot] = starts[slot * kept // count]
+    starts[count] = known
+    return count
+
+
+@helper
+def _merge_evenly(starts: Ints, count: int, intervals: int) -> int:
+    """Keep the boundary nearest to each quantile. Returns the new count."""
+    kept, known, value, taken = 1, starts[count], 1, 0
+    for interval in range(1, intervals):
+        while value < count - 1 and (starts[value] + starts[value + 1]) * intervals < 2 * interval * known:
+            value += 1
+        if value > taken:
+            starts[kept], kept, taken = starts[value], kept + 1, value
+    starts[kept] = known
+    return kept
 
 
 @inner_kernel
-def _fill_slots(columns: Floats, order: NDArray[np.intp], most: Ints, slots: Slots) -> None:
-    slot = 0
+def _fill_slots(
+    columns: Floats,
+    orders: NDArray[np.intp],
+    categories: Ints,
+    target: Ints,
+    intervals: int,
+    starts: Ints,
+    slots: Slots,
+) -> int:
+    """`orders` sorts each column whose count of categories is -1. Returns the count of values that a test can name."""
+    first, sorted_count, choices = 0, 0, 0
     for group in range(len(columns)):
-        values, rows, known, distinct = columns[group], order[group], 0, 0
-        slots.group_start[group] = slot
-        while known < len(rows) and not np.isnan(values[rows[known]]):
-            distinct += known == 0 or values[rows[known]] != values[rows[known - 1]]
-            known += 1
-        share = known / most[group] if distinct > most[group] else 0.0
-        start = 0
-        while start < known:
-            # A slot runs to the next multiple of the share, and on to the end of a run of equal values.
-            stop = min(known, max(start + 1, int((int((start + 1) / share) + 1) * share))) if share else start + 1
-            while stop < known and values[rows[stop]] == values[rows[stop - 1]]:
-                stop += 1
-            if stop == known and start == 0 and distinct > 1:
-                while values[rows[stop - 1]] == values[rows[known - 1]]:
-                    stop -= 1
-            for index in range(start, stop):
-                slots.of_cells[rows[index], group] = slot
-            slots.extremes[0, slot], slots.extremes[1, slot] = values[rows[start]], values[rows[stop - 1]]
-            slot, start = slot + 1, stop
-        for index in range(known, len(rows)):
-            slots.of_cells[rows[index], group] = slot
-        slots.extremes[0, slot], slots.extremes[1, slot] = np.nan, np.nan
-        slot += 1
-    slots.group_start[len(columns)] = slot
+        values, cells, count = columns[group], slots.by_group[group], as_int(categories[group])
+        if count >= 0:
+            choices += count
+            for row in range(len(values)):
+                cells[row] = first + int(min(values[row], count))
+            for slot in range(count):
+                slots.extremes[0, first + slot] = slots.extremes[1, first + slot] = slot
+        else:
+            order, sorted_count = orders[sorted_count], sorted_count + 1
+            count = _find_values(values, order, starts)
+            if 0 < intervals < count:
+                count = _merge_evenly(starts, count, intervals)
+            choices += 2 * count
+            if count > FEW_VALUES:
+                count = _merge_alike(target, order, starts, count)
+            for slot in range(count + 1):
+                for index in range(starts[slot], starts[slot + 1] if slot < count else len(order)):
+                    cells[np.uint64(order[np.uint64(index)])] = first + slot
+            for slot in range(count):
+                slots.extremes[0, first + slot] = values[order[starts[slot]]]
+                slots.extremes[1, first + slot] = values[order[starts[slot + 1] - 1]]
+        slots.extremes[0, first + count] = slots.extremes[1, first + count] = np.nan
+        for slot in range(first, first + count + 1):
+            slots.group[slot] = group
+        for row in range(len(values)):
+            slots.by_row[row, group] = cells[row]
+        slots.group_start[group], first = first, first + count + 1
+    slots.group_start[len(columns)] = first
+    return choices
 
 
-def make_slots(values: Floats, chosen: Ints, most: Ints) -> Slots:
-    """Slots for the `chosen` columns. One with more than `most` distinct values gets that many, of equal count."""
-    columns = np.ascontiguousarray(values.T[chosen])
-    room = int(np.minimum(most, len(values)).sum()) + 2 * len(chosen)
+def make_slots(values: Floats, chosen: Ints, categories: Ints, target: Ints, intervals: int) -> tuple[Slots, int]:
+    """Slots for the `chosen` columns, and how many tests there are: each category once and each number twice.
+
+    `categories` has each chosen column's count, or -1 for numbers. Unless `intervals` is 0, numbers get that many.
+    """
+    # Gaps become infinite, which no value is: NaN would put NumPy's sort on its slow path.
+    columns, rows = np.fmin(values.T[chosen], np.inf, order="C"), len(values)
+    room = int(categories.sum()) + len(chosen) * (min(rows, MOST_SLOTS) + 2)
     slots = Slots(
-        np.empty((len(values), len(chosen)), np.uint32), np.empty(len(chosen) + 1, np.int32), np.empty((2, room))
+        np.empty((rows, len(chosen)), np.uint32),
+        np.empty((len(chosen), rows), np.uint32),
+        np.empty(len(chosen) + 1, np.int32),
+        np.empty(room, np.int32),
+        np.empty((2, room)),
     )
-    _fill_slots(columns, np.argsort(columns, axis=1), most, slots)
-    return slots._replace(extremes=slots.extremes[:, : slots.group_start[-1]].copy())
+    orders = columns[categories < 0].argsort(axis=1)
+    choices = _fill_slots(columns, orders, categories, target, intervals, np.empty(rows + 1, np.int32), slots)
+    used = slots.group_start[-1]
+    return Slots(*slots[:3], slots.group[:used], slots.extremes[:, :used].copy()), choices

@@ -53,9 +53,11 @@ class Selectors(NamedTuple):
     term_column: Ints
     term_mask: Bits  # Which of its column's fuzzy sets each term unites.
     slots: NDArray[np.uint32]  # (rows, groups). A group is a column that has slots; its last slot holds the gaps.
+    slots_by_group: NDArray[np.uint32]  # The same, as (groups, rows).
     slot_group: Ints
     group_start: Ints
     group_ordered: NDArray[np.bool_]
+    choices: int  # For description length: each term and category once, and each value of a number twice.
 
 
 class Table(NamedTuple):
@@ -63,7 +65,7 @@ class Table(NamedTuple):
     terms: int
     class_rows: Bits  # (classes, words)
     weights: Floats
-    unweighted: bool
+    unweighted: bool  # Every weight is 1, and the rows are few enough for their fits to add up in 31 bits.
     alpha: int  # As a byte.
 
 
@@ -104,12 +106,13 @@ class Gathered(NamedTuple):
     fits: NDArray[np.uint8]
     counts: Floats  # (2, terms + slots): the positive and the negative weight.
     term_sums: NDArray[np.uint16]
+    slot_sums: Ints  # Zero between tallies.
     known_counts: Floats  # (places, terms + slots): while negatives stay, their counts under rules met before.
     known_rule: Bits  # A hash of each place's rule.
     counters: Bits  # Named below.
 
 
-COVERAGE, FAILING_ONE, FAILING_TWO, REGAINED, REMAINING, GROWING, HELD_OUT, LEFT, SET_COUNT = range(9)
+COVERAGE, FAILING_ONE, FAILING_TWO, REGAINED, IN_PLAY, REMAINING, GROWING, HELD_OUT, LEFT, SET_COUNT = range(10)
 WORK, RANDOM = range(2)
 
 
@@ -118,6 +121,8 @@ class Candidates(NamedTuple):
 
     measures: Floats  # (4, candidates): p, n, length and score.
     moves: Bits  # A selector to add, or minus the bit mask of the positions to remove.
+    cuts: Floats  # (4, slots): p and n up to each slot that holds a positive, then p and n from there on.
+    cut_slots: Ints
     variables: Floats  # A formula's variables that all candidates share, by their index.
     stack: Floats
     beams: Rules  # (2, width)
@@ -141,3 +146,17 @@ def copy_rule(source: Rule, into: Rule) -> None:
         source.n,
         source.value,
     )
+
+
+@helper
+def apply_move(rule: Rule, move: int) -> None:
+    """Add a selector, or for a negative move, remove those at the positions that its bits name."""
+    if move >= 0:
+        rule.selectors[rule.length] = move
+        rule.length += 1
+        return
+    kept = 0
+    for position in range(rule.length):
+        rule.selectors[kept] = rule.selectors[position]
+        kept += 1 - ((-move >> position) & 1)
+    rule.length = kept

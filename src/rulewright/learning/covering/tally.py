@@ -19,7 +19,7 @@ def _fit_with(term_fit: np.uint8, rule_fit: np.uint8, alpha: np.uint8) -> np.uin
 
 
 @helper
-def _add_unweighted(table: Table, room: Gathered, start: int, stop: int, counts: Floats) -> None:
+def _add_terms(table: Table, room: Gathered, start: int, stop: int, counts: Floats) -> None:
     """Four rows at a time, in integers. The last row stands in, at no fit, for those past the end."""
     sums, fits, alpha = room.term_sums, table.selectors.term_fits, np.uint8(table.alpha)
     for term in range(len(sums)):
@@ -45,18 +45,32 @@ def _add_unweighted(table: Table, room: Gathered, start: int, stop: int, counts:
 
 
 @helper
-def _add_rows(table: Table, room: Gathered, start: int, stop: int, counts: Floats) -> None:
+def _count_unweighted(table: Table, room: Gathered, start: int, stop: int, counts: Floats) -> None:
+    """In integers, which the processor adds to one cell again and again much faster."""
+    slots, sums, histogram = table.selectors.slots, room.slot_sums, counts[table.terms :]
+    rows, fits, unit = room.rows[start:stop], room.fits[start:stop], 1 / FULL_FIT if table.terms else 1.0
+    for term in range(table.terms):
+        counts[term] = 0.0
+    for first in range(start, stop if table.terms else 0, _BLOCK_ROWS):
+        _add_terms(table, room, first, min(first + _BLOCK_ROWS, stop), counts)
+    for index in range(len(rows) if len(sums) else 0):
+        cells, amount = slots[rows[index]], np.int32(fits[index] if table.terms else 1)
+        for group in range(len(cells)):
+            sums[cells[group]] += amount
+    for slot in range(len(sums)):
+        histogram[slot], sums[slot] = sums[slot] * unit, 0
+
+
+@helper
+def _count_weighted(table: Table, room: Gathered, start: int, stop: int, counts: Floats) -> None:
     slots, fits, histogram = table.selectors.slots, table.selectors.term_fits, counts[table.terms :]
-    for first in range(start, stop if table.terms and table.unweighted else 0, _BLOCK_ROWS):
-        _add_unweighted(table, room, first, min(first + _BLOCK_ROWS, stop), counts)
-    for index in range(start, 0 if table.unweighted else stop):
-        row = room.rows[index]
-        weight, fit, alpha = table.weights[row] / FULL_FIT, room.fits[index], np.uint8(table.alpha)
+    for index in range(len(counts)):
+        counts[index] = 0.0
+    for index in range(start, stop):
+        row, fit, alpha = room.rows[index], room.fits[index], np.uint8(table.alpha)
+        share, amount = table.weights[row] / FULL_FIT, table.weights[row] * (fit / FULL_FIT)
         for term in range(table.terms):
-            counts[term] += weight * _fit_with(fits[row, term], fit, alpha)
-    for index in range(start, stop if slots.shape[1] else 0):
-        row = room.rows[index]
-        amount = table.weights[row] * (room.fits[index] / FULL_FIT)
+            counts[term] += share * _fit_with(fits[row, term], fit, alpha)
         for group in range(slots.shape[1]):
             histogram[slots[row, group]] += amount
 
@@ -82,10 +96,11 @@ def tally(table: Table, room: Gathered, rule: Rule, within: Bits) -> None:
     known, size = place != NONE and room.known_rule[place] == key, room.counts.shape[1]
     positives, count = gather(table, room, rule, within, 2 - known)
     for side in range(2 - known):
-        counts = room.counts[side]
-        for index in range(size):
-            counts[index] = 0.0
-        _add_rows(table, room, positives if side else 0, count if side else positives, counts)
+        start, stop = (positives, count) if side else (0, positives)
+        if table.unweighted:
+            _count_unweighted(table, room, start, stop, room.counts[side])
+        else:
+            _count_weighted(table, room, start, stop, room.counts[side])
     if place != NONE:
         room.known_rule[place] = key
         source = room.known_counts[place] if known else room.counts[1]

@@ -1,13 +1,14 @@
 """The selectors that a recipe may use on a table. Each piece is prepared once and shared by all recipes."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, read_only
+from rulewright.compiled import Floats, Ints, read_only
 from rulewright.errors import InputError
 from rulewright.learning.covering.packing import GAP_BIT, Meanings, pack
 from rulewright.learning.covering.partitions import (
@@ -29,8 +30,6 @@ from rulewright.model.rules import Condition
 from rulewright.model.schema import find_column
 from rulewright.model.sets import AnyOf, Falling, Rising, Trapezoid
 
-# A column with more distinct values than this is cut at this many quantiles.
-MOST_CUTS = 1024
 # The count of terms is rounded up to this, so that the loop over them is whole vectors.
 _TERM_BLOCK = 16
 _CELLS_AT_ONCE = 1 << 20
@@ -42,14 +41,11 @@ class ColumnSets(NamedTuple):
     automatic: bool  # Automatic sets sum to 1, so neighbours can be united.
 
 
-def _category_counts(training: Training) -> NDArray[np.int32]:
+def _category_counts(training: Training) -> Ints:
+    """For each column; -1 for numbers and dates."""
     columns = training.dataset.schema.columns
-    return training.shared("categories", lambda: np.array([len(column.categories) for column in columns], np.int32))
-
-
-def _numeric_columns(training: Training) -> NDArray[np.bool_]:
-    columns = training.dataset.schema.columns
-    return training.shared("numeric", lambda: np.array([column.kind != "category" for column in columns], np.bool_))
+    counts = (len(column.categories) if column.kind == "category" else -1 for column in columns)
+    return training.shared("category counts", lambda: np.fromiter(counts, np.int32))
 
 
 def _own_sets(training: Training) -> dict[int, ColumnSets]:
@@ -59,7 +55,7 @@ def _own_sets(training: Training) -> dict[int, ColumnSets]:
     own = {}
     for name, sets in training.guidance.fuzzy_sets.items():
         position = positions[find_column(name, positions)]
-        if not _numeric_columns(training)[position]:
+        if _category_counts(training)[position] >= 0:
             raise InputError(f"The column {name!r} holds categories, and fuzzy sets need numbers.")
         if not 0 < len(sets) <= GAP_BIT:
             raise InputError(f"The column {name!r} has {len(sets)} fuzzy sets, and may have from 1 to {GAP_BIT}.")
@@ -70,7 +66,7 @@ def _own_sets(training: Training) -> dict[int, ColumnSets]:
 def _summaries(training: Training) -> tuple[list[int], Floats]:
     """The numeric columns that have three values or more, and their quantiles. The others need only a cut."""
     positions, points = [], []
-    for position in np.flatnonzero(_numeric_columns(training)).tolist():
+    for position in np.flatnonzero(_category_counts(training) < 0).tolist():
         cells = training.dataset.values[:, position]
         ordered = np.sort(cells[~np.isnan(cells)])
         if np.count_nonzero(ordered[1:] != ordered[:-1]) >= 2:
@@ -133,42 +129,45 @@ def _term_fits(meanings: Meanings, count: int, values: Floats) -> NDArray[np.uin
     return fits
 
 
-def slots_of(training: Training, columns: NDArray[np.int32], most: int) -> Slots:
-    def prepare() -> Slots:
-        limits = np.where(_numeric_columns(training), most, _category_counts(training) + 1).astype(np.int32)
-        return make_slots(training.dataset.values, columns, limits[columns])
-
-    return training.shared(("slots", columns.tobytes(), most), prepare)
+def slots_of(training: Training, columns: Ints, intervals: int) -> tuple[Slots, int]:
+    dataset, categories = training.dataset, _category_counts(training)[columns]
+    return training.shared(
+        ("slots", columns.tobytes(), intervals),
+        lambda: make_slots(dataset.values, columns, categories, dataset.target, intervals),
+    )
 
 
 def vocabulary(recipe: CoveringRecipe, training: Training) -> tuple[Selectors, Meanings]:
-    values, sets = training.dataset.values, fuzzy_sets(recipe, training)
-    numeric, categories = _numeric_columns(training), _category_counts(training)
+    values, sets, categories = training.dataset.values, fuzzy_sets(recipe, training), _category_counts(training)
     terms = [
         (column, mask)
         for column, each in sets.items()
         for mask in _term_masks(each, recipe.selectors, bool(np.isnan(values[:, column]).any()))
     ]
-    columns, masks = np.array(terms + [(0, 0)] * (-len(terms) % _TERM_BLOCK), np.int64).reshape(-1, 2).T
-    set_counts = np.zeros(len(numeric) + 1, np.int32)
-    set_counts[1:][list(sets)] = [len(each.names) for each in sets.values()]
-    crisp = np.flatnonzero(set_counts[1:] == 0).astype(np.int32)
-    slots = slots_of(training, crisp, recipe.terms if recipe.sets == "intervals" else MOST_CUTS)
-    slot_group = np.repeat(np.arange(len(crisp), dtype=np.int32), np.diff(slots.group_start))
+    padded = terms + [(0, 0)] * (-len(terms) % _TERM_BLOCK)
+    set_counts = [len(sets[column].names) if column in sets else 0 for column in range(len(categories))]
+    crisp = np.array([column for column, count in enumerate(set_counts) if not count], np.int32)
+    slots, choices = slots_of(training, crisp, recipe.terms if recipe.sets == "intervals" else 0)
     meanings = Meanings(
-        term_column=columns.astype(np.int32),
-        term_mask=masks.copy(),
-        set_start=np.cumsum(set_counts, dtype=np.int32),
+        term_column=np.array([column for column, _ in padded], np.int32),
+        term_mask=np.array([mask for _, mask in padded], np.int64),
+        set_start=np.array([0, *accumulate(set_counts)], np.int32),
         corners=np.array([four for each in sets.values() for four in each.corners], np.float64).reshape(-1, 4),
-        slot_column=crisp[slot_group],
+        slot_column=crisp[slots.group],
         extremes=slots.extremes,
         categories=categories,
-        numeric=numeric,
-        most_numbers=max(4 * recipe.terms, 1 + int(categories.max())),
+        most_numbers=max(4 * recipe.terms, 1 + max(categories.tolist())),
     )
-    fits = _term_fits(meanings, len(terms), values)
     selectors = Selectors(
-        fits, meanings.term_column, meanings.term_mask, slots.of_cells, slot_group, slots.group_start, numeric[crisp]
+        term_fits=_term_fits(meanings, len(terms), values),
+        term_column=meanings.term_column,
+        term_mask=meanings.term_mask,
+        slots=slots.by_row,
+        slots_by_group=slots.by_group,
+        slot_group=slots.group,
+        group_start=slots.group_start,
+        group_ordered=categories[crisp] < 0,
+        choices=max(2, len(terms) + choices),
     )
     return selectors, meanings
 

@@ -9,7 +9,7 @@ from rulewright.compiled import Floats, Ints, kernel
 from rulewright.learning.covering.coverage import list_rows
 from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.state import Bits, Rule, Rules
-from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, _condition_fits
+from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 
 # A certainty factor starts from this much weight, divided as the classes are.
@@ -71,7 +71,7 @@ def _fire(
             column, kept = np.uint32(conditions.column[index]), 0
             for at in range(count):
                 cells[at] = values[rows[at], column]
-            _condition_fits(conditions, index, cells, count, fits)
+            condition_fits(conditions, index, cells, count, fits)
             for at in range(count):
                 strength = strengths[at] * fits[at] if conditions.product else min(strengths[at], fits[at])
                 rows[np.uint64(kept)], strengths[np.uint64(kept)] = rows[at], strength

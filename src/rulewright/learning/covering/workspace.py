@@ -80,19 +80,23 @@ def room_to_gather(recipe: CoveringRecipe, prepared: Prepared, seed: int) -> Gat
         fits=np.empty(rows, np.uint8),
         counts=np.empty((2, terms + slots)),
         term_sums=np.empty(terms, np.uint16),
+        slot_sums=np.zeros(slots, np.int32),
         known_counts=np.empty((known, terms + slots)),
         known_rule=np.zeros(known, np.int64),
-        counters=np.array([0, 1 + (seed * 2654435761 + 12345) % 2147483646], np.int64),
+        counters=np.array([0, seed * 2654435761 % 2**32], np.int64),
     )
 
 
 def room_for_candidates(table: Table, settings: Settings, cancel: CancelFlag) -> Candidates:
-    most = table.terms + 2 * len(table.selectors.slot_group) + LONGEST_RULE * (LONGEST_RULE + 1) // 2 + 1
+    slots = len(table.selectors.slot_group)
+    most = table.terms + 2 * slots + LONGEST_RULE * (LONGEST_RULE + 1) // 2 + 1
     variables = np.empty(len(VARIABLES))
     variables[CLASSES] = len(table.class_rows)
     return Candidates(
         measures=np.zeros((4, most + LANES)),
         moves=np.empty(most, np.int64),
+        cuts=np.full((4, slots + 2), np.nan),
+        cut_slots=np.empty(slots + 2, np.int32),
         variables=variables,
         stack=np.empty((DEEPEST_STACK, _BATCH)),
         beams=np.empty((2, settings.beam + LOOKAHEAD), RULE),

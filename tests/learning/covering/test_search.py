@@ -7,8 +7,9 @@ import pytest
 
 from rulewright.compiled import cancel_flag, kernel
 from rulewright.learning.covering.classes import covered_rules
+from rulewright.learning.covering.inclusions import list_inclusions
 from rulewright.learning.covering.pruning import hold_out, prune
-from rulewright.learning.covering.refinements import list_inclusions, list_removals, measure_removals
+from rulewright.learning.covering.removals import list_removals, measure_removals
 from rulewright.learning.covering.search import is_eligible
 from rulewright.learning.covering.state import (
     DROP_ANY,
@@ -21,7 +22,7 @@ from rulewright.learning.covering.state import (
     SCORE,
 )
 from rulewright.learning.covering.tally import tally
-from tests.covering.naive import Bench, make_rules, mixed_training, training_of
+from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
 
 tally, list_inclusions, list_removals, measure_removals, hold_out, prune, is_eligible = map(
     kernel, (tally, list_inclusions, list_removals, measure_removals, hold_out, prune, is_eligible)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rulewright.compiled import read_only
 from rulewright.design.sentences import recipe_of
 from rulewright.errors import InputError
 from rulewright.learning.covering.packing import pack
@@ -14,7 +15,7 @@ from rulewright.learning.covering.slots import make_slots
 from rulewright.learning.engine import learn
 from rulewright.model.inference import rule_fits, trapezoid_fit
 from rulewright.model.sets import Falling, Missing, Rising, Trapezoid
-from tests.covering.naive import Bench, make_rules, mixed_training, training_of
+from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
 
 
 @pytest.mark.parametrize(
@@ -34,23 +35,33 @@ def test_shortest_decimal(near, far, expected):
     assert shortest_decimal(near, far) == expected
 
 
-@pytest.mark.parametrize("most", [2, 5, 1000])
-def test_slots_are_ordered_runs_of_about_equal_count(most):
+def numeric_slots(values, target, intervals):
+    columns, target = np.arange(values.shape[1], dtype=np.int32), read_only(np.asarray(target, np.int32))
+    return make_slots(values, columns, np.full(len(columns), -1, np.int32), target, intervals)[0]
+
+
+@pytest.mark.parametrize(("intervals", "counts"), [(2, [2, 2, 2, 0]), (5, [5, 4, 2, 0]), (0, [256, 4, 2, 0])])
+def test_slots_are_ordered_runs_of_about_equal_count(intervals, counts):
     rng = np.random.default_rng(0)
-    values = np.column_stack([rng.random(200), rng.integers(0, 4, 200), np.arange(200) > 2, np.full(200, np.nan)])
-    values[rng.random(200) < 0.1, 1] = np.nan
-    slots = make_slots(values, np.arange(4, dtype=np.int32), np.full(4, most, np.int32))
-    least, greatest = slots.extremes[:, slots.of_cells]
+    values = np.column_stack([rng.random(600), rng.integers(0, 4, 600), np.arange(600) > 2, np.full(600, np.nan)])
+    values[rng.random(600) < 0.1, 1] = np.nan
+    slots = numeric_slots(values, np.arange(600), intervals)
+    least, greatest = slots.extremes[:, slots.by_row]
     assert np.where(np.isnan(values), np.isnan(least), (least <= values) & (values <= greatest)).all()
     assert not (slots.extremes[1, :-1] >= slots.extremes[0, 1:]).any()
-    assert (np.diff(slots.group_start) - 1)[[0, 2, 3]].tolist() == [min(most, 200), 2, 0]
-    assert np.ptp(np.bincount(slots.of_cells[:, 0])) <= 1
+    assert (np.diff(slots.group_start) - 1).tolist() == counts
+    assert np.ptp(np.bincount(slots.by_group[0])) <= 1
 
 
 def test_a_rare_value_at_either_end_keeps_a_slot():
     values = np.array([[1, 2, 3] + [9] * 97, [0] * 97 + [1, 2, 3]], float).T
-    slots = make_slots(values, np.arange(2, dtype=np.int32), np.full(2, 3, np.int32))
-    assert np.diff(slots.group_start).tolist() == [3, 3]
+    assert np.diff(numeric_slots(values, np.zeros(100), 3).group_start).tolist() == [3, 3]
+
+
+def test_many_values_are_parted_only_where_the_class_changes():
+    values = np.r_[np.arange(5000.0), 70][:, None]
+    target = np.r_[np.arange(5000) >= 4997, 1]
+    assert numeric_slots(values, target, 0).extremes[:, :-1].T.tolist() == [[0, 69], [70, 70], [71, 4996], [4997, 4999]]
 
 
 def test_packed_crisp_selectors_cover_the_rows_that_the_search_saw():

@@ -10,7 +10,7 @@ from rulewright.learning.covering.fit import fit_covering
 from rulewright.learning.engine import learn
 from rulewright.model.inference import class_scores, rule_fits, winners
 from rulewright.model.packed import PackedRules, pack_conditions
-from tests.covering.naive import mixed_training
+from tests.learning.covering.naive import mixed_training
 
 
 def priors(dataset):

@@ -11,10 +11,11 @@ from rulewright.design.sentences import recipe_of
 from rulewright.learning.covering.classics import CLASSICS
 from rulewright.learning.covering.description_length import error_bits, rule_bits, shortest_description
 from rulewright.learning.covering.fuzzification import fuzzify
-from rulewright.learning.covering.state import RULE
+from rulewright.learning.covering.preparation import row_bits
+from rulewright.learning.covering.state import IN_PLAY, RULE
 from rulewright.learning.engine import learn
 from rulewright.model.sets import Falling, Rising
-from tests.covering.naive import Bench, description_bits, make_rules, mixed_training, training_of
+from tests.learning.covering.naive import Bench, description_bits, make_rules, mixed_training, training_of
 
 error_bits, rule_bits, shortest_description = map(kernel, (error_bits, rule_bits, shortest_description))
 UNREVISED = recipe_of("foilGain descriptionLength removeNegatives fuzzify andProduct sumVote stretch")
@@ -46,16 +47,23 @@ def test_description_length_and_deletion_match_their_twin(first, step):
         own_rows.append((bench.rule_fits(premise) > 0) & ~taken)
         taken |= own_rows[-1]
 
+    choices = bench.table.selectors.choices
+    assert choices == 2 * sum(len(set(cells[~np.isnan(cells)])) for cells in bench.prepared.values.T[[0, 1, 2, 4]]) + 4
+
     def bits(kept):
         covered = np.any([np.zeros(200, bool), *(own_rows[index] for index in kept)], axis=0)
-        return description_bits([len(premises[index]) for index in kept], covered, positive, 0.3, 500)
+        return description_bits([len(premises[index]) for index in kept], covered, positive, 0.3, choices)
 
     kept = set(range(6))
     for index in range(first, 6 if step > 0 else -1, step):
         if bits(kept - {index}) <= bits(kept) or 2 * positive[own_rows[index]].sum() <= own_rows[index].sum():
             kept.remove(index)
     rules = make_rules(*premises, target=2)
-    found = shortest_description(bench.table, bench.room, rules, bench.rows, 0.3, 500.0, first, step)
+    rule_rows, bench.room.sets[IN_PLAY] = (
+        row_bits(np.array([bench.rule_fits(each) > 0 for each in premises])),
+        bench.rows,
+    )
+    found = shortest_description(bench.table, bench.room, rules, rule_rows, 0.3, first, step)
     assert found == pytest.approx(bits(kept))
     assert set(np.flatnonzero(rules["p"] >= 0)) == kept
     assert first == 6 or 0 < len(kept) < 6
@@ -98,10 +106,14 @@ def naive_ramp_ends(bench, selectors, target):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_fuzzification_matches_its_twin(seed):
-    bench = Bench("cuts", mixed_training(seed, 120, weighted=True))
+    rng = np.random.default_rng(seed)
+    cells = pd.DataFrame(rng.integers(0, 15, (200, 3)) ** 1.5, columns=list("abc"))
+    target = cells @ [1, 1, -1] + rng.normal(0, 15, 200) > 35
+    cells = cells.mask(rng.random(cells.shape) < 0.05)
+    bench = Bench("cuts", training_of(cells, target, rng.uniform(1, 3, 200)))
     a, b, c = bench.table.selectors.group_start[:3].tolist()
-    selectors = [2 * (a + 75) + 1, 2 * (b + 6) + 1, 2 * (c + 50)]
-    assert ramp_ends(bench, selectors, 2) == naive_ramp_ends(bench, selectors, 2)
+    selectors = [2 * (a + 9) + 1, 2 * (b + 7) + 1, 2 * (c + 6)]
+    assert ramp_ends(bench, selectors, 1) == naive_ramp_ends(bench, selectors, 1)
 
 
 def test_certainty_factors_and_stretching_by_hand():

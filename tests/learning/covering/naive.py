@@ -63,7 +63,7 @@ class Bench:
         cells = self.training.dataset.values[:, column]
         if np.isnan(least):
             return 1.0 * (np.isnan(cells) != side)
-        if meanings.numeric[column]:
+        if meanings.categories[column] < 0:
             return 1.0 * (cells >= least if side else cells <= greatest)
         return 1.0 * (((cells == least) != side) & ~np.isnan(cells))
 

@@ -11,7 +11,7 @@ from rulewright.evolution.derivation import derive
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.learning.covering.classics import CLASSICS
 from rulewright.learning.covering.recipe import CoveringRecipe
-from tests.covering.test_learners import random_recipes
+from tests.learning.covering.test_learners import random_recipes
 
 FULL = (files("rulewright.design") / "grammars" / "full.bnf").read_text("utf-8")
 

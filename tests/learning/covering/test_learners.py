@@ -20,7 +20,7 @@ from rulewright.learning.engine import learn
 from rulewright.model.inference import class_scores, probabilities, rule_fits, winners
 from rulewright.model.packed import count_conditions
 from rulewright.model.storage import load
-from tests.covering.naive import mixed_training, training_of
+from tests.learning.covering.naive import mixed_training, training_of
 
 
 def random_recipes(count, seed=0):

@@ -8,7 +8,7 @@ from rulewright.errors import InputError
 from rulewright.learning.covering.formulas import HEURISTICS, program_of, tidy_formula
 from rulewright.learning.covering.scoring import score_candidates
 from rulewright.learning.covering.state import CLASSES, SCORE, TOTAL_P
-from tests.covering.naive import Bench, mixed_training
+from tests.learning.covering.naive import Bench, mixed_training
 
 score_all = kernel(score_candidates)
 
