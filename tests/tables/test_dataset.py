@@ -31,6 +31,7 @@ NUMBERS = np.arange(8.0).reshape(4, 2)
         pd.DataFrame(COLUMNS),
         pd.DataFrame(COLUMNS).astype({"x1": "category", "x3": "datetime64[ns]"}).convert_dtypes(),
         pd.DataFrame(COLUMNS).convert_dtypes(dtype_backend="pyarrow"),
+        pd.DataFrame(COLUMNS).astype({"x3": "str"}),
         pd.DataFrame(ROWS),
         pl.DataFrame(COLUMNS),
         pl.DataFrame(COLUMNS).with_columns(pl.col("x1").cast(pl.Categorical), pl.col("x0").fill_null(NAN)),

@@ -133,6 +133,12 @@ def test_time_and_group_are_never_features_or_the_target(saved):
     assert problem.groups.tolist() == [0, 1, 0]
 
 
+@pytest.mark.parametrize(("names", "task"), [("m_a m_b m_c", "regression"), ("m_3 m_4 m_5", "classification")])
+def test_grades_are_classes_only_if_the_models_give_their_probabilities(load, names, task):
+    table = dict.fromkeys(names.split(), SIZE) | {"target": np.arange(N) % 3 + 3}
+    assert load(table, predictions=True).task == task
+
+
 def test_time_in_words_is_refused(load):
     with pytest.raises(InputError, match="--time needs dates or numbers"):
         load({"size": SIZE, "month": ["May", "June"] * (N // 2), "y": LABELS}, time="month")

@@ -147,7 +147,7 @@ def test_a_late_line_that_is_unlike_the_first_ones_is_not_misread(saved, any_siz
 
 
 def test_a_late_change_of_encoding_names_the_option(saved):
-    path = saved("a,b\n".encode("utf-8-sig") + b"1.5,x\n" * 500_000 + "2.5,é\n".encode("cp1252"))
+    path = saved("a,b\n".encode("utf-8-sig") + b"1.5,x\n" * 800_000 + "2.5,é\n".encode("cp1252"))
     with pytest.raises(InputError, match="--encoding"):
         read_table(path)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,7 +56,7 @@ def read_problems(
     if list(map(str, paths)).count("-") > 1:
         raise InputError("Standard input can be read only once.")
     targets = reading.target if len(reading.target) > 1 else (reading.target or (None,)) * len(paths)
-    options = [ReadingOptions(**asdict(reading) | {"target": target}) for target in targets]
+    options = [replace(ReadingOptions(**asdict(reading)), target=target) for target in targets]
     problems = load_problems(paths, options, time=time, group=group, predictions=predictions)
     for problem in problems:
         note(*problem.notes)

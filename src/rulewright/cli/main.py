@@ -1,5 +1,6 @@
 """The `rulewright` command: finds the subcommand, and turns failures into one message and an exit code."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -73,6 +74,9 @@ def _refuse(message: object) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Rules print with arrows, and must load back from a redirected file whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with showing_library_notes():
             code = _app()(arguments)

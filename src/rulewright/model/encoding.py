@@ -13,7 +13,6 @@ from rulewright.model.schema import Column, Schema, find_column
 
 Floats = NDArray[np.float64]
 
-LARGEST = 1e30
 _MICROSECONDS_A_DAY = 86_400e6
 # Columns are interleaved a block at a time, so that the block being written stays in the cache.
 _BLOCK_CELLS = 1 << 15

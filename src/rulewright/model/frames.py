@@ -83,7 +83,7 @@ def coded(cells: Cells) -> Coded:
 
 def _array_of(rows: Any) -> NDArray[Any]:
     if isinstance(rows, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(rows), None, rows.data)
+        return np.where(np.ma.getmaskarray(rows), np.array(None), rows.data)
     if hasattr(rows, "tocsr"):
         raise InputError("A sparse matrix is not supported. Pass X.toarray() instead.")
     try:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ _HOW_TO_SETTLE = {
 }
 
 # Numbers, datetime64, or text as it was written.
-Values = NDArray[Any] | pa.ChunkedArray
+Values: TypeAlias = NDArray[Any] | pa.ChunkedArray
 
 
 class Request(NamedTuple):

@@ -21,7 +21,7 @@ from rulewright.tables.options import FileOptions
 
 BLOCK_CHARACTERS = 1 << 22
 # From this size, a file that is wanted whole is read in bulk.
-BULK_CHARACTERS = 1 << 21
+BULK_CHARACTERS = 1 << 20
 _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_SAMPLE_LINES = 20
 _DOS_END = "\x1a"
@@ -56,9 +56,11 @@ def _gather(
     if len(piece := _from_line(text, first_line).read(BULK_CHARACTERS)) < BULK_CHARACTERS:
         return
     end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * rows.width)) + 1
-    if glance := rows.regular(piece[: end or piece.rfind("\n") + 1], first_line):
-        if found := read_in_bulk(_all_bytes(text.buffer), text.encoding, rows.dialect, glance, options, as_text):
-            grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
+    glance = rows.regular(piece[: end or piece.rfind("\n") + 1], first_line)
+    if glance and (
+        found := read_in_bulk(_all_bytes(text.buffer), text.encoding, rows.dialect, glance, options, as_text)
+    ):
+        grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
 
 
 def _all_bytes(stream: Any) -> bytes | mmap.mmap:

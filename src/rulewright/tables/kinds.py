@@ -1,9 +1,11 @@
 """The kind of each column of a frame or an array that a caller passes in."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from rulewright.model.frames import Cells, Coded, coded
 from rulewright.model.schema import Column
 from rulewright.tables.limits import check_categories
 from rulewright.tables.spellings import describe_merges, merge_spellings
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
 
 
 def column_of(name: str, cells: Cells, spellings: Mapping[str, str], *, untyped: bool = False) -> Column:
@@ -26,7 +30,7 @@ def column_of(name: str, cells: Cells, spellings: Mapping[str, str], *, untyped:
         values = [cell for cell, _ in counts if not is_gap(cell)]
         if _are_numbers(name, values, untyped):
             return Column(name)
-        if all(isinstance(cell, date | np.datetime64) for cell in values):
+        if all(map(_is_date, values)):
             return Column(name, "date")
     return category_column(name, counts, spellings)
 
@@ -51,6 +55,13 @@ def category_column(name: str, counts: list[tuple[Any, int]], spellings: Mapping
         spelling: category for spelling, category in spellings.items() if merged.category_of.get(category) == category
     }
     return Column(name, "category", tuple(categories), tuple(sorted(others.items())))
+
+
+def _is_date(cell: Any) -> bool:
+    if isinstance(cell, str) and _ISO_DATE.match(cell):
+        with suppress(ValueError):
+            cell = datetime.fromisoformat(cell.strip())
+    return isinstance(cell, date | np.datetime64)
 
 
 def _are_numbers(name: str, values: list[Any], untyped: bool) -> bool:

@@ -160,7 +160,8 @@ def _names(header: list[str], body: Sequence[Record]) -> list[str]:
 def _votes(first: list[str], body: Sequence[Record]) -> tuple[list[int], list[int]]:
     """The columns whose first cell is unlike those below it, and those where it is like them."""
     rows = [record.cells for record in body if n_filled(record.cells) > 1 and record.cells != first]
-    for_header, for_data = [], []
+    for_header: list[int] = []
+    for_data: list[int] = []
     for position, cell in enumerate(first):
         below = (row[position] for row in rows if position < len(row) and not is_gap(row[position]))
         if is_gap(cell) or not (nearest := list(islice(below, 20))):

@@ -27,7 +27,7 @@ def identifier_reason(name: str, cells: pd.Series, *, position: int, named: bool
     if kind == "O":
         return _text_reason(known, called_id)
     values = known.to_numpy()
-    if (values != np.round(values)).any():
+    if (values != np.round(values)).any() or np.isinf(values).any():
         return None
     # 1, 2, 3 in any column; 1001, 1002, 1003 only in the first, where it is not a year.
     counts_rows = (

@@ -95,7 +95,7 @@ def _decoded(stream: IO[bytes], head: bytes, options: FileOptions) -> io.TextIOW
         raise InputError("This is not a table. Rulewright reads CSV and other text, Excel, Parquet, ARFF and KEEL.")
     try:
         # Only the head is known to be ASCII.
-        return io.TextIOWrapper(stream, "utf-8" if encoding == "ascii" else encoding)  # type: ignore[arg-type]
+        return io.TextIOWrapper(stream, "utf-8" if encoding == "ascii" else encoding)
     except LookupError as error:
         raise InputError(f"There is no text encoding named {encoding!r}.") from error
 

@@ -1,6 +1,6 @@
 """From a file to what a fit needs: features, target, task, times and groups, and how they were chosen."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,13 @@ from numpy.typing import NDArray
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.cells import category_text
-from rulewright.model.schema import folded
-from rulewright.tables.columns import as_text
 from rulewright.tables.leaks import identifier_reason, is_copy, mirrors
-from rulewright.tables.limits import check_categories, check_classes
+from rulewright.tables.limits import check_categories
 from rulewright.tables.opening import label_of, naming
 from rulewright.tables.options import ReadingOptions, Task
 from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
 from rulewright.tables.summary import describe_columns, describe_left_out, describe_target, shortened
-from rulewright.tables.targets import task_of
-
-_TARGET_NAMES = ("target", "class", "label")
-_MOST_NUMERIC_CLASSES = 99
+from rulewright.tables.target_column import target_and_task, target_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +71,7 @@ def _problem(
     path: PathLike, table: RawTable, options: ReadingOptions, time: str | None, group: str | None, *, predictions: bool
 ) -> Problem:
     ignored = table.find_all(options.ignore, strict=False) - {time, group}
-    name, chosen_as = _target_name(table, options, ignored | {time, group})
+    name, chosen_as = target_name(table, options, ignored | {time, group})
     categorical = table.find_all(options.categorical, strict=False) | ({group} - {time} if group else set())
     columns = typed_columns(table, options, ignored, categorical, strict=False)
     notes = [*table.grid.notes, *shortened(table.merges)]
@@ -90,7 +84,7 @@ def _problem(
                 f"Rows left out for having no {needed!r}: {gaps.sum():,}, first in {table.grid.unit} {lines[gaps][0]}."
             )
             columns, lines = {key: cells[~gaps] for key, cells in columns.items()}, lines[~gaps]
-    target, task = _target(pd.Series(columns[name], name=name), table, options, lines, predictions)
+    target, task = target_and_task(pd.Series(columns[name], name=name), table, options, lines, predictions)
     candidates = {key: pd.Series(cells, copy=False) for key, cells in columns.items() if key not in (name, time, group)}
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
     features = frame_from({key: columns[key] for key in candidates if key not in left_out}, table)
@@ -109,72 +103,6 @@ def _problem(
         pd.factorize(columns[group], use_na_sentinel=False)[0] if group else None,
         (f"{label_of(path)}: {describe_columns(features)}", *(f"  {line}" for line in summary)),
     )
-
-
-def _target_name(table: RawTable, options: ReadingOptions, taken: Collection[str | None]) -> tuple[str, str]:
-    """The target, and why it is."""
-    if options.target is not None:
-        if (name := table.find(options.target)) in taken:
-            raise InputError(f"The target {name!r} cannot also be given to --ignore, --time or --group.")
-        return name, "as asked"
-    free = [name for name in table.columns if name not in taken]
-    if not free:
-        raise InputError("No column is left to be the target.")
-    if declared := [name for name in map(table.find, table.grid.declared_outputs) if name in free]:
-        return declared[0], "the file's declared output"
-    for wanted in _TARGET_NAMES:
-        for name in free:
-            if folded(name) == wanted:
-                return name, "by its name; --target picks another"
-    return free[-1], "the last column; --target picks another"
-
-
-def _target(
-    cells: pd.Series, table: RawTable, options: ReadingOptions, lines: NDArray[np.int64], predictions: bool
-) -> tuple[pd.Series, Task]:
-    name, kind = str(cells.name), cells.dtype.kind
-    if kind == "M":
-        raise InputError(f"The target {name!r} holds dates. Pass --target to name a column of classes or numbers.")
-    if kind == "O" and options.task == "regression":
-        numbers = pd.to_numeric(cells.astype("str"), errors="coerce")
-        if numbers.hasnans:
-            raise InputError(
-                f"Regression needs numbers, but the target {name!r} has {cells[numbers.isna()].iloc[0]!r}."
-            )
-        return numbers, "regression"
-    if kind == "f" and (infinite := np.isinf(cells.to_numpy())).any():
-        raise InputError(f"In {table.grid.unit} {lines[infinite][0]}, the target {name!r} is infinite.")
-    task = options.task or task_of(cells)
-    if task == "regression":
-        return cells, task
-    n_classes = cells.nunique()
-    if kind != "O" and n_classes > _MOST_NUMERIC_CLASSES:
-        raise InputError(
-            f"The target {name!r} has {n_classes:,} different numbers, which calls for --task regression. "
-            f"If each really is a class, pass --categorical {name!r}."
-        )
-    if n_classes > max(20, 0.7 * len(cells)) and kind == "O":
-        raise InputError(
-            f"The target {name!r} has {n_classes:,} different values in {len(cells):,} rows, like an identifier. "
-            "Pass --target to name the column to predict."
-        )
-    check_classes(name, n_classes)
-    return cells if kind == "O" else _numeric_labels(cells, table, predictions), task
-
-
-def _numeric_labels(cells: pd.Series, table: RawTable, predictions: bool) -> pd.Series:
-    """Labels that print as the file spells them: 1, 1.0, +1 or 0.5."""
-    if (cells != cells.round()).any():
-        return cells.map(category_text).astype("category")
-    spelled = {text.strip() for text in as_text(table.columns[str(cells.name)].cells).unique().to_pylist()}
-    whole = cells.astype(np.int64)
-    labels = whole.unique().tolist()
-    if predictions or any(str(label) in spelled for label in labels if label > 0):
-        return whole
-    if all(f"{label}.0" in spelled for label in labels):
-        return cells.astype(np.float64)
-    signed = {label: f"+{label}" if f"+{label}" in spelled else str(label) for label in labels}
-    return whole.map(signed).astype("category") if any("+" in text for text in signed.values()) else whole
 
 
 def _unwanted(

@@ -87,7 +87,7 @@ def _keyword_options(options: dict[str, Any]) -> ReadingOptions:
     defaults = {
         each.name: each.default for each in fields(ReadingOptions) if each.name not in ("target", "task", "use")
     }
-    given = {}
+    given: dict[str, Any] = {}
     for name, value in options.items():
         if name not in defaults:
             raise TypeError(f"read_table() has no option {name!r}. It takes {', '.join(defaults)}.")
@@ -137,7 +137,7 @@ def typed_columns(
     columns = {request.name: cells for request, cells in zip(requests, values, strict=True)}
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         run = pool.map if texts and len(texts[0][1]) > MAX_CATEGORIES else map
-        found = list(run(lambda text: categories_of(*text, table.grid.unit, options.case), texts))
+        found = list(run(lambda text: categories_of(text[0], text[1], table.grid.unit, options.case), texts))
     for (request, _), categories in zip(texts, found, strict=True):
         columns[request.name] = categories.cells
         table.merges += categories.notes

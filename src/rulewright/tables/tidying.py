@@ -32,7 +32,7 @@ def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool) -> Iterator[B
         empty = _rows_equal_to(block, [""] * len(block.columns))
         dropped = np.zeros(len(block.lines), bool)
         dropped[empty] = not keep_empty
-        headers = _rows_equal_to(block, grid.names) if grid.has_header and len(grid.names) > 1 else []
+        headers = _rows_equal_to(block, grid.names) if grid.has_header and len(grid.names) > 1 else empty[:0]
         dropped[headers] = True
         n_empty, n_headers = n_empty + len(empty), n_headers + len(headers)
         if following is None and (start := _footer_start(block)) is not None:
