@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats, Ints, kernel
+from rulewright.compiled import Floats, Ints, inner_kernel, kernel
 from rulewright.model.packed import (
     ADD,
     CATEGORIES,
@@ -18,14 +18,14 @@ MATCH_LEVEL = 0.5
 # The first class within this of the highest score wins, so that the order of a sum decides nothing.
 TIE_TOLERANCE = 1e-9
 # Rows are taken in blocks that stay in the first-level cache.
-_BLOCK = 128
+_BLOCK = 256
 
 
 @kernel
 def trapezoid_fit(value: float, start: float, top_start: float, top_end: float, end: float) -> float:
-    up = 1.0 if value >= top_start else (0.0 if value <= start else (value - start) / (top_start - start))
-    down = 1.0 if value <= top_end else (0.0 if value >= end else (end - value) / (end - top_end))
-    return up if up < down else down
+    rising = value < top_start
+    height = (value - start if rising else end - value) / (top_start - start if rising else end - top_end)
+    return 1.0 if (value >= top_start) & (value <= top_end) else (height if height > 0 else 0.0)
 
 
 @kernel
@@ -33,7 +33,7 @@ def gaussian_log_fit(value: float, centre: float, width: float) -> float:
     return -(((value - centre) / width) ** 2)
 
 
-@kernel
+@inner_kernel
 def condition_fits(conditions: PackedConditions, index: int, cells: Floats, count: int, fits: Floats) -> None:
     numbers, shape = conditions.numbers, conditions.shape[index]
     first, stop = conditions.number_start[index], conditions.number_start[index + 1]
@@ -56,24 +56,26 @@ def condition_fits(conditions: PackedConditions, index: int, cells: Floats, coun
         fits[row] = gap if np.isnan(cells[row]) else fits[row]
 
 
-@kernel
-def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, scratch: Floats) -> None:
-    """Leave in `scratch`, for each row: [0] the rule's fit, [1] its leading conditions above 0, [2] their fit."""
+@inner_kernel
+def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, prefixes: bool, scratch: Floats) -> None:
+    """Leave each row's fit in `scratch[0]`; with `prefixes`, also [1] its leading conditions above 0, [2] their fit."""
     strength, kept, kept_strength, cells, fits = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     count = len(values)
     for row in range(count):
-        strength[row], kept[row], kept_strength[row] = 1.0, 0.0, 0.0
+        strength[row] = 1.0
+    for row in range(count if prefixes else 0):
+        kept[row] = kept_strength[row] = 0.0
     for index in range(conditions.rule_start[rule], conditions.rule_start[rule + 1]):
-        column = conditions.column[index]
+        column = np.uint64(conditions.column[index])
         for row in range(count):
             cells[row] = values[row, column]
         condition_fits(conditions, index, cells, count, fits)
         for row in range(count):
             lower = fits[row] if fits[row] < strength[row] else strength[row]
-            joint = strength[row] * fits[row] if conditions.product else lower
-            strength[row] = joint
-            kept[row] += 1.0 if joint > 0 else 0.0
-            kept_strength[row] = joint if joint > 0 else kept_strength[row]
+            strength[row] = strength[row] * fits[row] if conditions.product else lower
+        for row in range(count if prefixes else 0):
+            kept[row] += 1.0 if strength[row] > 0 else 0.0
+            kept_strength[row] = strength[row] if strength[row] > 0 else kept_strength[row]
 
 
 @kernel
@@ -84,7 +86,7 @@ def rule_fits(conditions: PackedConditions, values: Floats) -> Floats:
     for first in range(0, len(values), _BLOCK):
         block = values[first : first + _BLOCK]
         for rule in range(len(fits)):
-            _block_strengths(conditions, block, rule, scratch)
+            _block_strengths(conditions, block, rule, np.bool_(False), scratch)
             for row in range(len(block)):
                 fits[rule, first + row] = scratch[0, row]
     return fits
@@ -97,14 +99,15 @@ def stretched_vote(rules: PackedRules, rule: int, kept: int, fit: float) -> floa
     return rules.prefix_certainties[first + kept - 1] * (kept + 1) / (stop - first + 2) * fit if kept else 0.0
 
 
-@kernel
+@inner_kernel
 def _block_scores(rules: PackedRules, block: Floats, scratch: Floats, scores: Floats, stretched: Floats) -> None:
     """Add each rule's part to `scores` and `stretched`, both (outputs, block)."""
     count, strength, unmatched = len(block), scratch[0], scratch[5]
+    stretching = len(rules.prefix_certainties) > 0
     for row in range(count):
         unmatched[row] = 1.0
     for rule in range(len(rules.weights)):
-        _block_strengths(rules.conditions, block, rule, scratch)
+        _block_strengths(rules.conditions, block, rule, stretching, scratch)
         if rules.inference == FIRST_MATCH:
             for row in range(count):
                 strength[row] = unmatched[row] if strength[row] >= MATCH_LEVEL else 0.0
@@ -119,7 +122,7 @@ def _block_scores(rules: PackedRules, block: Floats, scratch: Floats, scores: Fl
             else:
                 for row in range(count):
                     score[row] += weight * strength[row]
-            if len(rules.prefix_certainties):
+            if stretching:
                 for row in range(count):
                     vote = stretched_vote(rules, rule, int(scratch[1, row]), scratch[2, row])
                     stretched[output, row] = max(stretched[output, row], vote)
