@@ -91,7 +91,7 @@ def large_tables():
 
 
 def against_pandas(name, path, options):
-    ours, theirs = best_time(lambda: read_table(path), 2), best_time(lambda: pd.read_csv(path, **options), 2)
+    ours, theirs = best_time(lambda: read_table(path), 5), best_time(lambda: pd.read_csv(path, **options), 5)
     return {
         "Table": name,
         "read_table": duration(ours),
@@ -103,7 +103,7 @@ def against_pandas(name, path, options):
 def streaming(path, folder):
     fitted(load_problem(path)).save(folder / "model.json")
     header, _, body = path.read_bytes().partition(b"\n")
-    for copies in (1, 8):
+    for copies in (1, 12):
         with (folder / "long.csv").open("wb") as stream:
             stream.writelines([header + b"\n", *[body] * copies])
         command = ["-m", "rulewright", "predict", folder / "model.json", folder / "long.csv", "-o", folder / "out.csv"]

@@ -60,6 +60,7 @@ def numbers(rows):
         ("size,code,target\n5,7,1\n,,\n\n5,7,1\n", [6, 6]),
         ("id,size,code\nA,5,7\nB,5,7\nC,5,7\nD,,\n", [6, 6, 6, 1]),
         ("size,code,note,note\n5,7,a,b\n", [6]),
+        ("size;code;unused\n2,500;7;0,25\n", [3.5]),
         ("size,code\n", []),
     ],
 )
@@ -89,6 +90,12 @@ def test_a_mistake_prints_one_message_and_no_predictions(run, text, message):
 def test_a_file_without_a_header_may_lack_a_target_in_the_middle(run, text):
     model = model_of(names=("column2", "column4", "column5"), target="column3")
     assert numbers(run(text, model=model)[1]) == [106]
+
+
+def test_a_blank_line_in_a_file_of_one_column_is_a_gap(run):
+    model = model_of()
+    model = RuleModel(model.schema, model.rules[:1], model.base, "add", "product")
+    assert numbers(run("size\n2\n\n3\n\n\n", model=model)[1]) == [3, 1, 4]
 
 
 def test_classes_come_with_probabilities_and_kept_columns(run):

@@ -174,6 +174,13 @@ AMBIGUOUS = [
     ("a,b\nAA,1\nAa,2\naa,3\n", "line 3, column 'a'.*--case keep", {"case": "keep"}, ["AA", "Aa", "aa"]),
     ("a,b\nGP,1\ngp,2\nGP,3\n", "--case ignore", {"case": "ignore"}, ["GP", "GP", "GP"]),
     ("a,b,A \n1,2,3\n", "columns 1 and 3.*--rename-duplicates", {"rename_duplicates": True}, [1]),
+    (
+        "a,b\n24/01/30,x\n24/02/01,y\n",
+        "line 2, column 'a'.*--date-order",
+        {"date_order": "ymd"},
+        [pd.Timestamp("2024-01-30"), pd.Timestamp("2024-02-01")],
+    ),
+    ("land,2019,2020\nPeru,1.5,3\nMali,2.5,1\n", "--header", {"header": True}, ["Peru", "Mali"]),
     ("a,2020,2021\n7,1.5,3\n8,2.5,1\n", "Line 1.*--header or --no-header", {"header": True}, [7, 8]),
     ("0,1,2\n7,1.5,3\n8,2.5,1\n", "Line 1.*--header or --no-header", {"header": False}, [0, 7, 8]),
     ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 has only 2.*--pad-rows", {"pad_rows": True}, [1, 4, 6]),
@@ -256,6 +263,11 @@ def test_a_file_without_a_header_keeps_its_first_row(saved, text, shape):
     frame = read_table(saved(text, "table.data"))
     assert frame.shape == shape
     assert frame.columns[0] == "column1"
+
+
+def test_a_given_date_order_overrules_the_custom_of_dotted_dates(saved):
+    path = saved("a,b\n01.02.2024,x\n")
+    assert [read_table(path, date_order=order)["a"][0].month for order in (None, "mdy")] == [2, 1]
 
 
 def test_row_names_as_r_writes_them_do_not_shift_the_columns(saved):

@@ -1,7 +1,8 @@
 """Gives a column of cells its meaning: numbers, dates or text. Where that is unclear, it stops and says why."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,7 +25,7 @@ _NO_NUMBER = frozenset(
 _SAMPLE = 300
 _HOW_TO_SETTLE = {
     "decimal": "has a decimal mark or a thousands separator. Pass --decimal . or --decimal , to name the decimal mark.",
-    "date_order": "starts with the day or the month. Pass --date-order dmy or --date-order mdy.",
+    "date_order": "starts with the day, the month or the year. Pass --date-order dmy, mdy or ymd.",
 }
 
 # Numbers, datetime64, or text as it was written.
@@ -56,8 +57,13 @@ class ColumnReader:
     options: FileOptions
     _shown: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
-    def read(self, requests: Sequence[Request]) -> list[Values]:
+    def read(self, requests: Sequence[Request], witnesses: Iterable[Request] = ()) -> list[Values]:
+        """`witnesses` are further columns, looked at only if one of `requests` reads two ways."""
         readings = [self._column(request) for request in requests]
+        if any(isinstance(reading, _Either) and not self._shown[reading.option] for reading in readings):
+            for witness in witnesses:
+                with suppress(InputError):
+                    self._column(witness)
         return [
             self._settled(request, reading) if isinstance(reading, _Either) else reading
             for request, reading in zip(requests, readings, strict=True)
@@ -81,6 +87,8 @@ class ColumnReader:
             return self._plain(request, cells, values)
         if kind is None and _is_plainly_words(cells):
             return cells
+        if kind != "number" and (moments := dates.iso_dates(cells)) is not None:
+            return moments
         text = pc.utf8_trim_whitespace(cells)
         text = pc.if_else(pc.is_in(text, pa.array(GAP_WORDS | _NO_NUMBER)), None, text)
         if kind != "date" and (values := numbers.plain_numbers(text)) is not None:
@@ -97,6 +105,7 @@ class ColumnReader:
         point = numbers.shows_decimal_point(text)
         if point is None and request.kind is None:
             if numbers.has_leading_zeros(text):
+                self.grid.notes.append(f"{request.name!r} has leading zeros, so it is read as codes. See --numeric.")
                 return request.cells
             return self._without_marked_gaps(numbers.as_integers(text, values))
         if point is False or (point and self.options.decimal == ","):
@@ -122,8 +131,8 @@ class ColumnReader:
     def _dates(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
         if (values := dates.iso_dates(text)) is not None:
             return values
-        orders = [self.options.date_order] if self.options.date_order else dates.ORDERS
-        found = {order: dates.spelled_dates(text, order) for order in orders}
+        order = self.options.date_order
+        found = {order: dates.spelled_dates(text, order, insisted=True)} if order else dates.plausible_readings(text)
         best = min(found.values(), key=lambda reading: reading.unread.sum())
         if best.unread.any():
             return self._mixed(request, best.values, best.unread, "date")
@@ -135,20 +144,20 @@ class ColumnReader:
         first, *others = readings.values()
         if not others:
             self._shown[option].update(readings)
-        elif not np.array_equal(first, others[0], equal_nan=True):
+        elif not all(np.array_equal(first, other, equal_nan=True) for other in others):
             return _Either(option, readings)
         return first
 
     def _settled(self, request: Request, either: _Either) -> NDArray[Any]:
         shown = self._shown[either.option]
-        first, second = either.readings.values()
         if either.option == "decimal" and self.grid.expects_point and not numbers.has(request.cells, ","):
             shown = shown | {"."}
         if either.option == "decimal":
             shown = shown | self.grid.decimal_marks
-        if len(shown) == 1:
+        if len(shown) == 1 and shown <= either.readings.keys():
             return either.readings[next(iter(shown))]
-        row = int(((first != second) & (first == first)).argmax())
+        first, *others = either.readings.values()
+        row = int((np.any([first != other for other in others], axis=0) & ~np.isnan(first)).argmax())
         doubt = f"it is unclear whether {_cell(request, row)!r} {_HOW_TO_SETTLE[either.option]}"
         raise InputError(f"{self._place(request, row)}: {doubt}")
 

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-ORDERS = ("dmy", "mdy")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:length]: str(number) for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
@@ -61,12 +60,26 @@ def iso_dates(text: pa.ChunkedArray) -> NDArray[np.datetime64] | None:
         return None
 
 
-def spelled_dates(text: pa.ChunkedArray, order: str) -> Dates:
+def plausible_readings(text: pa.ChunkedArray) -> dict[str, Dates]:
+    """By order. 24/02/01 starts with the year only if the other orders scatter the column over far more time."""
+    readings = {order: spelled_dates(text, order) for order in _FORM_OF_ORDER}
+    spans = {
+        order: np.ptp(known)
+        for order, each in readings.items()
+        if not each.unread.any() and len(known := each.values[~np.isnat(each.values)])
+    }
+    if "ymd" not in spans or any(span <= 2 * spans["ymd"] for order, span in spans.items() if order != "ymd"):
+        del readings["ymd"]
+    return readings
+
+
+def spelled_dates(text: pa.ChunkedArray, order: str, *, insisted: bool = False) -> Dates:
     """`text` is trimmed, with nulls for gaps. A time with a zone becomes UTC."""
     encoded = text.combine_chunks().dictionary_encode()
     distinct = pc.utf8_lower(encoded.dictionary)
     moments = np.full(len(distinct) + 1, "NaT", _MOMENT)
-    for form in (*_CLEAR_FORMS, _FORM_OF_ORDER[order]):
+    ordered = _FORM_OF_ORDER[order]
+    for form in (ordered, *_CLEAR_FORMS) if insisted else (*_CLEAR_FORMS, ordered):
         pending = np.flatnonzero(np.isnat(moments[:-1]))
         parts = pc.extract_regex(distinct.take(pending), f"^{_WEEKDAY}{form}{_TIME}$")
         found = parts.is_valid()

@@ -103,8 +103,8 @@ class _Rows:
     def blocks(self, text: IO[str], line: int) -> Iterator[Block]:
         _from_line(text, line)
         while piece := text.read(BLOCK_CHARACTERS):
-            piece += text.readline()
-            piece += "" if piece.endswith("\n") else "\n"
+            rest = text.readline()
+            piece = piece + rest if rest.endswith("\n") else (piece + rest).rstrip("\n") + "\n"
             block = None if self._remarks else self.regular(piece, line)
             block, n_lines = (block, len(block.lines)) if block else self._irregular(piece, text, line)
             line += n_lines
@@ -141,6 +141,8 @@ class _Rows:
     def _mended(self, record: Record) -> list[str] | None:
         """The cells of a row of the wrong width, or None if it is no row at all."""
         cells = record.cells
+        if not cells and self.width == 1:  # How a spreadsheet saves a gap in its only column.
+            return [""]
         if not n_filled(cells) or cells == [_DOS_END]:
             return None
         if cells[0].startswith("#") and not cells[0][1:2].isdigit() and len(cells) != self.width:

@@ -197,7 +197,8 @@ def _looks_like_labels(first: Record, body: Sequence[Record], positions: list[in
         numbers = [plain_number(cells[position]) for position in positions if position < len(cells)]
         steps = [b - a for a, b in pairwise(number for number in numbers if number is not None)]
         rising = bool(steps) and min(steps) > 0
-        return rising and (len(steps) >= 4 or (len(set(steps)) == 1 and (len(steps) > 1 or numbers[0] == 0)))
+        even = len(set(steps)) == 1 and (len(steps) > 1 or numbers[0] == 0 or numbers[0] in range(1900, 2100))
+        return rising and (len(steps) >= 4 or even)
 
     if len(first.cells) > 1 and len(positions) < len(first.cells) / 2 and not any(map(is_gap, first.cells)):
         return True

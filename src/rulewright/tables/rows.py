@@ -124,13 +124,19 @@ def _blocks(
     grid: Grid, schema: Schema, options: FileOptions, positions: dict[str, int], kept: list[int]
 ) -> Iterator[RowBlock]:
     columns = {schema.target: Column(schema.target, "category" if schema.classes else "number")} | schema.by_name()
+    kinds = {folded(name): column.kind for name, column in columns.items()}
     reader = ColumnReader(grid, options)
     novelties = {name: _Novelties(columns[name]) for name in positions if columns[name].categories}
     for block in grid.blocks:
         if not len(block.lines):
             continue
         requests = [Request(name, block.columns[at], block.lines, columns[name].kind) for name, at in positions.items()]
-        values = dict(zip(positions, reader.read(requests), strict=True))
+        witnesses = (
+            Request(name, cells, block.lines, kind)
+            for at, (name, cells) in enumerate(zip(grid.names, block.columns, strict=True))
+            if (kind := kinds.get(folded(name or automatic_name(at))))
+        )
+        values = dict(zip(positions, reader.read(requests, witnesses), strict=True))
         for name, novelty in novelties.items():
             novelty.add(values[name])
         yield RowBlock(len(block.lines), values, [as_text(block.columns[at]) for at in kept])
