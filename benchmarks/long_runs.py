@@ -70,33 +70,32 @@ def scaling(shared, folder, generations):
 
 
 def with_lost_worker(shared, folder, generations, client):
-    victim = min(client.run(os.getpid).values())
+    victims = [min(client.run(os.getpid).values())]
 
     def kill_midway():
-        deadline = time.monotonic() + 600
-        while generations_done(folder) < generations // 2 and time.monotonic() < deadline:
-            time.sleep(0.2)
-        os.kill(victim, signal.SIGKILL)
+        if victims and generations_done(folder) >= generations // 2:
+            os.kill(victims.pop(), signal.SIGKILL)
 
     arguments = [*paper_tables(shared, PAPER_SEARCHED), "--generations", generations]
-    return evolve(folder, *arguments, "--scheduler", client.scheduler.address, meanwhile=kill_midway)[:2]
+    finished = evolve(folder, *arguments, "--scheduler", client.scheduler.address, meanwhile=kill_midway)
+    if victims:
+        raise SystemExit("The search ended before a worker could be killed. Give it more generations.")
+    return finished.run, finished.seconds
 
 
-def kills(shared, folder, generations):
-    """Each try lives for its start-up and then for a random part of what a run takes, so kills land all over it."""
-    arguments = [*paper_tables(shared, PAPER_SEARCHED[:3]), "--generations", generations]
+def kills(shared, folder, _generations):
+    """A search of the default length on two tables. Each kill comes a random time after a random generation begins."""
+    arguments = paper_tables(shared, ["iris", "haberman"])
     whole = evolve(folder / "whole", *arguments)
-    start_up = evolve(folder / "idle", arguments[0], "--generations", 1, "--population", 2, "--folds", 2).seconds
-    chance, reached = random.Random(0), []
-    while len(reached) < KILLS:
-        process = start_evolve(folder / "killed", *arguments)
-        left = (generations - generations_done(folder / "killed")) / generations * (whole.seconds - start_up)
-        try:
-            process.wait(start_up * chance.uniform(0.8, 1) + chance.uniform(0, 3) * left / (KILLS + 3 - len(reached)))
-            break
-        except subprocess.TimeoutExpired:
+    length, chance, reached = len(whole.run.history), random.Random(0), []
+    for generation in sorted(chance.sample(range(length - 2), KILLS)):
+        with start_evolve(folder / "killed", *arguments, errors=subprocess.PIPE) as process:
+            next(line for line in process.stderr if line.startswith(b"Searching"))
+            while generations_done(folder / "killed") < generation and process.poll() is None:
+                time.sleep(0.01)
+            time.sleep(chance.uniform(0, whole.seconds / length))
             process.kill()
-            process.wait()
+        if process.returncode == -signal.SIGKILL:
             reached.append(generations_done(folder / "killed"))
     resumed = evolve(folder / "killed", *arguments)
     row = {"SIGKILLs": len(reached), "generations done at each": " ".join(map(str, reached))}

@@ -1,10 +1,11 @@
 """What the benchmarks of the search share: running `rulewright evolve` as a user would, and watching the process."""
 
-import os
 import subprocess
 import tempfile
 import time
 from typing import NamedTuple
+
+import psutil
 
 from benchmarks.common import COMMAND
 from rulewright.design.run_folder import read_run
@@ -30,16 +31,19 @@ def start_evolve(folder, *arguments, errors=subprocess.DEVNULL):
 
 
 def evolve(folder, *arguments, meanwhile=lambda: None):
+    """`meanwhile` is called ten times a second. Memory is sampled too, as ru_maxrss includes the parent's."""
     with tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
+        start, peak = time.perf_counter(), 0
         process = start_evolve(folder, *arguments, errors=errors)
-        meanwhile()
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        while process.poll() is None:
+            peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+            meanwhile()
+            time.sleep(0.1)
         seconds = time.perf_counter() - start
         if process.returncode:
             errors.seek(0)
             raise SystemExit(f"rulewright evolve failed:\n{errors.read()}")
-    return Finished(read_run(folder), seconds, usage.ru_maxrss / 1024)
+    return Finished(read_run(folder), seconds, peak / 2**20)
 
 
 def warm_up(folder, table):
