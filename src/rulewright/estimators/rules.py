@@ -45,7 +45,7 @@ class _FuzzyRules(TableEstimator):
         guidance = make_guidance(
             dataset.schema, self.max_conditions, self.monotonic_cst, self.initial_rules, self.fuzzy_sets
         )
-        forbidden = [self.forbidden] if np.isscalar(self.forbidden) else self.forbidden
+        forbidden: Any = [self.forbidden] if np.isscalar(self.forbidden) else self.forbidden
         plan = Plan(learner.recipe, seed_of(self.random_state), guidance, () if forbidden is None else forbidden)
         if dataset.values.size <= _CELLS_TO_WAIT_FOR:
             self.model_ = plan.learn(dataset)
@@ -60,7 +60,7 @@ class _FuzzyRules(TableEstimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        return self.model_.importances().to_numpy(np.float64)
+        return np.asarray(self.model_.importances(), np.float64)
 
 
 @dataclass(eq=False, repr=False)
