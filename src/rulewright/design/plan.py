@@ -18,7 +18,7 @@ from rulewright.model.fingerprint import fingerprint
 from rulewright.model.rule_model import RuleModel
 from rulewright.tables.dataset import Dataset, with_class_weights
 
-# A larger table is spared the copies: its fit works on samples, which depend on the rows' order anyway.
+# A larger table is spared the sort and the copies.
 _CELLS_TO_TALLY = 300_000
 
 
