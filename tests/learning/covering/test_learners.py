@@ -49,7 +49,9 @@ def awkward_training(kind):
         case "one-row classes":
             return training_of({"x": x, "y": -x}, np.arange(40))
         case "extremes":
-            return training_of({"x": np.r_[-np.inf, x[2:], np.inf], "tiny": x * 1e-300, "huge": x * 1e29}, x > 0)
+            return training_of(
+                {"x": np.r_[-np.inf, x[2:], np.inf], "tiny": x * 1e-300, "huge": np.tanh(x) * 1.7e308}, x > 0
+            )
         case "nearly equal":
             return training_of({"x": 1 + np.arange(40) * 2.0**-52, "rare": np.r_[1, 2, np.zeros(38)]}, x > 0)
         case "uneven weights":
@@ -156,6 +158,14 @@ def test_every_block_changes_what_is_learned(change):
     training, base = mixed_training(4, 400), recipe_of("triangles")
     changed = recipe_of(change if change in ("trapezoids", "intervals") else f"triangles {change}")
     assert not np.array_equal(scores_of(base, training), scores_of(changed, training))
+
+
+def test_a_large_noisy_table_does_not_use_up_the_rules_on_specks():
+    rng = np.random.default_rng(0)
+    columns = pd.DataFrame(rng.random((32_000, 8))).add_prefix("x")
+    truth = columns["x0"] + columns["x1"] > 1
+    model = learn(CLASSICS["prism"], training_of(columns[2000:], truth[2000:] ^ (rng.random(30_000) < 0.1)))
+    assert (model.predict(columns[:2000]) == truth[:2000]).mean() > 0.85
 
 
 def test_a_cancelled_fit_stops_and_is_not_remembered():

@@ -20,6 +20,9 @@ from rulewright.learning.covering.state import (
     NONE,
     REMAINING,
     SCORE,
+    TOTAL_N,
+    TOTAL_P,
+    VARIABLE_COUNT,
 )
 from rulewright.learning.covering.tally import tally
 from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
@@ -157,11 +160,13 @@ def test_significance_is_the_likelihood_ratio_against_chi_square():
     # Where half of the rows are positive, 3 of 3 gives 2 × 3 ln 2 = 4.16: above 3.84, below 6.63.
     rule = make_rules([0])[0]
     rule["p"], rule["n"] = 3, 0
+    variables = np.zeros(VARIABLE_COUNT)
+    variables[[TOTAL_P, TOTAL_N]] = 50
     levels = {level: Bench(f"significance={level}", mixed_training(0)).settings for level in (0.05, 0.01)}
-    assert is_eligible(levels[0.05], rule, 50.0, 50.0)
-    assert not is_eligible(levels[0.01], rule, 50.0, 50.0)
+    assert is_eligible(levels[0.05], variables, rule)
+    assert not is_eligible(levels[0.01], variables, rule)
     rule["p"], rule["n"] = 2, 40
-    assert not is_eligible(levels[0.05], rule, 50.0, 50.0)
+    assert not is_eligible(levels[0.05], variables, rule)
 
 
 def test_a_third_of_each_side_is_held_out():

@@ -38,7 +38,7 @@ def covered_rules(
     key = _early_stages(recipe)
     covered = remembered.pop(key, None)
     if covered is None:
-        rules = _cover_classes(recipe, training, prepared, room, cancel)
+        rules = _cover_classes(key, training, prepared, room, cancel)
         lengths, targets = rules["length"].copy(), rules["target"].copy()
         selectors = rules["selectors"][:, : max(lengths.tolist(), default=0)].copy()
         covered = _Covered(selectors, lengths, targets, int(room.counters[WORK]))
@@ -59,7 +59,7 @@ def covered_rules(
 @lru_cache(maxsize=256)
 def _early_stages(recipe: CoveringRecipe) -> CoveringRecipe:
     return msgspec.structs.replace(
-        recipe, post_prune="none", fuzzify=False, conjunction="minimum", vote="sum", stretch=False
+        recipe.canonical(), post_prune="none", fuzzify=False, conjunction="minimum", vote="sum", stretch=False
     )
 
 

@@ -6,6 +6,7 @@ from rulewright.compiled import Floats
 from rulewright.learning.covering.helpers import as_int, helper, trailing_zeros
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
+    LEAST_P,
     NONE,
     TOLERANCE,
     Candidates,
@@ -35,9 +36,9 @@ def list_inclusions(
     table: Table, settings: Settings, room: Gathered, candidates: Candidates, parent: Rule, seed: int, count: int
 ) -> int:
     """Append the useful selectors that keep the seed, if any, from `room.counts`. Returns the new count."""
-    selectors, terms, cuts = table.selectors, table.terms, 1
+    selectors, terms, min_cover, cuts = table.selectors, table.terms, candidates.variables[LEAST_P], 1
     positives, negatives = room.counts[0][terms:], room.counts[1][terms:]
-    count = _list_terms(table, room, candidates, parent, settings.min_cover, seed, count)
+    count = _list_terms(table, room, candidates, parent, min_cover, seed, count)
     for group in range(len(selectors.group_ordered)):
         first, gap = as_int(selectors.group_start[group]), selectors.group_start[group + 1] - 1
         seed_slot = NONE if seed == NONE else as_int(selectors.slots[seed, group])
@@ -51,12 +52,12 @@ def list_inclusions(
             p, n, selector = positives[slot], negatives[slot], terms + 2 * slot
             if (settings.equals or slot == gap) and (seed == NONE or seed_slot == slot):
                 put_candidate(candidates, count, p, n, parent.length + 1, selector)
-                count += _is_useful(p, n, parent, settings.min_cover)
+                count += _is_useful(p, n, parent, min_cover)
             if (settings.differs or slot == gap) and p + n > 0 and seed_slot != slot and seed_slot != gap:
                 p, n = (known_p, known_n) if slot == gap else (known_p - p, known_n - n)
                 put_candidate(candidates, count, p, max(n, 0.0), parent.length + 1, selector + 1)
-                count += _is_useful(p, n, parent, settings.min_cover)
-    return _list_cuts(candidates, cuts, terms, parent, settings.min_cover, count)
+                count += _is_useful(p, n, parent, min_cover)
+    return _list_cuts(candidates, cuts, terms, parent, min_cover, count)
 
 
 @helper

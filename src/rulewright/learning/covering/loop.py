@@ -20,6 +20,7 @@ from rulewright.learning.covering.state import (
     HELD_OUT,
     IN_PLAY,
     KEEP_WHOLE,
+    LEAST_P,
     NONE,
     REMAINING,
     TOLERANCE,
@@ -33,7 +34,7 @@ from rulewright.learning.covering.state import (
     copy_rule,
 )
 
-# Covering a class stops at this many rules. Without it, noise in a large table would take a rule for each row.
+# A class gets at most this many rules. Otherwise noise in a large table would take a rule for each row.
 MOST_RULES = 500
 # A seeded search gives up on a class after this many seeds in a row that lead to no rule.
 BARREN_SEEDS = 4
@@ -124,6 +125,18 @@ def _open_ledger(task: Task, goal: Goal) -> None:
 
 
 @helper
+def _least_p(task: Task, weight: float, rules_left: int) -> float:
+    """Crisp rules must be big enough to cover `weight` within the limit, unless description length ends the covering.
+
+    Fuzzy rules need not: they reach the rows that are left from beyond their alpha cuts.
+    """
+    needed = weight / rules_left
+    if needed <= 2 or task.table.terms or task.settings.accept == ACCEPT_SHORT:
+        return task.settings.min_cover
+    return max(task.settings.min_cover, needed)
+
+
+@helper
 def _accept(task: Task, goal: Goal, rule: Rule, is_new: bool) -> bool:
     """Enter a rule in the ledger and set its rows aside, unless it is new and fails the recipe's test."""
     table, room, ledger, test = task.table, task.room, task.ledger[0], task.settings.accept
@@ -160,13 +173,15 @@ def _make_pass(task: Task, goal: Goal, rules: Rules, count: int, revising: bool)
     table, settings, room, trial = task.table, task.settings, task.room, task.trials[0]
     _open_ledger(task, goal)
     enough = (1 - settings.cover + TOLERANCE) * _open_weight(task, goal)
+    most = MOST_RULES * (goal.stop_class - goal.first_class)
     for index in range(count):
         _note_rows(task, rules, index)
     position, skipped, barren = 0, 0, 0
     while position < len(rules) and barren < (BARREN_SEEDS if len(task.seeds) else 1) and not task.candidates.cancel[0]:
-        rule, is_new = rules[position], position == count
-        if is_new and _open_weight(task, goal) <= enough:
+        rule, is_new, weight = rules[position], position == count, _open_weight(task, goal)
+        if is_new and weight <= enough:
             break
+        task.candidates.variables[LEAST_P] = _least_p(task, weight, most - position)
         method, found, bits = settings.prune if is_new else DROP_FINAL_RUN, not is_new, np.nan
         # A new rule is sought for each of the goal's classes. An old one gets a revision, then a replacement.
         for attempt in range(goal.stop_class - goal.first_class if is_new else 2):

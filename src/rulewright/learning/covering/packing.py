@@ -59,7 +59,7 @@ def _edge(extremes: Floats, slot: int, rising: int, ramp_end: int) -> tuple[floa
     inner = extremes[1 - rising, slot]
     if ramp_end != NONE:
         outer = extremes[rising, ramp_end]
-        slack = RAMP_SLACK * (outer - inner)
+        slack = RAMP_SLACK * outer - RAMP_SLACK * inner
         return shortest_decimal(inner, inner + slack), shortest_decimal(outer, outer - slack)
     # Both sides of one cut get the same number, and the side that must not hold it ends one float short.
     below, above = extremes[1, slot - rising], extremes[0, slot + 1 - rising]

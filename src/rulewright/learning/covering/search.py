@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rulewright.compiled import Floats
 from rulewright.learning.covering.coverage import measure, weigh_rows
 from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.inclusions import list_inclusions, narrows
@@ -9,6 +10,7 @@ from rulewright.learning.covering.recipe import LONGEST_RULE
 from rulewright.learning.covering.removals import list_removals, measure_removals
 from rulewright.learning.covering.scoring import TINY, log2, put_candidate, score_candidates
 from rulewright.learning.covering.state import (
+    LEAST_P,
     NONE,
     PARENT_N,
     PARENT_P,
@@ -45,14 +47,14 @@ def _beats(score: float, p: float, other_score: float, other_p: float) -> bool:
 
 
 @helper
-def is_eligible(settings: Settings, rule: Rule, total_p: float, total_n: float) -> bool:
+def is_eligible(settings: Settings, variables: Floats, rule: Rule) -> bool:
     """Pre-pruning: whether a rule is large, pure and significant enough to be chosen."""
     p, n = rule.p, rule.n
-    if rule.length == 0 or p < settings.min_cover - 1e-6 or p < settings.min_purity * (p + n) - TOLERANCE:
+    if rule.length == 0 or p < variables[LEAST_P] - 1e-6 or p < settings.min_purity * (p + n) - TOLERANCE:
         return False
     if settings.min_likelihood_ratio == 0:
         return True
-    share = total_p / (total_p + total_n)
+    share = variables[TOTAL_P] / (variables[TOTAL_P] + variables[TOTAL_N])
     bits = p * log2(p / ((p + n) * share) + TINY) + n * log2(n / ((p + n) * (1 - share) + TINY) + TINY)
     return p > (p + n) * share and 2 * np.log(2.0) * bits >= settings.min_likelihood_ratio
 
@@ -69,9 +71,9 @@ def _place_in_beam(beam: Rules, size: int, rank: float, p: float, n: float) -> i
 
 
 @helper
-def _removal_floor(settings: Settings, parent: Rule) -> float:
+def _removal_floor(candidates: Candidates, parent: Rule) -> float:
     """A removal need only tie, and a rule that is too small to be chosen must widen at any price."""
-    return -np.inf if parent.p < settings.min_cover else parent.floor - TOLERANCE
+    return -np.inf if parent.p < candidates.variables[LEAST_P] else parent.floor - TOLERANCE
 
 
 @helper
@@ -83,7 +85,7 @@ def _admit(
     # Where steps can be undone, or scores are gains, an added selector must do better than tie.
     tie = TOLERANCE if settings.remove or settings.relative else -TOLERANCE
     inclusion_floor = -np.inf if halfway or settings.inverted else parent.floor + tie
-    removal_floor = _removal_floor(settings, parent)
+    removal_floor = _removal_floor(candidates, parent)
     earned = parent.rank if settings.relative else 0.0
     for index in range(count):
         rank, move = earned + candidates.measures[SCORE, index], candidates.moves[index]
@@ -159,7 +161,7 @@ def _update_best(settings: Settings, candidates: Candidates, beam: Rules, best: 
             rule.value = _score_rule(settings, candidates, rule.p, rule.n, rule.length)
         shorter = rule.length < best.length and not _beats(best.value, best.p, rule.value, rule.p)
         better = not found or shorter or _beats(rule.value, rule.p, best.value, best.p)
-        if better and is_eligible(settings, rule, candidates.variables[TOTAL_P], candidates.variables[TOTAL_N]):
+        if better and is_eligible(settings, candidates.variables, rule):
             found = True
             copy_rule(rule, best)
     # With removals, the rest of the beam would otherwise spend its steps finding its way back to the best rule.
@@ -186,7 +188,7 @@ def search(
     best.value = 0.0 if settings.relative else _score_rule(settings, candidates, best.p, best.n, best.length)
     best.rank, best.floor, best.halfway = best.value, best.value, 0
     beams[0, 0] = best
-    found, size = is_eligible(settings, best, variables[TOTAL_P], variables[TOTAL_N]), 1
+    found, size = is_eligible(settings, variables, best), 1
     for step in range(2 * LONGEST_RULE):
         parents, size = beams[step & 1][:size], 0
         widened = settings.include == 2 and not parents[0].halfway
@@ -202,7 +204,7 @@ def search(
             if count and table.terms:
                 score_candidates(settings.program, candidates, count)
                 last_place = children[size - 1].rank - TOLERANCE if size == len(children) else -np.inf
-                least = max(_removal_floor(settings, parent), last_place) - settings.relative * parent.rank
+                least = max(_removal_floor(candidates, parent), last_place) - settings.relative * parent.rank
                 count = measure_removals(table, room, candidates, parent, within, count, least)
             if grows:
                 tally(table, room, parent, within)

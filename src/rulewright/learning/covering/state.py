@@ -123,7 +123,7 @@ class Candidates(NamedTuple):
     moves: Bits  # A selector to add, or minus the bit mask of the positions to remove.
     cuts: Floats  # (4, slots): p and n up to each slot that holds a positive, then p and n from there on.
     cut_slots: Ints
-    variables: Floats  # A formula's variables that all candidates share, by their index.
+    variables: Floats  # Named below: a formula's variables that all candidates share, and the least p of a rule.
     stack: Floats
     beams: Rules  # (2, width)
     trial: Rules  # One.
@@ -131,7 +131,7 @@ class Candidates(NamedTuple):
 
 
 P, N, LENGTH, SCORE = range(4)
-TOTAL_P, TOTAL_N, PARENT_P, PARENT_N, CLASSES = range(3, 8)
+TOTAL_P, TOTAL_N, PARENT_P, PARENT_N, CLASSES, LEAST_P, VARIABLE_COUNT = range(3, 10)
 
 
 @helper

@@ -33,6 +33,8 @@ from rulewright.model.sets import AnyOf, Falling, Rising, Trapezoid
 # The count of terms is rounded up to this, so that the loop over them is whole vectors.
 _TERM_BLOCK = 16
 _CELLS_AT_ONCE = 1 << 20
+# The distances between larger values may overflow, so their columns are cut.
+_LARGEST = 1e300
 
 
 class ColumnSets(NamedTuple):
@@ -69,7 +71,7 @@ def _summaries(training: Training) -> tuple[list[int], Floats]:
     for position in np.flatnonzero(_category_counts(training) < 0).tolist():
         cells = training.dataset.values[:, position]
         ordered = np.sort(cells[~np.isnan(cells)])
-        if np.count_nonzero(ordered[1:] != ordered[:-1]) >= 2:
+        if np.count_nonzero(ordered[1:] != ordered[:-1]) >= 2 and max(-ordered[0], ordered[-1]) < _LARGEST:
             positions.append(position)
             points.append(summarise(ordered))
     return positions, np.array(points)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from rulewright.compiled import CancelFlag
-from rulewright.learning.covering.formulas import DEEPEST_STACK, VARIABLES, is_relative, program_of
+from rulewright.learning.covering.formulas import DEEPEST_STACK, is_relative, program_of
 from rulewright.learning.covering.preparation import Prepared
 from rulewright.learning.covering.recipe import LONGEST_RULE, CoveringRecipe
 from rulewright.learning.covering.scoring import LANES
@@ -21,9 +21,11 @@ from rulewright.learning.covering.state import (
     DROP_FINAL_RUN,
     DROP_LAST,
     KEEP_WHOLE,
+    LEAST_P,
     NONE,
     RULE,
     SET_COUNT,
+    VARIABLE_COUNT,
     Candidates,
     Gathered,
     Settings,
@@ -90,8 +92,8 @@ def room_to_gather(recipe: CoveringRecipe, prepared: Prepared, seed: int) -> Gat
 def room_for_candidates(table: Table, settings: Settings, cancel: CancelFlag) -> Candidates:
     slots = len(table.selectors.slot_group)
     most = table.terms + 2 * slots + LONGEST_RULE * (LONGEST_RULE + 1) // 2 + 1
-    variables = np.empty(len(VARIABLES))
-    variables[CLASSES] = len(table.class_rows)
+    variables = np.empty(VARIABLE_COUNT)
+    variables[CLASSES], variables[LEAST_P] = len(table.class_rows), settings.min_cover
     return Candidates(
         measures=np.zeros((4, most + LANES)),
         moves=np.empty(most, np.int64),
