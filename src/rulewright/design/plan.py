@@ -5,33 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from rulewright.compiled import CancelFlag, read_only
 from rulewright.design.guidance import column_named
 from rulewright.errors import InputError
-from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.recipe import Recipe
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.rule_model import RuleModel
 from rulewright.tables.dataset import Dataset, with_class_weights
-
-# A larger table is spared the sort and the copies.
-_CELLS_TO_TALLY = 300_000
-
-
-def _tallied(dataset: Dataset) -> Dataset:
-    """Each distinct row once, with its total weight, in an order of their own.
-
-    A greedy search magnifies rounding errors in sums. Without this, shuffling a table, or giving a row weight 2 in
-    place of repeating it, would often change the rules.
-    """
-    cells = np.column_stack([dataset.target, dataset.values])
-    rows = cells.view(f"V{cells[0].nbytes}")[:, 0]
-    _, first, which = np.unique(rows, return_index=True, return_inverse=True)
-    return replace(dataset.take(first), weights=read_only(np.bincount(which, dataset.weights)))
 
 
 @dataclass(frozen=True)
@@ -50,8 +33,6 @@ class Plan:
         if isinstance(self.method, RuleModel):
             return refit(self.method, weighted)
         seen = self._without_forbidden(weighted)
-        if isinstance(self.method, AdditiveRecipe) and seen.values.size <= _CELLS_TO_TALLY:
-            seen = _tallied(seen)
         model = learn(self.method, Training(seen, self.seed, self.guidance), cancel)
         if seen is dataset:
             return model

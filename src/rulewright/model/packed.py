@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import inf
-from typing import NamedTuple, assert_never
+from typing import Final, NamedTuple, assert_never
 
 import numpy as np
 
@@ -17,7 +17,7 @@ TRAPEZOIDS = 0  # Four corners for each part of a union; a shoulder's outer corn
 CATEGORIES = 1  # 0 or 1 for an unseen category, then for each category in the schema's order.
 GAUSSIAN = 2  # Centre and width.
 
-INFERENCES = ("add", "sum_vote", "max_vote", "first_match")
+INFERENCES: Final = ("add", "sum_vote", "max_vote", "first_match")
 ADD, SUM_VOTE, MAX_VOTE, FIRST_MATCH = range(len(INFERENCES))
 
 

@@ -128,8 +128,16 @@ def test_whole_weights_are_repeated_rows_and_tiny_ones_still_learn():
     X, rng = mixed_table(300)
     y, counts = X.dose + rng.normal(0, 15, 300) > 50, rng.integers(1, 4, 300)
     weighted, repeated = learned(X, y, weights=counts), learned(X.loc[X.index.repeat(counts)], y.repeat(counts))
-    np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=0.02)
+    assert weighted.rules == repeated.rules
     assert learned(X, y, weights=np.full(300, 1e-6)).rules == learned(X, y).rules
+
+
+def test_a_large_table_of_few_distinct_rows_keeps_its_evidence():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(8000, 2))
+    chances = 0.3 + 0.1 * X[:, 0]
+    model = learned(X, rng.random(8000) < chances)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], chances, atol=0.03)
 
 
 def test_a_sample_keeps_rare_classes_without_changing_the_odds():

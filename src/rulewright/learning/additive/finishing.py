@@ -29,7 +29,7 @@ def rounded(value: float, tolerance: float) -> float:
     return round(value, digits) + 0.0
 
 
-def turn_to_minority(rules: Records, weights: Floats, table: Table, rows: int) -> None:
+def turn_to_minority(rules: Records, weights: Floats, table: Table, row_weights: Floats) -> None:
     """Restate each one-condition rule that fits most rows by its opposite, so that rules name the exceptions."""
     cells = all_cells(rules, table.scaled, table.bins)
     first = 0
@@ -37,7 +37,8 @@ def turn_to_minority(rules: Records, weights: Floats, table: Table, rows: int) -
         condition, first = rules[rule, 0], first + size
         if size == 1 and condition["kind"] in (RAMP, SUBSET):
             start, end = ramp_ends(condition)
-            if np.count_nonzero(cells[first - 1, :rows] > (start + end) / 2) > 0.55 * rows:
+            fitting = cells[first - 1, : len(row_weights)] > (start + end) / 2
+            if row_weights[fitting].sum() > 0.55 * row_weights.sum():
                 complement(condition, table.columns)
                 weights[0] += weights[rule]
                 weights[rule] *= -1

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.learning.additive.finishing import Premise, readable_rule, turn_to_minority, without_repeats
-from rulewright.learning.additive.goals import TargetScale, plain_goal, sample, target_scale
+from rulewright.learning.additive.goals import TargetScale, counted, plain_goal, sample, target_scale
 from rulewright.learning.additive.guidance import demanded_sign, guided_table, named_conditions, room
 from rulewright.learning.additive.loss import Goal
 from rulewright.learning.additive.recipe import AdditiveRecipe
@@ -36,7 +36,7 @@ def fit_additive(recipe: AdditiveRecipe, training: Training, cancel: CancelFlag)
     premises, signs, weights = _given(training, len(goal.target))
     search = Search(recipe, goal, table, cancel)
     draft = search.run(given_rules(signs, len(table.columns)), weights, room(training))
-    turn_to_minority(draft.rules, draft.weights, table, len(dataset))
+    turn_to_minority(draft.rules, draft.weights, table, dataset.weights)
     columns, named = dataset.schema.columns, named_conditions(guidance)
     learned = [readable_rule(rule, table.columns, columns, named, crisp) for rule in draft.rules[len(weights) :]]
     learned, merged = without_repeats(learned, draft.weights[len(weights) :])
@@ -55,7 +55,8 @@ def fit_weights(training: Training, *, product: bool) -> Fit:
 
 def _rows(training: Training, most: int) -> _Rows:
     def prepare() -> _Rows:
-        dataset, scale = sample(training.dataset, most, training.seed), target_scale(training.dataset)
+        dataset = counted(sample(training.dataset, most, training.seed))
+        scale = target_scale(dataset if len(training.dataset) <= SEARCH_ROWS else training.dataset)
         return _Rows(dataset, plain_goal(dataset, scale), scale)
 
     return training.shared(("additive rows", min(most, len(training.dataset))), prepare)
@@ -88,7 +89,7 @@ def _finish(
         sparse_weights(weights, fits, curvature, ridge, weight_price)
         work += settle(goal, fits, signs, weights, steps)[1]
     weights = published_weights(weights, goal, curvature, scale, len(dataset.schema.classes))
-    useful = weights[1:].any(axis=1)
+    useful = np.count_nonzero(weights[1:], axis=1) > 0
     useful[: len(training.guidance.initial_rules)] = True
     if not useful.all():
         conditions = pack_conditions(compress(premises, useful), columns, product)

@@ -1,5 +1,6 @@
-"""A dataset's target and weights, as the loss takes them."""
+"""A dataset's rows, target and weights, as the loss takes them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from rulewright.tables.dataset import Dataset
 _MEAN_WEIGHT = (1.0, 4.0)
 # In a sample, each class keeps about this many rows if it has them.
 _ROWS_PER_CLASS = 500
+# A larger table is spared the sort and the copies.
+_CELLS_TO_TALLY = 300_000
 # By number of classes. Log odds w are two class weights ±w/2; a standardised number takes far smaller weights.
 _WEIGHT_SCALES = {0: 8.0, 2: 0.5}
 
@@ -42,11 +45,9 @@ def plain_goal(dataset: Dataset, scale: TargetScale) -> Goal:
         target[dataset.target, np.arange(rows)] = 1
     else:
         target[0, :rows] = (dataset.target - scale.mean) / scale.deviation
-    mean_weight = float(dataset.weights.sum()) / rows
-    counted = min(max(mean_weight, _MEAN_WEIGHT[0]), _MEAN_WEIGHT[1])
     weights = np.zeros(padded(rows), np.float32)
-    weights[:rows] = dataset.weights * (counted / mean_weight)
-    return Goal(target, weights, counted * rows, classes == 0, _WEIGHT_SCALES.get(classes, 1.0))
+    weights[:rows] = dataset.weights
+    return Goal(target, weights, float(dataset.weights.sum()), classes == 0, _WEIGHT_SCALES.get(classes, 1.0))
 
 
 def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
@@ -60,3 +61,18 @@ def sample(dataset: Dataset, rows: int, seed: int) -> Dataset:
     taken = dataset.take(np.flatnonzero(np.random.default_rng(seed).random(len(dataset)) < chances[strata]))
     weights = taken.weights * (share / chances[taken.target]) if dataset.schema.classes else taken.weights
     return Dataset(taken.schema, taken.values, taken.target, weights)
+
+
+def counted(dataset: Dataset) -> Dataset:
+    """Weights as counts of evidence; and on a small table each distinct row once, in an order of their own.
+
+    A greedy search magnifies rounding errors in sums. Without that order, shuffling a table, or giving a row weight 2
+    in place of repeating it, would often change the rules.
+    """
+    mean_weight = float(dataset.weights.sum()) / len(dataset)
+    weights = dataset.weights * (min(max(mean_weight, _MEAN_WEIGHT[0]), _MEAN_WEIGHT[1]) / mean_weight)
+    if dataset.values.size > _CELLS_TO_TALLY:
+        return replace(dataset, weights=weights)
+    cells = np.column_stack([dataset.target, dataset.values])
+    _, first, which = np.unique(cells.view(f"V{cells[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+    return replace(dataset.take(first), weights=np.bincount(which, weights))
