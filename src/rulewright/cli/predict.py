@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Annotated
+
+from cyclopts import Parameter
 
 from rulewright.cli.console import note
 from rulewright.cli.inputs import refuse_overwrite
@@ -22,7 +24,7 @@ def predict(
     /,
     *,
     output: Output = None,
-    keep: tuple[str, ...] = (),
+    keep: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
     """Write CSV with one row for each of the table's, in order: the prediction, then each class's probability.

@@ -24,7 +24,7 @@ _MOST_LABELS = 100
 def arrow_table(
     data: Any, dialect: Dialect, types: list[pa.DataType], reading: dict[str, Any], converting: dict[str, Any]
 ) -> pa.Table | None:
-    """`data` must be valid text. None if a line has another width, or a cell is not of its column's type."""
+    """None if a line has another width, or a cell is not of its column's type. The UTF-8 is not checked."""
     names = list(map(str, range(len(types))))
     parsing = arrow_csv.ParseOptions(
         delimiter=dialect.separator,
@@ -58,11 +58,9 @@ def read_in_bulk(
     ]
     first_line = int(glance.lines[0])
     codec = "utf8" if codecs.lookup(encoding).name.startswith("utf-8") else encoding
-    if codec == "utf8" and not _is_utf8(data):
-        return None
     reading = {"skip_rows": first_line - 1, "encoding": codec}
     table = arrow_table(data, dialect, types, reading, {"null_values": gaps, "decimal_point": decimal})
-    if table is None or spans_lines(table):
+    if table is None or spans_lines(table) or not _is_utf8(table):
         return None
     return Block(table.columns, np.arange(first_line, first_line + len(table))), set(shown[:1])
 
@@ -72,11 +70,14 @@ def spans_lines(table: pa.Table) -> bool:
     return any(numbers.has_byte(cells, "\n") for cells in table.columns if pa.types.is_string(cells.type))
 
 
-def _is_utf8(data: Any) -> bool:
-    """Checked as one long cell, which is several times faster than cell by cell."""
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+def _is_utf8(table: pa.Table) -> bool:
+    """Each chunk of text is checked as one long cell, which is several times faster than cell by cell."""
+    chunks = (chunk for cells in table.columns if pa.types.is_string(cells.type) for chunk in cells.chunks)
     try:
-        pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)]).validate(full=True)
+        for chunk in chunks:
+            _, offsets, text = chunk.buffers()
+            ends = np.frombuffer(offsets, np.int32, len(chunk) + 1)[[0, -1]]
+            pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(ends), text]).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True

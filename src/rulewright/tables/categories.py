@@ -28,8 +28,10 @@ def categories_of(request: Request, cells: pa.ChunkedArray, unit: str, case: str
     encoded = cells.dictionary_encode()
     spellings = encoded.chunk(0).dictionary.to_pylist()  # The chunks share it.
     indices = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp)
-    counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
-    merged = merge_spellings(counts, merge_short_codes=case == "ignore")
+    merged = merge_spellings(dict.fromkeys(spellings, 1), merge_short_codes=case == "ignore")
+    if merged.others():  # Only then do the counts matter, to choose the commonest spelling.
+        counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
+        merged = merge_spellings(counts, merge_short_codes=case == "ignore")
     if merged.doubtful and case is None:
         forms = merged.doubtful[0]
         row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])

@@ -64,7 +64,7 @@ def plausible_readings(text: pa.ChunkedArray) -> dict[str, Dates]:
     """By order. 24/02/01 starts with the year only if the other orders scatter the column over far more time."""
     readings = {order: spelled_dates(text, order) for order in _FORM_OF_ORDER}
     spans = {
-        order: np.ptp(known)
+        order: np.ptp(known.view(np.int64))
         for order, each in readings.items()
         if not each.unread.any() and len(known := each.values[~np.isnat(each.values)])
     }
