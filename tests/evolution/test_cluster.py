@@ -81,5 +81,5 @@ def test_a_worker_lost_just_before_the_data_is_sent(client):
 
 
 def test_an_address_that_makes_no_sense_is_refused():
-    with pytest.raises(InputError, match="No Dask scheduler"), open_workers(None, scheduler="nonsense://127.0.0.1:1"):
+    with pytest.raises(InputError, match="No Dask scheduler"), open_workers(None, scheduler="no port"):
         pass

@@ -9,6 +9,7 @@ from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.metrics import METRICS
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.sentences import recipe_of
+from rulewright.model.text.words import counted
 
 _SECONDS_BETWEEN_LINES = 1.0
 
@@ -25,10 +26,12 @@ class ProgressLines:
         done, elapsed, settings = len(run.history), time.monotonic() - self.start, run.settings
         if self.first is None:
             self.first = done
-            plan = f"{settings.population} individuals, {generations} generations, {settings.folds} folds"
+            plan = f"{settings.population} individuals, {counted(generations, 'generation')}, {settings.folds} folds"
             note(f"Searching the {settings.grammar} grammar: {plan}.")
             if done:
-                note(f"Resuming after generation {done}." if done < generations else f"{done} are already done.")
+                note(
+                    f"Resuming after generation {done}." if done < generations else "The folder already holds them all."
+                )
         elif done == generations or elapsed >= self.shown + _SECONDS_BETWEEN_LINES:
             self.shown, last = elapsed, run.history[-1]
             left = elapsed / (done - self.first) * (generations - done)

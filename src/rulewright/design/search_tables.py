@@ -1,7 +1,6 @@
 """The tables of a search, sampled and cut into folds."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -93,7 +92,8 @@ def _fold(table: SearchTable, settings: SearchSettings, purpose: Purpose, seed: 
         table = table.take(past)
     if len(table.dataset) > settings.max_rows:
         table = table.take(_sample(np.arange(len(table.dataset)), settings.max_rows, seed))
-    repeats = math.ceil(settings.repeats * min(1, _NOISY_ROWS / len(table.dataset))) if table.time is None else 1
+    share = min(1, _NOISY_ROWS / len(table.dataset)) if table.time is None else 0
+    repeats = max(1, round(settings.repeats * share))
     folds = [fold for repeat in range(repeats) for fold in table.folds(settings.folds, (*seed, repeat + 1))]
     return FoldedTable(table.name, table.dataset, folds)
 

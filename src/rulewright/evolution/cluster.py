@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from distributed import Client, Future, Reschedule, WorkerPlugin, get_worker
 from distributed.client import FutureCancelledError
+from distributed.comm import get_address_host_port
 
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.errors import InputError
@@ -126,6 +127,7 @@ def open_cluster(shared: Any, scheduler: str | Client, cancel: CancelFlag) -> It
 
 def _connect(address: str) -> Client:
     try:
+        get_address_host_port(address)  # A client given a malformed address hangs when it is collected.
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+        raise InputError(f"No Dask scheduler answers at {address!r}: {error}") from error
