@@ -20,6 +20,7 @@ Ints = NDArray[np.int32]
 # Compiled code cannot see a signal, so long kernels poll element 0 of this and return early once it is set.
 CancelFlag = NDArray[np.uint8]
 
+_ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from rulewright\.([\w.]+) import", re.MULTILINE)
 
 
@@ -67,7 +68,7 @@ class _SourceKeyedCache(FunctionCache):
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        dispatcher: Any = numba.njit(**_ALWAYS, **options)(function)
         with suppress(RuntimeError):  # No writable folder: compile on each run.
             dispatcher._cache = _SourceKeyedCache(function)
         return dispatcher

@@ -1,7 +1,8 @@
 """Building blocks: the tables that say which word of a sentence sets which field of a recipe."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ class Setting:
 
     field: str
     # Words that each stand for one value. The empty word marks a value that goes unsaid: the recipe's default.
-    words: Mapping[str, Any] = field(default_factory=dict)
+    words: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # Numbers from `low` to `high` are written `gene=number`. They are whole if both bounds are.
     gene: str = ""
     low: float = 0

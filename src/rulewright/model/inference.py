@@ -3,6 +3,7 @@
 import numpy as np
 
 from rulewright.compiled import Floats, Ints, inner_kernel, kernel
+from rulewright.linking import helper
 from rulewright.model.packed import (
     ADD,
     CATEGORIES,
@@ -56,7 +57,7 @@ def condition_fits(conditions: PackedConditions, index: int, cells: Floats, coun
         fits[row] = gap if np.isnan(cells[row]) else fits[row]
 
 
-@inner_kernel
+@helper
 def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, prefixes: bool, scratch: Floats) -> None:
     """Leave each row's fit in `scratch[0]`; with `prefixes`, also [1] its leading conditions above 0, [2] their fit."""
     strength, kept, kept_strength, cells, fits = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
@@ -86,7 +87,7 @@ def rule_fits(conditions: PackedConditions, values: Floats) -> Floats:
     for first in range(0, len(values), _BLOCK):
         block = values[first : first + _BLOCK]
         for rule in range(len(fits)):
-            _block_strengths(conditions, block, rule, np.bool_(False), scratch)
+            _block_strengths(conditions, block, rule, False, scratch)
             for row in range(len(block)):
                 fits[rule, first + row] = scratch[0, row]
     return fits
@@ -99,7 +100,7 @@ def stretched_vote(rules: PackedRules, rule: int, kept: int, fit: float) -> floa
     return rules.prefix_certainties[first + kept - 1] * (kept + 1) / (stop - first + 2) * fit if kept else 0.0
 
 
-@inner_kernel
+@helper
 def _block_scores(rules: PackedRules, block: Floats, scratch: Floats, scores: Floats, stretched: Floats) -> None:
     """Add each rule's part to `scores` and `stretched`, both (outputs, block)."""
     count, strength, unmatched = len(block), scratch[0], scratch[5]

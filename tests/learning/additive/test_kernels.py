@@ -1,5 +1,6 @@
 """The additive kernels against slow, obvious twins."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -7,7 +8,7 @@ from scipy.special import logsumexp
 from rulewright.learning.additive.candidates import Breadth, Changes, extensions, shortenings
 from rulewright.learning.additive.columns import prepare_table
 from rulewright.learning.additive.cuts import Scoring
-from rulewright.learning.additive.drafts import CONDITION, RAMP, SLOTS, SUBSET, Prices, all_cells, write_fits
+from rulewright.learning.additive.drafts import CONDITION, RAMP, SLOTS, SUBSET, Prices, all_cells
 from rulewright.learning.additive.foresight import GAIN, foresee
 from rulewright.learning.additive.loss import BLOCK, Goal, penalised_loss
 from rulewright.learning.additive.vectors import logarithm, negative_exp
@@ -78,7 +79,7 @@ def test_loss_and_gradient_match_finite_differences(classes):
     cells, gradient = all_cells(rules, table.scaled, table.bins), np.empty(weights.size + 12)
     slopes, scratch = np.empty((2, *target.shape), np.float32), np.empty((6, BLOCK), np.float32)
 
-    loss = penalised_loss(goal, rules, weights, cells, True, gradient, slopes, scratch)
+    loss = numba.njit(penalised_loss)(goal, rules, weights, cells, True, gradient, slopes, scratch)
 
     assert loss == pytest.approx(naive_loss(goal, rules, weights, table.scaled), rel=1e-5)
     places = [(weights, place) for place in np.ndindex(weights.shape)]
@@ -152,13 +153,11 @@ def test_foresight_is_exact_for_ridge_regression(replaced, added):
     rng = np.random.default_rng(1)
     _, table = gappy_table(rng)
     pool, target, ridge = ramp_rules(rng, [1, 2, 2, 2], 4), rng.normal(size=ROWS), 0.8
-    fits = np.empty((5, ROWS), np.float32)
-    for rule, fit in zip(pool, fits, strict=True):
-        write_fits(rule, table.scaled, table.bins, fit, np.empty(ROWS, np.float32))
+    fits = np.array([naive_fit(rule, table.scaled) for rule in pool])
     target += fits[4] + 2 * fits[1]
 
     def solved(chosen):
-        design, penalty = fits[chosen].astype(float), ridge * (np.array(chosen) > 0)
+        design, penalty = fits[chosen], ridge * (np.array(chosen) > 0)
         weights = np.linalg.solve(design @ design.T + np.diag(penalty), design @ target)
         errors = weights @ design - target
         return weights, errors, (errors @ errors + penalty @ weights**2) / 2

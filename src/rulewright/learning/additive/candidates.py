@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, inner_kernel, kernel
+from rulewright.compiled import Floats, kernel
 from rulewright.learning.additive.columns import ALL_BINS, Records, Table
 from rulewright.learning.additive.cuts import Scoring, best_conditions, fill_histogram
 from rulewright.learning.additive.drafts import (
@@ -20,6 +20,7 @@ from rulewright.learning.additive.drafts import (
     write_fits,
 )
 from rulewright.learning.additive.vectors import TINY, Singles, add_scaled, dot, fill, inner, largest
+from rulewright.linking import as_int, summing_helper
 
 # A change's own numbers: the rule that it replaces (or 0), the output that it was sought for, and how many more
 # times it is to be extended.
@@ -45,14 +46,14 @@ class Changes(NamedTuple):
     notes: np.ndarray  # (changes, 3)
 
 
-@inner_kernel
+@summing_helper
 def _note(changes: Changes, place: int, rule: Records, without: int, replaced: int, output: int, depth: int) -> int:
     copy_rule(changes.rules[place], rule, without)
     changes.notes[place, REPLACED], changes.notes[place, OUTPUT], changes.notes[place, DEPTH] = replaced, output, depth
     return place + 1
 
 
-@inner_kernel
+@summing_helper
 def _main_output(weights: Floats) -> int:
     top = 0
     for output in range(len(weights)):
@@ -64,19 +65,19 @@ def _main_output(weights: Floats) -> int:
 def shortenings(rules: Records, weights: Floats) -> Changes:
     """Each learned rule without each of its conditions."""
     changes = Changes(np.zeros((rules.size, SLOTS), CONDITION), np.empty((rules.size, 3), np.int64))
-    count = none = np.int64(0)
+    count = none = as_int(0)
     for rule in range(1, len(rules)):
         for slot in range(length(rules[rule]) if rules[rule, 0].kind != GIVEN else 0):
             count = _note(changes, count, rules[rule], slot, rule, _main_output(weights[rule]), none)
     return Changes(changes.rules[:count], changes.notes[:count])
 
 
-@inner_kernel
+@summing_helper
 def _starts(
     breadth: Breadth, columns: Records, rules: Records, weights: Floats, turn: int, promise: Floats, partials: Changes
 ) -> int:
     """The partial rules to extend. Present rules take turns; if `turn` is negative, everything is due."""
-    count = none = np.int64(0)
+    count = none = as_int(0)
     present, once, thorough = len(rules) - 1, none + 1, turn < 0
     for _ in range(len(promise) if thorough else min(len(promise), OUTPUTS_PER_ROUND)):
         output = largest(promise)
@@ -98,7 +99,7 @@ def _starts(
     return count
 
 
-@inner_kernel
+@summing_helper
 def _aim(slopes: Singles, weights: Floats, fits: Singles, stiffness: float, slope: Singles, curvature: Singles) -> None:
     """The gradient and curvature along a rule's `weights`, as they would be without the rule."""
     size = np.sqrt(inner(weights, weights)) + TINY
@@ -140,7 +141,7 @@ def extensions(
     histogram, sums = np.empty((last.first_bin + last.bins, 4), np.float32), np.empty((5, ALL_BINS), np.float32)
     found, gains = np.zeros((1, len(columns)), CONDITION)[0], np.empty((1, len(columns)))[0]
     pending = _starts(breadth, columns, rules, weights, turn, promise, partials)
-    done = count = np.int64(0)
+    done = count = as_int(0)
     work = 0.0
     for _ in range(min(_CARRIED, len(earlier_gains))):
         top = largest(earlier_gains)
@@ -153,15 +154,15 @@ def extensions(
         partial, replaced, output = partials.rules[done], partials.notes[done, REPLACED], partials.notes[done, OUTPUT]
         depth, size, done = partials.notes[done, DEPTH] - 1, length(partial), done + 1
         if replaced:
-            fill(slope, np.float64(0))
-            fill(curvature, np.float64(0))
+            fill(slope, 0.0)
+            fill(curvature, 0.0)
             write_fits(rules[replaced], table.scaled, table.bins, fit, cells)
             _aim(slopes, weights[replaced], fit, stiffness, slope, curvature)
         else:
             for row in range(len(slope)):
                 slope[row] = slopes[0, output, row]
                 curvature[row] = abs(slopes[0, output, row]) if breadth.reweighting else slopes[1, output, row]
-        fill(fit, np.float64(1))
+        fill(fit, 1.0)
         totals = dot(slope, fit), dot(curvature, fit) + TINY, weight_sign(partial)
         write_fits(partial, table.scaled, table.bins, fit, cells)
         visited = fill_histogram(columns, table.bins, fit, slope, curvature, histogram)

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, inner_kernel, kernel
+from rulewright.compiled import Floats, kernel
 from rulewright.learning.additive.vectors import Singles
+from rulewright.linking import summing_helper
 
 Records = NDArray[Any]
 
@@ -87,13 +88,13 @@ def _bin_categories(table: Table, index: int, cells: Floats, weights: Floats, co
     column["bin_category"][1 : len(named) + 1] = named
 
 
-@inner_kernel
+@summing_helper
 def _quantile(grid: Floats, share: float) -> float:
     step = int(share * _GRID + 0.5)
     return grid[1 if step < 1 else (step if step < _GRID else _GRID - 1)]
 
 
-@inner_kernel
+@summing_helper
 def _add_ramps(column: Any, grid: Floats, edges: Floats, cuts: int) -> None:
     """`edges` holds, after each bin: the share of rows so far, its last value and the next bin's first."""
     for edge in range(1, column.bins - 1):
@@ -115,7 +116,7 @@ def _add_ramps(column: Any, grid: Floats, edges: Floats, cuts: int) -> None:
                 column.ramps += 1
 
 
-@inner_kernel
+@summing_helper
 def _split_into_bins(column: Any, values: Floats, masses: Floats, total: float, edges: Floats, bins: Floats) -> None:
     """Bin sorted distinct `values`. Bins are narrower in the tails, where rare classes live."""
     column.bins = 2
@@ -140,7 +141,7 @@ _EVEN = np.arange(NUMBER_BINS) / NUMBER_BINS
 _BIN_SHARES = np.round(0.35 * _EVEN + 0.65 * (1 - np.cos(np.pi * _EVEN)) / 2, 6) + 1e-9
 
 
-@inner_kernel
+@summing_helper
 def _tally(cells: Floats, order: NDArray[np.intp], weights: Floats, distinct: Floats) -> tuple[int, float]:
     """Fill `distinct` with the finite values in order and their weights. Gives their count and the total weight."""
     count, total = 0, 0.0
@@ -154,7 +155,7 @@ def _tally(cells: Floats, order: NDArray[np.intp], weights: Floats, distinct: Fl
     return count, total
 
 
-@inner_kernel
+@summing_helper
 def _scale(column: Any, values: Floats, masses: Floats, total: float, grid: Floats) -> None:
     """Scale sorted distinct `values` in place by the spread of their middle 90%, and fill `grid` with quantiles."""
     index, so_far = 0, masses[0]

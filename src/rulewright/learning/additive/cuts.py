@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, inner_kernel
+from rulewright.compiled import Floats
 from rulewright.learning.additive.columns import GAP_BIN, Records
 from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, length, width_penalty
 from rulewright.learning.additive.vectors import Singles, clip_to_unit
+from rulewright.linking import summing_helper
 
 # "Or missing" is said only where the gaps are worth it.
 _GAP_PRICE = 0.5
@@ -27,7 +28,7 @@ class Scoring(NamedTuple):
 Totals = tuple[float, float, float]
 
 
-@inner_kernel
+@summing_helper
 def fill_histogram(
     columns: Records, bins: NDArray[np.uint8], fits: Singles, slope: Singles, curvature: Singles, histogram: Singles
 ) -> int:
@@ -42,14 +43,14 @@ def fill_histogram(
             visited += 1
             square = weight * fit
             for index in range(len(columns)):
-                place = np.uint64(columns[index].first_bin + bins[row, index])
-                histogram[place, 0] += pressure
-                histogram[place, 1] += weight
-                histogram[place, 2] += square
+                line = np.uint64(columns[index].first_bin + bins[row, index])
+                histogram[line, 0] += pressure
+                histogram[line, 1] += weight
+                histogram[line, 2] += square
     return visited
 
 
-@inner_kernel
+@summing_helper
 def _gain(scoring: Scoring, totals: Totals, sign: float, pressure: float, weight: float, square: float) -> float:
     mean = weight / totals[1]
     pressure -= mean * totals[0]
@@ -58,7 +59,7 @@ def _gain(scoring: Scoring, totals: Totals, sign: float, pressure: float, weight
     return gain if pressure * sign <= 0 else -np.inf
 
 
-@inner_kernel
+@summing_helper
 def _sum_bins(histogram: Singles) -> tuple[float, float, float]:
     pressure = weight = square = 0.0
     for place in range(len(histogram)):
@@ -70,7 +71,7 @@ def _sum_bins(histogram: Singles) -> tuple[float, float, float]:
     return pressure, weight, square
 
 
-@inner_kernel
+@summing_helper
 def _best_ramp(
     column: Any, histogram: Singles, scoring: Scoring, totals: Totals, barred: float, sums: Singles, best: Any
 ) -> float:
@@ -130,7 +131,7 @@ def _best_ramp(
     return record
 
 
-@inner_kernel
+@summing_helper
 def _best_subset(
     column: Any, histogram: Singles, scoring: Scoring, totals: Totals, record: float, sums: Singles, best: Any
 ) -> float:
@@ -174,7 +175,7 @@ def _best_subset(
     return record
 
 
-@inner_kernel
+@summing_helper
 def best_conditions(
     columns: Records,
     partial: Records,

@@ -10,7 +10,8 @@ import numpy as np
 
 from rulewright.compiled import Floats, inner_kernel, kernel
 from rulewright.learning.additive.columns import ALL_BINS, EXTREME, Records
-from rulewright.learning.additive.vectors import ONE, TINY, Singles, clip_to_unit, fill
+from rulewright.learning.additive.vectors import TINY, Singles, clip_to_unit, fill
+from rulewright.linking import summing_helper
 
 SLOTS = 7  # The last is never used, so that every rule has an end.
 # A condition's kind. The slots in use come first. The fit of a user's NAMED set or GIVEN rule is an extra column.
@@ -46,7 +47,7 @@ class Prices(NamedTuple):
     shared: bool  # A new rule serves every output.
 
 
-@inner_kernel
+@summing_helper
 def length(rule: Records) -> int:
     count = 0
     while rule[count].kind != UNUSED:
@@ -54,7 +55,7 @@ def length(rule: Records) -> int:
     return count
 
 
-@inner_kernel
+@summing_helper
 def columns_tested(rule: Records) -> int:
     """An interval on one column counts once. A user's rule is counted elsewhere."""
     count = 0
@@ -66,7 +67,7 @@ def columns_tested(rule: Records) -> int:
     return count
 
 
-@inner_kernel
+@summing_helper
 def rule_price(rule: Records, prices: Prices) -> float:
     """The second edge of an interval costs half."""
     total = prices.condition * (columns_tested(rule) + length(rule)) / 2 + prices.join * max(length(rule) - 1, 0)
@@ -75,7 +76,7 @@ def rule_price(rule: Records, prices: Prices) -> float:
     return total
 
 
-@inner_kernel
+@summing_helper
 def weight_sign(rule: Records) -> float:
     for slot in range(length(rule)):
         if rule[slot].weight_sign != 0:
@@ -83,7 +84,7 @@ def weight_sign(rule: Records) -> float:
     return 0.0
 
 
-@inner_kernel
+@summing_helper
 def copy_rule(target: Records, source: Records, without: int) -> None:
     """Copy all conditions but the one in slot `without`."""
     count = 0
@@ -104,7 +105,7 @@ def ramp_ends(condition: Any) -> tuple[float, float]:
     return start, max(min(condition.centre + half, condition.highest), start + 1e-6)
 
 
-@inner_kernel
+@summing_helper
 def append_condition(rule: Records, condition: Any) -> None:
     """If it closes an interval, keep the two ramps apart from now on, so that its middle fits fully."""
     size = length(rule)
@@ -132,14 +133,14 @@ def complement(condition: Any, columns: Records) -> None:
         condition.gap, condition.weight_sign = column.has_gaps and not condition.gap, -condition.weight_sign
 
 
-@inner_kernel
+@summing_helper
 def width_penalty(excess: float) -> tuple[float, float]:
     """The pull on a log width `excess` above the usual, and its slope. It is linear far out, to let sharp edges be."""
     root = np.sqrt(1 + excess * excess)
     return root - 1, excess / root
 
 
-@inner_kernel
+@summing_helper
 def write_cells(condition: Any, scaled: Singles, bins: Any, cells: Singles) -> None:
     if condition.kind == SUBSET:
         for row in range(len(cells)):
@@ -151,7 +152,7 @@ def write_cells(condition: Any, scaled: Singles, bins: Any, cells: Singles) -> N
         cells[row] = sign * values[row] if values[row] == values[row] else gap
 
 
-@inner_kernel
+@summing_helper
 def apply_ramp(fits: Singles, cells: Singles, start: float, end: float) -> None:
     """Multiply `fits` by the ramp."""
     low, slope = np.float32(start), np.float32(1 / (end - start))
@@ -159,10 +160,10 @@ def apply_ramp(fits: Singles, cells: Singles, start: float, end: float) -> None:
         fits[row] *= clip_to_unit((cells[row] - low) * slope)
 
 
-@inner_kernel
+@summing_helper
 def write_fits(rule: Records, scaled: Singles, bins: Any, fits: Singles, cells: Singles) -> None:
     """How well each row fits `rule`. `cells` is scratch."""
-    fill(fits, np.float64(ONE))
+    fill(fits, 1.0)
     for slot in range(length(rule)):
         write_cells(rule[slot], scaled, bins, cells)
         start, end = ramp_ends(rule[slot])

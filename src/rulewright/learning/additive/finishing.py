@@ -5,7 +5,6 @@ from itertools import pairwise
 from math import ceil, floor, log10
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import Floats

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats, inner_kernel, kernel
+from rulewright.compiled import Floats, kernel
 from rulewright.learning.additive.candidates import OUTPUT, REPLACED, Changes
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import (
@@ -16,6 +16,7 @@ from rulewright.learning.additive.drafts import (
     write_fits,
 )
 from rulewright.learning.additive.vectors import TINY, Singles, dot, inner, multiply
+from rulewright.linking import summing_helper
 
 # Columns of the verdicts: the foreseen gain after prices, the change in price, and the change in conditions.
 GAIN, COST, GROWTH = range(3)
@@ -23,7 +24,7 @@ GAIN, COST, GROWTH = range(3)
 _SAME = 0.95
 
 
-@inner_kernel
+@summing_helper
 def _invert(matrix: Floats) -> None:
     """Gauss-Jordan in place; the ridge makes pivoting needless."""
     for pivot in range(len(matrix)):
@@ -39,7 +40,7 @@ def _invert(matrix: Floats) -> None:
                     other[column] -= factor * line[column]
 
 
-@inner_kernel
+@summing_helper
 def _survey(
     fits: Singles, slope: Singles, curvature: Singles, stiffness: float, ridge: float, scratch: Singles, picture: Floats
 ) -> None:
@@ -63,7 +64,7 @@ def _survey(
         newton[rule] = inner(inverse[rule], gradient)
 
 
-@inner_kernel
+@summing_helper
 def _foresee(picture: Floats, pressure: float, square: float, replaced: int, after: Floats) -> float:
     """One output's fall in loss when a rule is added and `replaced` (unless 0) goes.
 
@@ -90,7 +91,7 @@ def _foresee(picture: Floats, pressure: float, square: float, replaced: int, aft
     return gain
 
 
-@inner_kernel
+@summing_helper
 def _pull_on(rule: Records) -> float:
     total = 0.0
     for slot in range(length(rule)):
@@ -99,7 +100,7 @@ def _pull_on(rule: Records) -> float:
     return total
 
 
-@inner_kernel
+@summing_helper
 def _repeats(picture: Floats, square: float, replaced: int) -> bool:
     """Whether the new rule all but equals another, or its opposite. A ridge rewards that, and a reader does not."""
     count = picture.shape[1]

@@ -75,4 +75,4 @@ def counted(dataset: Dataset) -> Dataset:
         return replace(dataset, weights=weights)
     cells = np.column_stack([dataset.target, dataset.values])
     _, first, which = np.unique(cells.view(f"V{cells[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-    return replace(dataset.take(first), weights=np.bincount(which, weights))
+    return replace(dataset.take(first), weights=np.bincount(which, weights).astype(np.float64))

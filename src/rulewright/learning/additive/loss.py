@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, inner_kernel
+from rulewright.compiled import Floats
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import RAMP, apply_ramp, length, ramp_ends, width_penalty
 from rulewright.learning.additive.vectors import (
@@ -17,6 +17,7 @@ from rulewright.learning.additive.vectors import (
     logarithm,
     negative_exp,
 )
+from rulewright.linking import summing_helper
 
 BLOCK = 1024
 # In regression, of the target's variance: residuals below this are not worth another condition.
@@ -35,7 +36,7 @@ class Goal(NamedTuple):
     pull: float = 0.0
 
 
-@inner_kernel
+@summing_helper
 def _squared_error(scores: Singles, target: Singles, weights: Singles, curvature: Singles) -> float:
     total = 0.0
     for row in range(len(scores)):
@@ -45,7 +46,7 @@ def _squared_error(scores: Singles, target: Singles, weights: Singles, curvature
     return total
 
 
-@inner_kernel
+@summing_helper
 def _logistic_loss(scores: Singles, target: Singles, weights: Singles, curvature: Singles) -> float:
     total = 0.0
     for row in range(len(scores)):
@@ -60,7 +61,7 @@ def _logistic_loss(scores: Singles, target: Singles, weights: Singles, curvature
     return total
 
 
-@inner_kernel
+@summing_helper
 def _softmax_loss(goal: Goal, first: int, stop: int, slopes: Singles, scratch: Singles) -> float:
     weights, highest, sums = goal.weights[first:stop], scratch[0][: stop - first], scratch[1][: stop - first]
     fill(highest, -np.inf)
@@ -89,7 +90,7 @@ def _softmax_loss(goal: Goal, first: int, stop: int, slopes: Singles, scratch: S
     return total
 
 
-@inner_kernel
+@summing_helper
 def _ramp_gradient(pressure: Singles, fits: Singles, cells: Singles, start: float, end: float) -> tuple[float, float]:
     """The loss's slope at the ramp's two ends, given its slope `pressure` in the rule's fit."""
     low, slope = np.float32(start), np.float32(1 / (end - start))
@@ -103,7 +104,7 @@ def _ramp_gradient(pressure: Singles, fits: Singles, cells: Singles, start: floa
     return (tilted - level) / (end - start), -tilted / (end - start)
 
 
-@inner_kernel
+@summing_helper
 def _block_loss(goal: Goal, weights: Floats, fits: Singles, first: int, stop: int, slopes: Singles) -> float:
     for output in range(len(goal.target)):
         scores = slopes[0, output][first:stop]
@@ -117,7 +118,7 @@ def _block_loss(goal: Goal, weights: Floats, fits: Singles, first: int, stop: in
     return _squared_error(*rows) if goal.regression else _logistic_loss(*rows)
 
 
-@inner_kernel
+@summing_helper
 def penalised_loss(
     goal: Goal,
     rules: Records,
@@ -172,7 +173,7 @@ def penalised_loss(
     return total + _penalties(goal, rules, weights, gradient)
 
 
-@inner_kernel
+@summing_helper
 def _profile_variance(goal: Goal, squares: float, gradient: Floats, slopes: Singles) -> float:
     """Measure squared error against the residual variance, so that one price suits noisy and exact targets."""
     variance = squares / goal.total_weight + _NOISE_FLOOR
@@ -185,7 +186,7 @@ def _profile_variance(goal: Goal, squares: float, gradient: Floats, slopes: Sing
     return goal.total_weight * np.log(variance) / 2
 
 
-@inner_kernel
+@summing_helper
 def _penalties(goal: Goal, rules: Records, weights: Floats, gradient: Floats) -> float:
     total, index, outputs, ridge = 0.0, weights.size, len(goal.target), goal.ridge * goal.weight_scale
     for rule in range(1, len(rules)):

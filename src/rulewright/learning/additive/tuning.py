@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, inner_kernel, kernel
+from rulewright.compiled import Floats, kernel
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import RAMP, apply_ramp, length, ramp_ends, weight_sign
 from rulewright.learning.additive.loss import BLOCK, Goal, penalised_loss
 from rulewright.learning.additive.vectors import TINY, ZERO, Singles, add_scaled, fill, inner, moments
+from rulewright.linking import summing_helper
 
 ALL_RULES = -1
 _MEMORY = 8
@@ -21,7 +22,7 @@ class Effort(NamedTuple):
     rule: int  # The one rule to tune, beside rule 0; or ALL_RULES.
 
 
-@inner_kernel
+@summing_helper
 def _ramp_moments(curvature: Singles, fits: Singles, cells: Singles, start: float, end: float) -> tuple[float, float]:
     """The moments of how fast each row's fit falls as the ramp moves up."""
     low, slope = np.float32(start), np.float32(1 / (end - start))
@@ -34,7 +35,7 @@ def _ramp_moments(curvature: Singles, fits: Singles, cells: Singles, start: floa
     return first / (end - start), second / ((end - start) * (end - start))
 
 
-@inner_kernel
+@summing_helper
 def _measure_scales(
     goal: Goal, rules: Records, weights: Floats, cells: Singles, curvature: Singles, scratch: Singles, scales: Floats
 ) -> None:
@@ -72,7 +73,7 @@ def _measure_scales(
             index += 1
 
 
-@inner_kernel
+@summing_helper
 def _precondition(rules: Records, weights: Floats, scales: Floats, vector: Floats) -> None:
     outputs, shifts = weights.shape[1], scales[2]
     for output in range(outputs):
@@ -93,13 +94,13 @@ def _precondition(rules: Records, weights: Floats, scales: Floats, vector: Float
         vector[output] = scales[0, output] * vector[output] - shifts[output]
 
 
-@inner_kernel
+@summing_helper
 def _combine(target: Floats, left: Floats, factor: float, right: Floats) -> None:
     for index in range(len(target)):
         target[index] = left[index] + factor * right[index]
 
 
-@inner_kernel
+@summing_helper
 def _move(rules: Records, weights: Floats, step: Floats, factor: float) -> None:
     """Add `factor` × `step`, keeping centres within the data and weights on the side that monotone columns demand."""
     outputs, place = weights.shape[1], weights.size
@@ -119,7 +120,7 @@ def _move(rules: Records, weights: Floats, step: Floats, factor: float) -> None:
             place += 2
 
 
-@inner_kernel
+@summing_helper
 def _safe_share(rules: Records, weights: Floats, step: Floats) -> float:
     """How much of `step` keeps the curvature's estimate credible."""
     largest, place = 1.0, weights.size

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, inner_kernel
+from rulewright.compiled import Floats
+from rulewright.linking import summing_helper
 
 Singles = NDArray[np.float32]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -11,26 +12,26 @@ ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 TINY = 1e-9
 
 
-@inner_kernel
+@summing_helper
 def fill(target: Singles, value: float) -> None:
     for row in range(len(target)):
         target[row] = value
 
 
-@inner_kernel
+@summing_helper
 def add_scaled(target: Singles, source: Singles, factor: float) -> None:
     single = np.float32(factor)
     for row in range(len(target)):
         target[row] += single * source[row]
 
 
-@inner_kernel
+@summing_helper
 def multiply(target: Singles, left: Singles, right: Singles) -> None:
     for row in range(len(target)):
         target[row] = left[row] * right[row]
 
 
-@inner_kernel
+@summing_helper
 def dot(left: Singles, right: Singles) -> float:
     total = 0.0
     for row in range(len(left)):
@@ -38,7 +39,7 @@ def dot(left: Singles, right: Singles) -> float:
     return total
 
 
-@inner_kernel
+@summing_helper
 def inner(left: Floats, right: Floats) -> float:
     total = 0.0
     for index in range(len(left)):
@@ -46,7 +47,7 @@ def inner(left: Floats, right: Floats) -> float:
     return total
 
 
-@inner_kernel
+@summing_helper
 def largest(values: Floats) -> int:
     """The place of the largest value; of those that tie to rounding, the first."""
     top = 0
@@ -55,7 +56,7 @@ def largest(values: Floats) -> int:
     return top
 
 
-@inner_kernel
+@summing_helper
 def moments(weights: Singles, values: Singles) -> tuple[float, float]:
     """The weighted sum of `values` and of their squares."""
     first = second = 0.0
@@ -66,13 +67,13 @@ def moments(weights: Singles, values: Singles) -> tuple[float, float]:
     return first, second
 
 
-@inner_kernel
+@summing_helper
 def clip_to_unit(value: np.float32) -> np.float32:
     value = value if value > ZERO else ZERO
     return value if value < ONE else ONE
 
 
-@inner_kernel
+@summing_helper
 def negative_exp(value: np.float32) -> np.float32:
     """exp(-value) for value >= 0, to six digits. The C library's would keep the loop around it from vectorising."""
     power = (value if value < np.float32(30) else np.float32(30)) * np.float32(-1.4426950408889634)
@@ -83,7 +84,7 @@ def negative_exp(value: np.float32) -> np.float32:
     return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
-@inner_kernel
+@summing_helper
 def logarithm(value: np.float32) -> np.float32:
     """log(value) for value >= 1, to six digits, likewise."""
     bits = np.float32(value).view(np.int32)

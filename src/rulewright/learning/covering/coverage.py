@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
-from rulewright.learning.covering.helpers import as_int, helper, trailing_zeros
 from rulewright.learning.covering.state import (
     CACHED_SELECTORS,
     COVERAGE,
@@ -17,6 +16,7 @@ from rulewright.learning.covering.state import (
     Selectors,
     Table,
 )
+from rulewright.linking import as_int, helper, trailing_zeros
 
 
 @helper

@@ -2,7 +2,6 @@
 
 from rulewright.compiled import CancelFlag, Floats, inner_kernel
 from rulewright.learning.covering.coverage import gather
-from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.state import (
     FULL_FIT,
     NONE,
@@ -16,6 +15,7 @@ from rulewright.learning.covering.state import (
     apply_move,
     copy_rule,
 )
+from rulewright.linking import as_int, borrow, helper
 
 
 @helper

@@ -3,7 +3,6 @@
 import numpy as np
 
 from rulewright.compiled import Floats
-from rulewright.learning.covering.helpers import as_int, helper, trailing_zeros
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
     LEAST_P,
@@ -16,6 +15,7 @@ from rulewright.learning.covering.state import (
     Settings,
     Table,
 )
+from rulewright.linking import as_int, helper, trailing_zeros
 
 # Sums in different orders round differently, so a refinement that keeps this share of the negatives sheds none.
 _NEARLY_ALL = 1 - 1e-9

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.compiled import Floats, Ints, inner_kernel
-from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
 from rulewright.learning.covering.rounding import shortest_decimal
 from rulewright.learning.covering.state import NONE, Bits, Rule, Rules
+from rulewright.linking import as_int, borrow, helper
 from rulewright.model.packed import CATEGORIES, TRAPEZOIDS, PackedConditions
 
 # In a term's mask, the bit for a gap. The bits below stand for the column's fuzzy sets.

@@ -4,7 +4,6 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, measure, slot_range, take_rows, weigh_rows
-from rulewright.learning.covering.helpers import as_int, borrow, helper
 from rulewright.learning.covering.state import (
     DROP_ANY,
     DROP_FINAL_RUN,
@@ -23,6 +22,7 @@ from rulewright.learning.covering.state import (
     apply_move,
     copy_rule,
 )
+from rulewright.linking import as_int, borrow, helper
 
 
 @helper

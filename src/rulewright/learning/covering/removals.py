@@ -3,7 +3,6 @@
 import numpy as np
 
 from rulewright.learning.covering.coverage import locate, measure, weigh_rows
-from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
     COVERAGE,
@@ -23,6 +22,7 @@ from rulewright.learning.covering.state import (
     apply_move,
     copy_rule,
 )
+from rulewright.linking import helper
 
 
 @helper

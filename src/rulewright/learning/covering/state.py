@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats, Ints
-from rulewright.learning.covering.helpers import helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
+from rulewright.linking import helper
 
 Bits = NDArray[np.int64]
 Rule = Any  # A record of RULE.

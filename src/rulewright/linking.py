@@ -1,6 +1,10 @@
-"""Keeps a kernel that is made of many small functions quick to compile and to run."""
+"""Keeps a kernel that is made of many small functions quick to compile and to run.
+
+This and `compiled.py` reach into Numba's internals, which is why pyproject.toml bounds its version.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
@@ -40,14 +44,16 @@ class _HelperCompiler(Compiler):
 
 
 # Compiled only as part of a kernel: no entry from Python, no reference counts, and so no allocating.
-helper = register_jitable(
+_linked = partial(
+    register_jitable,
     _nrt=False,
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
     error_model="numpy",
-    fastmath=False,
     pipeline_class=_HelperCompiler,
 )
+helper = _linked(fastmath=False)
+summing_helper = _linked(fastmath={"reassoc"})
 
 # Helpers are compiled anew for each width of integer that they are given, and `int` leaves the width as it is.
 as_int = cast(Callable[[Any], int], np.int64)
