@@ -1,6 +1,9 @@
 """Workers on a Dask cluster."""
 
+import ctypes
 import logging
+import os
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -19,6 +22,7 @@ _CLOSE_SECONDS = 3
 _SEND_TRIES = 3
 # A task costs Dask milliseconds, so items travel in batches. Several for each thread even out the load.
 _BATCHES_PER_THREAD = 2
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 class _Shared(WorkerPlugin):
@@ -29,10 +33,24 @@ class _Shared(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.cancel = cancel_flag()
+        _keep_freed_memory(True)
 
     def teardown(self, worker: Any) -> None:
         # A closing worker must not report a fit that was cut short, so `_run_batch` looks at the flag too.
         self.cancel[0] = 1
+        _keep_freed_memory(False)
+
+
+def _keep_freed_memory(keep: bool) -> None:
+    """Dask has glibc hand freed memory back at once, which adds a third to fits that allocate scratch arrays.
+
+    While our work runs, the thresholds are those that glibc would reach if left alone.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if trim.isdigit() and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 2**26 if keep else int(trim))
+        mallopt(_M_MMAP_THRESHOLD, 2**25 if keep else int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 2**17)))
 
 
 def _run_batch(batch: list[Any], plugin: str, function: Callable[..., Any]) -> list[Any]:
@@ -102,7 +120,7 @@ class _Cluster:
 
 def _shrinking_batches(items: list[Item], parts: int) -> list["_Batch"]:
     """Each batch takes a share of what is left, so that threads finish together."""
-    batches, start, least = [], 0, max(1, len(items) // (8 * parts))
+    batches, start, least = [], 0, max(1, len(items) // (4 * parts))
     while start < len(items):
         stop = start + max(least, (len(items) - start) // parts)
         batches.append(_Batch(items[start:stop]))
