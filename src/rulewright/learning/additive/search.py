@@ -25,7 +25,7 @@ from rulewright.learning.additive.tuning import ALL_RULES, Effort, tune
 from rulewright.learning.additive.vectors import Singles
 
 # A number says more about a row than a class does, so at one price its models would be much larger.
-_REGRESSION_PRICE = 2.0
+_REGRESSION_PRICE = 3.5
 # The first rules are grown at this many times the price. Their weights say how strong the table's effects are.
 _PILOT_PRICE = 3.0
 # The mean squared weight at which the recipe's ridge applies as it stands.
