@@ -18,6 +18,8 @@ from rulewright.model.packed import count_conditions
 from rulewright.tables.dataset import Dataset
 
 Cell = tuple[int, int]  # A table and one of its folds, by position.
+# With fewer tasks than this, each fold is one, so that no thread is left alone with a slow table.
+_TASKS_PER_THREAD = 50
 
 
 class _PreparedFold(NamedTuple):
@@ -98,6 +100,8 @@ def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[flo
 def measure(workers: Workers, recipes: Sequence[Recipe], purpose: Purpose, cells: Sequence[Cell]) -> Iterator[Floats]:
     """For each recipe in turn, a row for each cell, with the columns that `metrics` names."""
     parts = [(table, tuple(fold for _, fold in group)) for table, group in groupby(cells, lambda cell: cell[0])]
+    if len(recipes) * len(parts) < _TASKS_PER_THREAD * workers.count:
+        parts = [(table, (fold,)) for table, fold in cells]
     results = workers.map(_run_task, [_Task(recipe, purpose, *part) for recipe in recipes for part in parts])
     for _ in recipes:
         yield np.array([row for _ in parts for row in next(results)])

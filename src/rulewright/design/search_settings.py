@@ -47,7 +47,7 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
         if self.strategy == "random":
             return Breeding(self.population, elite=0, unseen=True, random_search=True)
         if self.grammar in PAPER_GRAMMARS:
-            return Breeding(self.population, **rates, elite=max(1, self.population // 10), copies=5)
+            return Breeding(self.population, **rates, elite=max(1, self.population // 10), copies=3)
         return Breeding(
             self.population, **rates, tournament=6, elite=self.population * 2 // 5, unseen=True, front_reach=_REACH
         )
