@@ -19,7 +19,8 @@ from rulewright.learning.additive.drafts import (
     weight_sign,
     write_fits,
 )
-from rulewright.learning.additive.vectors import TINY, Singles, add_scaled, dot, fill, inner, largest
+from rulewright.learning.additive.lanes import dot
+from rulewright.learning.additive.vectors import TINY, Singles, add_scaled, fill, inner, largest
 from rulewright.linking import as_int, summing_helper
 
 # A change's own numbers: the rule that it replaces (or 0), the output that it was sought for, and how many more
@@ -140,6 +141,9 @@ def extensions(
     fit, cells, slope, curvature = rows[0], rows[1], rows[2], rows[3]
     histogram, sums = np.empty((last.first_bin + last.bins, 4), np.float32), np.empty((5, ALL_BINS), np.float32)
     found, gains = np.zeros((1, len(columns)), CONDITION)[0], np.empty((1, len(columns)))[0]
+    first_bins = np.empty((1, len(columns)), np.int64)[0]
+    for index in range(len(columns)):
+        first_bins[index] = columns[index].first_bin
     pending = _starts(breadth, columns, rules, weights, turn, promise, partials)
     done = count = as_int(0)
     work = 0.0
@@ -165,11 +169,11 @@ def extensions(
         fill(fit, 1.0)
         totals = dot(slope, fit), dot(curvature, fit) + TINY, weight_sign(partial)
         write_fits(partial, table.scaled, table.bins, fit, cells)
-        visited = fill_histogram(columns, table.bins, fit, slope, curvature, histogram)
+        visited = fill_histogram(first_bins, table.bins, fit, slope, curvature, histogram)
         best_conditions(
             columns, partial, columns_tested(partial) < breadth.length, histogram, scoring, totals, sums, found, gains
         )
-        work += visited * len(columns) + 30 * len(histogram) + 2 * len(fit)
+        work += 0.5 * visited * len(columns) + 15 * len(histogram) + 2 * len(fit)
         for rank in range(max(breadth.shortlist, breadth.beam) if size < SLOTS - 1 else 0):
             top = largest(gains)
             if gains[top] == -np.inf:

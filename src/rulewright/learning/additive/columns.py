@@ -16,8 +16,10 @@ QUANTILE, RANGE, CRISP = range(len(CUTS))
 # Bin 0 holds the gaps. The rarest categories share the last bin, and count as unseen.
 GAP_BIN, RARE_BIN, ALL_BINS = 0, 255, 256
 NUMBER_BINS = 32
-RAMPS = 4 * NUMBER_BINS
+RAMPS = 2 * NUMBER_BINS
 _GRID = 128
+# How far a ramp reaches to each side, and at every how manyth edge. Wide neighbours are much alike, and get tuned.
+_RAMP_WIDTHS = ((0.0, 1), (0.1, 2), (0.25, 4), (0.5, 4))
 # Scaled values are kept within this, so that float32 arithmetic on them stays finite.
 EXTREME = 1e6
 
@@ -103,7 +105,9 @@ def _add_ramps(column: Any, grid: Floats, edges: Floats, cuts: int) -> None:
         middle = (left + right) / 2
         nearby = _quantile(grid, share + 0.4) - _quantile(grid, share - 0.4) if cuts == QUANTILE else 1.0
         last_width = 0.0
-        for reach in (0.0, 0.1, 0.25, 0.5):
+        for reach, spacing in _RAMP_WIDTHS:
+            if column.bins > NUMBER_BINS // 2 and edge % spacing != spacing // 2:
+                continue
             if cuts == QUANTILE:
                 start, end = _quantile(grid, share - reach), _quantile(grid, share + reach)
             else:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rulewright.compiled import Floats
 from rulewright.learning.additive.columns import GAP_BIN, Records
 from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, length, width_penalty
+from rulewright.learning.additive.lanes import add_to_line
 from rulewright.learning.additive.vectors import Singles, clip_to_unit
 from rulewright.linking import summing_helper
 
@@ -30,23 +31,25 @@ Totals = tuple[float, float, float]
 
 @summing_helper
 def fill_histogram(
-    columns: Records, bins: NDArray[np.uint8], fits: Singles, slope: Singles, curvature: Singles, histogram: Singles
+    first_bins: NDArray[np.int64],
+    bins: NDArray[np.uint8],
+    fits: Singles,
+    slope: Singles,
+    curvature: Singles,
+    histogram: Singles,
 ) -> int:
     """Per bin: Σ g·m, Σ h·m and Σ h·m², where m is the partial rule's fit. Gives the rows visited."""
     for place in range(len(histogram)):
-        histogram[place, 0] = histogram[place, 1] = histogram[place, 2] = 0
+        histogram[place, 0] = histogram[place, 1] = histogram[place, 2] = histogram[place, 3] = 0
     visited = 0
     for row in range(len(fits)):
         fit = fits[row]
         pressure, weight = slope[row] * fit, curvature[row] * fit
         if abs(pressure) + weight > np.float32(2e-3):  # Rows that are settled or outside the rule decide nothing.
             visited += 1
-            square = weight * fit
-            for index in range(len(columns)):
-                line = np.uint64(columns[index].first_bin + bins[row, index])
-                histogram[line, 0] += pressure
-                histogram[line, 1] += weight
-                histogram[line, 2] += square
+            amounts, cells = (pressure, weight, weight * fit), bins[row]
+            for index in range(len(cells)):
+                add_to_line(histogram, first_bins[index] + cells[index], amounts)
     return visited
 
 

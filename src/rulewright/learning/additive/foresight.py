@@ -15,7 +15,8 @@ from rulewright.learning.additive.drafts import (
     width_penalty,
     write_fits,
 )
-from rulewright.learning.additive.vectors import TINY, Singles, dot, inner, multiply
+from rulewright.learning.additive.lanes import dot
+from rulewright.learning.additive.vectors import TINY, Singles, inner, multiply
 from rulewright.linking import summing_helper
 
 # Columns of the verdicts: the foreseen gain after prices, the change in price, and the change in conditions.

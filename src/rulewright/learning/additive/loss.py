@@ -7,12 +7,12 @@ import numpy as np
 from rulewright.compiled import Floats
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import RAMP, apply_ramp, length, ramp_ends, width_penalty
+from rulewright.learning.additive.lanes import dot
 from rulewright.learning.additive.vectors import (
     ONE,
     ZERO,
     Singles,
     add_scaled,
-    dot,
     fill,
     logarithm,
     negative_exp,

@@ -140,7 +140,7 @@ class Search:
         With no `room` left, the best of the changes is taken whatever it costs.
         """
         verdicts, after = foresee(changes, self.table.scaled, self.table.bins, *draft[:3], prices, promise)
-        self.work += 0.05 * draft.slopes.size * (len(draft.rules) + 3) * (len(draft.rules) / 2 + len(verdicts))
+        self.work += 0.03 * draft.slopes.size * (len(draft.rules) + 3) * (len(draft.rules) / 2 + len(verdicts))
         price, refit, gains = prices.condition, self.recipe.refit, verdicts[:, GAIN].copy()
         # Rounding makes one candidate of a change that was reached twice, and settles ties by order.
         ranked = {

@@ -32,14 +32,6 @@ def multiply(target: Singles, left: Singles, right: Singles) -> None:
 
 
 @summing_helper
-def dot(left: Singles, right: Singles) -> float:
-    total = 0.0
-    for row in range(len(left)):
-        total += np.float64(left[row] * right[row])
-    return total
-
-
-@summing_helper
 def inner(left: Floats, right: Floats) -> float:
     total = 0.0
     for index in range(len(left)):
