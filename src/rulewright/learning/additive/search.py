@@ -25,7 +25,7 @@ from rulewright.learning.additive.tuning import ALL_RULES, Effort, tune
 from rulewright.learning.additive.vectors import Singles
 
 # A number says more about a row than a class does, so at one price its models would be much larger.
-_REGRESSION_PRICE = 3.5
+_REGRESSION_SURCHARGE = 2.5
 # The first rules are grown at this many times the price. Their weights say how strong the table's effects are.
 _PILOT_PRICE = 3.0
 # The mean squared weight at which the recipe's ridge applies as it stands.
@@ -55,8 +55,8 @@ class Search:
     def run(self, rules: Records, weights: Floats, limit: int) -> Draft:
         """Learn at most `limit` conditions beside those in `rules`."""
         recipe = self.recipe
-        price = recipe.price * (self.goal.total_weight / 500) ** recipe.price_growth
-        price *= _REGRESSION_PRICE if self.goal.regression else 1
+        price = recipe.price + _REGRESSION_SURCHARGE * self.goal.regression
+        price *= (self.goal.total_weight / 500) ** recipe.price_growth
         draft = self._tuned(rules, weights, 0, Effort(20, 0.01, False, ALL_RULES))
         if recipe.adapt:
             draft = self._grow(draft, price * _PILOT_PRICE, limit)
