@@ -101,3 +101,24 @@ def test_rows_that_do_not_fit_are_refused(rows, name, message):
 
 def test_a_target_is_matched_to_the_classes():
     assert_array_equal(encode_target(["4", 2.0, None, 3], Schema((), classes=(2, 4))), [1, 0, NAN, UNSEEN])
+
+
+@pytest.mark.parametrize("categories", [("False", "True"), ("FALSE", "TRUE"), ("0", "1")])
+@pytest.mark.parametrize("cells", [[True, False], [1, 0], [1.0, 0.0], ["1", "0"], ["true", "false"]])
+def test_truth_values_and_their_numbers_mean_the_same(categories, cells):
+    schema = Schema((Column("flag", "category", categories),))
+    assert encode({"flag": cells}, schema, ["flag"]).tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize(("names", "labels"), [(["x0", "x1", "x2"], [2, 0, 1]), (["2", "0", "1"], [0, 1, 2])])
+def test_numbered_columns_keep_their_meaning_when_reordered(names, labels):
+    frame = pd.DataFrame([labels], columns=labels)
+    expected = [[int(name[-1]) for name in names]]
+    assert encode(frame, Schema(tuple(map(Column, names))), names).tolist() == expected
+
+
+def test_periods_are_dates_and_intervals_are_categories():
+    months = pd.PeriodIndex(["1970-02", None], freq="M")
+    frame = pd.DataFrame({"month": months, "band": pd.interval_range(0, 2)})
+    schema = Schema((Column("month", "date"), Column("band", "category", ("(0, 1]", "(1, 2]"))))
+    assert_array_equal(encode(frame, schema, ["month", "band"]), [[31, 0], [np.nan, 1]])

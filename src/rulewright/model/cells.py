@@ -18,6 +18,8 @@ GAP_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "Null", "null", "<null>", "\\N"}
 )
 EPOCH = datetime(1970, 1, 1)
+# Databases, and pandas once a column has a gap, hand truth values back as numbers.
+_TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*|0\d+(?=\.))(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
 
 
@@ -87,7 +89,7 @@ def _loose_codes(column: Column) -> dict[str | float, int]:
     for code, category in enumerate(column.categories):
         keys: list[str | float] = [folded(category)]
         with suppress(ValueError):
-            keys.append(float(category))
+            keys.append(float(_TRUTH_VALUES.get(folded(category), category)))
         for key in keys:
             loose[key] = UNSEEN if key in loose else code
     if any(code == UNSEEN and isinstance(key, str) for key, code in loose.items()):
@@ -102,5 +104,5 @@ def _nearest_code(text: str, column: Column, loose: dict[str | float, int]) -> f
         return column.codes[text]
     if text in GAP_WORDS:
         return math.nan
-    value = plain_number(text)
+    value = _TRUTH_VALUES.get(folded(text), plain_number(text))
     return loose.get(folded(text), UNSEEN if value is None else loose.get(value, UNSEEN))

@@ -78,6 +78,8 @@ def interleave(columns: Sequence[NDArray[Any]], n_rows: int) -> Floats:
 
 def _positions(frame: Frame, schema: Schema, places: list[int]) -> list[int]:
     """Where the frame has the schema's columns number `places`."""
+    if frame.numbered:
+        frame = _numbers_as_names(frame, schema)
     if frame.names is None:
         if frame.n_columns != len(schema.columns):
             raise InputError(
@@ -96,6 +98,15 @@ def _positions(frame: Frame, schema: Schema, places: list[int]) -> list[int]:
             if frame.names.count(name) > 1:
                 raise InputError(f"The table has more than one column named {name!r}.")
     return [known[name] for name in names]
+
+
+def _numbers_as_names(frame: Frame, schema: Schema) -> Frame:
+    """Training calls pandas' column 2 "x2" if the numbers are in order, and "2" if they are not."""
+    for prefix in ("x", ""):
+        names = [f"{prefix}{number}" for number in frame.names or range(frame.n_columns)]
+        if set(names) == schema.positions.keys():
+            return frame._replace(names=names)
+    return frame
 
 
 def _converted(cells: Coded, convert: Callable[[Any], float], column: Column) -> Floats:

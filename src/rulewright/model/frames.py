@@ -36,6 +36,8 @@ class Frame(NamedTuple):
     column: Callable[[int], Cells]
     # All the columns, if they are numbers that already lie in one array.
     matrix: NDArray[Any] | None = None
+    # Whether pandas labels the columns 0, 1, 2 and so on, in any order.
+    numbered: bool = False
 
 
 def frame_of(rows: Any) -> Frame:
@@ -126,10 +128,14 @@ def _mapping_frame(columns: Mapping[Any, Any]) -> Frame:
 def _pandas_frame(frame: Any) -> Frame:
     labels = frame.columns.tolist()
     # pandas numbers the columns that have no names.
-    unnamed = not (labels and isinstance(labels[0], str)) and labels == list(range(len(labels)))
-    names = None if unnamed else list(map(str, labels))
-    # The public ways to a column build a Series, which costs more than predicting a row.
-    return Frame(len(frame), len(labels), names, lambda position: _pandas_cells(frame._get_column_array(position)))
+    numbered = not (labels and isinstance(labels[0], str)) and set(labels) == set(range(len(labels)))
+    names = None if numbered and labels == sorted(labels) else list(map(str, labels))
+
+    def column(position: int) -> Cells:
+        # The public ways to a column build a Series, which costs more than predicting a row.
+        return _pandas_cells(frame._get_column_array(position))
+
+    return Frame(len(frame), len(labels), names, column, numbered=numbered)
 
 
 def _pandas_cells(array: Any) -> Cells:
@@ -140,7 +146,9 @@ def _pandas_cells(array: Any) -> Cells:
         return Coded(array.codes, array.categories.tolist(), declared=True)
     if kind in NUMERIC_KINDS:
         return array.to_numpy(np.float64, na_value=np.nan) if array.isna().any() else array.to_numpy()
-    if hasattr(array, "__arrow_array__"):
+    if hasattr(array, "to_timestamp"):  # A period counts as its first moment.
+        return _pandas_cells(array.to_timestamp())
+    if hasattr(array, "__arrow_array__") and not hasattr(array, "closed"):  # Arrow has no intervals of this kind.
         return _arrow_cells(array.__arrow_array__())
     if kind in "mM":
         return _array_cells(array.to_numpy("datetime64[us]" if kind == "M" else None))
