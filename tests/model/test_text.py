@@ -194,3 +194,10 @@ def test_the_notebook_view_shows_names_as_text():
     html = random_rule_model(0, "add", names=[f"<b>{number}" for number in range(6)])._repr_html_()
     assert "&lt;b&gt;" in html
     assert "<b>" not in html
+
+
+@pytest.mark.parametrize("test", ["> 2021", "<= 2021", "is high (2020-06-01 -> 20210101)", "is near (2021 +- 5)"])
+def test_a_year_is_not_taken_for_a_count_of_days(test):
+    schema = Schema((Column("joined", "date"),))
+    with pytest.raises(InputError, match="line 1: 'joined' holds dates, so it needs one such as"):
+        parse_rules(f"IF joined {test}", schema)

@@ -1,5 +1,6 @@
 """A model's text as statements that know their lines, and the schema that they declare or imply."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -10,12 +11,16 @@ from msgspec.structs import astuple, replace
 from rulewright.errors import InputError, suggestion
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
-from rulewright.model.sets import AnyOf, Categories, FuzzySet, Known, Missing
+from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising
+from rulewright.model.text.conditions import crisp_edge
 from rulewright.model.text.statements import Classes, Date, Word
 from rulewright.model.text.syntax import parse_statement
+from rulewright.model.text.words import date_text, number_text
 from rulewright.model.validation import check_column, located
 
 Statement = TypeVar("Statement")
+
+_RUN_TOGETHER_DATE = re.compile(r"(19|20)\d\d(0\d|1[012])[0-3]\d")
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,25 @@ def read_statements(lines: Iterable[tuple[int, str]], start: str, source: str) -
     return document
 
 
+def _parts(fuzzy_set: FuzzySet) -> Sequence[FuzzySet]:
+    return fuzzy_set.parts if isinstance(fuzzy_set, AnyOf) else (fuzzy_set,)
+
+
 def _has_dates(fuzzy_set: FuzzySet) -> bool:
-    parts = fuzzy_set.parts if isinstance(fuzzy_set, AnyOf) else (fuzzy_set,)
-    return any(isinstance(bound, Date) for part in parts for bound in astuple(part))
+    return any(isinstance(bound, Date) for part in _parts(fuzzy_set) for bound in astuple(part))
+
+
+def _refuse_numbers_for_dates(condition: Condition) -> None:
+    """2021 would count days, and fall in 1975. Only a moment that no date can state is written as a number."""
+    for part in _parts(condition.set):
+        for bound in (part.centre,) if isinstance(part, Gaussian) else astuple(part):
+            if type(bound) is not float:
+                continue
+            if isinstance(part, Rising | Falling) and part.start == part.end:
+                bound = crisp_edge(bound, isinstance(part, Rising))[1]
+            text = number_text(bound)
+            if date_text(bound) != text or _RUN_TOGETHER_DATE.fullmatch(text):
+                raise InputError(f"{condition.column!r} holds dates, so it needs one such as 2024-12-31, not {text}.")
 
 
 def implied_columns(conditions: Iterable[Condition]) -> tuple[Column, ...]:
@@ -75,9 +96,12 @@ def _plain(fuzzy_set: Any) -> Any:
 
 def settled(condition: Condition, columns: dict[str, Column]) -> Condition:
     """The condition with its dates as plain numbers of days, if its column holds dates."""
+    kind = columns[condition.column].kind if condition.column in columns else None
+    if kind == "date":
+        _refuse_numbers_for_dates(condition)
     if not _has_dates(condition.set):
         return condition
-    if condition.column in columns and columns[condition.column].kind == "number":
+    if kind == "number":
         raise InputError(f"{condition.column!r} holds numbers, not dates.")
     return replace(condition, set=_plain(condition.set))
 
