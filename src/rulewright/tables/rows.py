@@ -57,7 +57,9 @@ def open_rows(
         kept = [_position(names, name) for name in keep]
         # A row with nothing at all is spacing if it lacks the file's other columns too, else a row of gaps.
         only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.positions))
-        grid.blocks = tidy_blocks(grid, keep_empty=only_inputs and not kept)
+        by_folded = {folded(column.name): column for column in schema.columns if column.categories}
+        known = {at: by_folded[folded(name)] for at, name in enumerate(names) if folded(name) in by_folded}
+        grid.blocks = tidy_blocks(grid, keep_empty=only_inputs, known=known)
         yield Rows(_blocks(grid, schema, options, positions, kept), [names[at] for at in kept], grid.notes)
 
 

@@ -1,16 +1,17 @@
 """Rows that are no data: empty ones, the header again, and totals or remarks below the table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulewright.model.cells import is_gap
+from rulewright.model.cells import category_codes, is_gap
+from rulewright.model.schema import Column
 from rulewright.tables.grid import Block, Grid
-from rulewright.tables.layout import is_figure
+from rulewright.tables.layout import is_figure, n_filled
 
 _LONGEST_FOOTER = 20
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( \w+)?:?", re.IGNORECASE)
@@ -19,12 +20,15 @@ _REMARK = re.compile(
 )
 
 
-def tidy_blocks(grid: Grid, *, keep_empty: bool = False) -> Iterator[Block]:
-    """The grid's blocks without such rows. What is left out goes into the grid's notes."""
-    return _tidied(grid, grid.blocks, keep_empty) if grid.freeform else grid.blocks
+def tidy_blocks(grid: Grid, *, keep_empty: bool = False, known: Mapping[int, Column] | None = None) -> Iterator[Block]:
+    """The grid's blocks without such rows. What is left out goes into the grid's notes.
+
+    `known` has a model's columns by their place in the file. A row that opens with one of their categories is data.
+    """
+    return _tidied(grid, grid.blocks, keep_empty, known or {}) if grid.freeform else grid.blocks
 
 
-def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool) -> Iterator[Block]:
+def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool, known: Mapping[int, Column]) -> Iterator[Block]:
     n_empty = n_headers = 0
     block = next(blocks, None)
     while block:
@@ -35,7 +39,7 @@ def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool) -> Iterator[B
         headers = _rows_equal_to(block, grid.names) if grid.has_header and len(grid.names) > 1 else empty[:0]
         dropped[headers] = True
         n_empty, n_headers = n_empty + len(empty), n_headers + len(headers)
-        if following is None and (start := _footer_start(block)) is not None:
+        if following is None and (start := _footer_start(block, known)) is not None:
             dropped[start:] = True
             grid.notes.append(f"Skipped the totals or remarks below the table, from {grid.unit} {block.lines[start]}.")
         yield block.take(np.flatnonzero(~dropped)) if dropped.any() else block
@@ -63,7 +67,7 @@ def _rows_equal_to(block: Block, texts: list[str]) -> NDArray[np.intp]:
     return rows
 
 
-def _footer_start(block: Block) -> int | None:
+def _footer_start(block: Block, known: Mapping[int, Column]) -> int | None:
     """The first of the closing rows that are sparse or totals, and plainly unlike the rows above."""
     last = [column[-1].as_py() for column in block.columns] if len(block.lines) else []
     if all(cell not in (None, "") for cell in last) and not any(_TOTAL.fullmatch(str(cell).strip()) for cell in last):
@@ -78,16 +82,21 @@ def _footer_start(block: Block) -> int | None:
         if not filled:
             continue
         position, first = filled[0]
+        if position in known and category_codes([first], known[position])[0] >= 0:
+            break
         total = len(filled) > 1 and _TOTAL.fullmatch(first) and all(is_figure(cell) for _, cell in filled[1:])
         if total and index > 2 and _is_alone(block.columns[position], offset + index):
             start = index
         elif len(filled) > max(1, width // 3) or width < 2:
             break
-        elif _is_remark(filled, rows[:index]) or (
-            start == index + 1 and not any(map(str.isdigit, "".join(rows[index])))
-        ):
+        elif _is_remark(filled, rows[:index]) or (start == index + 1 and _heads_remarks(rows, index)):
             start = index
     return None if start is None else offset + start
+
+
+def _heads_remarks(rows: list[list[str]], index: int) -> bool:
+    """Totals have no heading, so a sparse row above them is data."""
+    return not any(map(str.isdigit, "".join(rows[index]))) and not any(map(_TOTAL.fullmatch, rows[index + 1]))
 
 
 def _is_alone(column: pa.ChunkedArray, row: int) -> bool:
@@ -97,9 +106,10 @@ def _is_alone(column: pa.ChunkedArray, row: int) -> bool:
 def _is_remark(filled: list[tuple[int, str]], above: list[list[str]]) -> bool:
     """A single word is not enough: that could be a slip in a row of data."""
     position, first = filled[0]
-    if _REMARK.match(first) and not is_figure(first) and not is_gap(first):
-        return True
     others = [row[position] for row in above if row[position]]
+    if _REMARK.match(first) and not is_figure(first) and not is_gap(first):
+        # Identifiers such as #A17 open as a remark does.
+        return not any(_REMARK.match(row[position]) for row in above if n_filled(row) > len(filled))
     if " " not in first or is_figure(first) or first in others or len(others) < 3:
         return False
     among_numbers = sum(map(is_figure, others)) > 0.7 * len(others)
