@@ -146,3 +146,29 @@ def test_compare_picks_the_learners_that_predict_numbers(run):
 def test_a_mistake_gets_one_message_and_writes_nothing(run, arguments, message):
     assert message in run(*arguments, "-o", "out", code=2)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "message"),
+    [
+        ("learn", "test.csv", "is a table's name"),
+        ("combine", "combined.csv", "rulewright predict model.json"),
+        ("compare", "results.xlsx", "writes no .xlsx files"),
+        ("compare", "-", "not to standard output"),
+    ],
+)
+def test_an_output_of_another_format_is_left_alone(run, command, name, message):
+    Path(name).write_text("mine")
+    assert message in run(command, PIMA, "-o", name, code=2)
+    assert Path(name).read_text() == "mine"
+
+
+def test_a_model_does_not_replace_the_learner_in_a_run(run):
+    Path("run").mkdir()
+    resolve_learner("furia").save("run/learner.json")
+    assert "would overwrite an input" in run("learn", PIMA, "--learner", "run", "-o", "run/learner.json", code=2)
+
+
+def test_a_column_that_is_left_out_may_be_forbidden(run):
+    pd.read_csv(PIMA).rename_axis("id").to_csv("numbered.csv")
+    assert run("learn", "numbered.csv", "--forbid", "ID", "--no-validate") == run("learn", PIMA, "--no-validate")

@@ -37,13 +37,14 @@ def combine(
         Measure the loss on held-out rows, beside the fixed blend, the mean and the best single model.
     """
     # Numerical libraries load only now, so that help is quick.
-    from rulewright.cli.inputs import read_problem, refuse_overwrite
+    from rulewright.cli.inputs import read_problem, refuse_overwrite, refuse_table_name
     from rulewright.combining.assessment import assess
     from rulewright.combining.fit import fit_combiner
     from rulewright.combining.table import prediction_table
     from rulewright.tables.dataset import make_dataset
 
     refuse_overwrite(output, table)
+    refuse_table_name(output)
     problem = read_problem(table, reading, time=time, group=group, predictions=True)
     dataset = make_dataset(problem.features, problem.target, problem.task, infinity_is_gap=True)
     predictions = prediction_table(dataset, time=problem.time, groups=problem.groups)

@@ -38,6 +38,7 @@ def export(
     """
     from rulewright.export.formats import export_model
 
+    output = None if str(output) == "-" else output
     refuse_overwrite(output, model)
     if to != "sql" and (dialect or table or keep):
         raise InputError("--dialect, --table and --keep are for --to sql.")

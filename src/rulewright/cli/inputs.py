@@ -21,21 +21,47 @@ if TYPE_CHECKING:
     from rulewright.tables.problem import Problem
 
 
+# No command writes these formats, so such a name would mislead, or cost the user a table.
+_NEVER_WRITTEN = frozenset({".xlsx", ".xls", ".ods", ".parquet", ".arff", ".gz", ".bz2", ".xz"})
+_RUN_FILES = ("run.json", "learner.json", "checkpoint.json", "front/*.json")
+
+
 def refuse_overwrite(output: Path | None, *inputs: str | Path | None) -> None:
     """Stop before any work if `output` is one of the inputs, under any name, or cannot be written."""
     if output is None:
         return
+    if str(output) == "-":
+        raise InputError("This command writes its output to a file, not to standard output. Name one.")
     if output.is_dir():
         raise InputError(f"The output {output} is a folder. Name a file.")
     if not output.resolve().parent.is_dir():
         raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
-    for source in filter(None, inputs):
-        same = False
-        with suppress(OSError, ValueError):  # An input may be a learner's name, or no file at all.
-            status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else Path(source).expanduser().stat()
-            same = output.is_file() and os.path.samestat(status, output.stat())
-        if same:
-            raise InputError(f"The output {output} would overwrite an input of this command. Choose another name.")
+    if output.is_file() and any(_holds(source, output.stat()) for source in filter(None, inputs)):
+        raise InputError(f"The output {output} would overwrite an input of this command. Choose another name.")
+    if output.suffix.lower() in _NEVER_WRITTEN:
+        raise InputError(
+            f"Cannot write {output}: Rulewright writes no {output.suffix} files. Its tables are plain CSV."
+        )
+
+
+def refuse_table_name(model: Path | None) -> None:
+    """Whoever names a table expects predictions, or has mistyped and would lose that table."""
+    if model is not None and model.suffix.lower() in (".csv", ".tsv"):
+        raise InputError(
+            f"-o names the model's file, and {model} is a table's name. "
+            f"Use -o model.json, and then for predictions: rulewright predict model.json TABLE -o {model}"
+        )
+
+
+def _holds(source: str | Path, file: os.stat_result) -> bool:
+    """Whether the input is that file, or a run's folder with that file in it."""
+    with suppress(OSError, ValueError):  # An input may be a learner's name, or no file at all.
+        if str(source) == "-":
+            return os.path.samestat(os.fstat(sys.stdin.fileno()), file)
+        path = Path(source).expanduser()
+        of_run = (each for pattern in _RUN_FILES for each in path.glob(pattern))
+        return any(os.path.samestat(each.stat(), file) for each in (path, *of_run))
+    return False
 
 
 def read_problems(

@@ -1,6 +1,6 @@
 """`rulewright learn`: rules from one table, and how well such rules do on rows they have not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -83,9 +83,10 @@ def learn(
     if table is None and learner is None and not list_learners:
         raise InputError("Give a table to learn from, as in: rulewright learn table.csv")
     # Numerical libraries load only now, so that help is quick.
-    from rulewright.cli.inputs import read_problem, refuse_overwrite
+    from rulewright.cli.inputs import read_problem, refuse_overwrite, refuse_table_name
     from rulewright.cli.learn_steps import learn_and_print, make_plan, print_learners
     from rulewright.design.learner_files import resolve_learner
+    from rulewright.model.schema import folded
     from rulewright.tables.dataset import make_dataset
     from rulewright.tables.splits import dataset_folds
 
@@ -93,10 +94,13 @@ def learn(
         print_learners(learner)
         return
     refuse_overwrite(output, table, learner, knowledge.start_from, knowledge.refit, knowledge.fuzzy_sets)
+    refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
     problem = read_problem(table, reading, time=time, group=group)
     dataset = make_dataset(problem.features, problem.target, problem.task)
-    plan = make_plan(dataset.schema, chosen, knowledge, seed)
+    unseen = set(map(folded, problem.left_out)) - set(map(folded, dataset.schema.positions))
+    forbid = tuple(name for name in knowledge.forbid if folded(name) not in unseen)
+    plan = make_plan(dataset.schema, chosen, replace(knowledge, forbid=forbid), seed)
     splits = dataset_folds(dataset, folds, seed, groups=problem.groups, time=problem.time) if validate else []
     manner = "".join(f", {how} {name}" for how, name in (("forward in", time), ("grouped by", group)) if name)
     learn_and_print(plan, dataset, splits, chosen, manner, output, jobs)

@@ -43,9 +43,10 @@ def predict(
     from rulewright.model.storage import load
     from rulewright.tables.predictions import write_predictions
 
+    output = None if str(output) == "-" else output
     refuse_overwrite(output, model, table)
     loaded = load(model)
-    with replacing(output) if output and str(output) != "-" else _printed_when_whole() as stream:
+    with replacing(output) if output else _printed_when_whole() as stream:
         notes = write_predictions(loaded, table, reading, keep, stream)
     note(*notes)
 

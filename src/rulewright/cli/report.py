@@ -37,7 +37,7 @@ def report(
     from rulewright.export.report import write_report
     from rulewright.model.storage import load
 
-    refuse_overwrite(output, subject, table, *(subject.glob("**/*.json*") if subject.is_dir() else ()))
+    refuse_overwrite(output, subject, table)
     if target and table is None:
         raise InputError("--target names a column of a table, and no table is given.")
     if table is None or subject.is_dir():

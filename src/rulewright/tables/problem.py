@@ -31,6 +31,7 @@ class Problem:
     groups: NDArray[np.intp] | None
     # How the file was read.
     notes: tuple[str, ...]
+    left_out: tuple[str, ...]
 
 
 def load_problem(
@@ -102,6 +103,7 @@ def _problem(
         _time_order(time, columns[time]) if time else None,
         pd.factorize(columns[group], use_na_sentinel=False)[0] if group else None,
         (f"{label_of(path)}: {describe_columns(features)}", *(f"  {line}" for line in summary)),
+        tuple(left_out),
     )
 
 
