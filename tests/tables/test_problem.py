@@ -159,3 +159,11 @@ def test_the_schema_keeps_the_files_spellings(saved):
 def test_ten_thousand_categories_are_a_feature(load):
     problem = load({"shop": [f"s{n % 10_000}" for n in range(30_000)], "y": ["a", "b", "b"] * 10_000})
     assert len(make_dataset(problem.features, problem.target, problem.task).schema.columns[0].categories) == 10_000
+
+
+def test_the_saved_index_of_a_sample_is_left_out(tmp_path):
+    """It gives the class away when the whole table was sorted by class."""
+    table = pd.DataFrame({"size": np.arange(100) % 7, "target": ["a"] * 50 + ["b"] * 50})
+    table.sample(60, random_state=0).to_csv(tmp_path / "train.csv")
+    problem = load_problem(tmp_path / "train.csv")
+    assert (list(problem.features), problem.left_out) == (["size"], ("column1",))

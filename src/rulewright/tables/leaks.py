@@ -16,7 +16,7 @@ _MANY_VALUES = 20
 _YEARS = range(1800, 2200)
 
 
-def identifier_reason(name: str, cells: pd.Series, *, position: int, named: bool) -> str | None:
+def identifier_reason(name: str, cells: pd.Series, *, position: int, named: bool, has_header: bool) -> str | None:
     """Why the column names rows rather than describes them; None if it may be a feature."""
     kind = cells.dtype.kind
     known = cells.dropna() if cells.hasnans else cells
@@ -29,6 +29,8 @@ def identifier_reason(name: str, cells: pd.Series, *, position: int, named: bool
     values = known.to_numpy()
     if (values != np.round(values)).any() or np.isinf(values).any():
         return None
+    if has_header and not named and position == 0:  # As pandas and R write a frame's index, also of a sample.
+        return "numbers the rows"
     # 1, 2, 3 in any column; 1001, 1002, 1003 only in the first, where it is not a year.
     counts_rows = (
         len(values) == len(cells) and values[-1] - values[0] == len(values) - 1 and (np.diff(values) == 1).all()

@@ -128,7 +128,9 @@ def _unwanted(
         if predictions and cells.dtype.kind not in "fiu":
             reason = "no model's numbers"
         elif name not in insisted:
-            reason = identifier_reason(name, cells, position=positions[name], named=name in named)
+            reason = identifier_reason(
+                name, cells, position=positions[name], named=name in named, has_header=grid.has_header
+            )
             reason = reason if name in inputs else "not among the file's declared inputs"
             if not reason and not predictions and mirrors(cells, target, task == "classification"):
                 reason = "a copy of the target" if is_copy(name, cells, target) else None
