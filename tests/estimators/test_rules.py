@@ -167,3 +167,12 @@ def test_own_fuzzy_sets_replace_the_automatic_ones(learner, tmp_path):
 def test_mistakes_get_a_clear_message(options, message):
     with pytest.raises(InputError, match=message):
         FuzzyRuleClassifier(**options).fit(*example("penguins"))
+
+
+def test_the_corners_of_a_fuzzy_set_are_of_their_columns_kind():
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=40), "size": np.arange(40) % 3})
+    y, dates = X.index >= 20, ["2020-01-19", "2020-01-22", None, None]
+    assert "day is late (2020-01-19" in str(FuzzyRuleClassifier(fuzzy_sets={"day": {"late": dates}}).fit(X, y).model_)
+    for column, corners, kind in (("day", [2020, 2021, None, None], "dates"), ("size", dates, "numbers")):
+        with pytest.raises(ValueError, match=f"Its corners are {kind}"):
+            FuzzyRuleClassifier(fuzzy_sets={column: {"late": corners}}).fit(X, y)

@@ -14,12 +14,12 @@ import numpy as np
 
 from rulewright.errors import InputError
 from rulewright.learning.training import Guidance
+from rulewright.model.cells import days_since_epoch
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema, find_column
 from rulewright.model.sets import Falling, Rising, Trapezoid
 from rulewright.model.storage import load
-from rulewright.model.text.words import days_of
 
 Shape = Rising | Falling | Trapezoid
 
@@ -98,18 +98,21 @@ def _named_sets(source: Any, schema: Schema) -> dict[str, dict[str, Shape]]:
             raise InputError(f"{source} is not a JSON file of fuzzy sets: {error}") from error
     if not isinstance(source, Mapping) or not all(isinstance(sets, Mapping) and sets for sets in source.values()):
         raise InputError('Fuzzy sets are given by column and name, as in {"age": {"old": [50, 70, null, null]}}.')
+    columns = schema.by_name()
+    given = {columns[_ordered_column(column, schema, "have fuzzy sets")]: sets for column, sets in source.items()}
     return {
-        _ordered_column(column, schema, "have fuzzy sets"): {
-            str(name): _shape(corners, f"The fuzzy set {name!r} of {column!r}") for name, corners in sets.items()
+        column.name: {
+            str(name): _shape(corners, column.kind == "date", f"The fuzzy set {name!r} of {column.name!r}")
+            for name, corners in sets.items()
         }
-        for column, sets in source.items()
+        for column, sets in given.items()
     }
 
 
-def _shape(corners: Any, subject: str) -> Shape:
+def _shape(corners: Any, dated: bool, subject: str) -> Shape:
     """Three corners make a triangle and four a trapezoid. Two Nones at one end leave that side open."""
     try:
-        points = [days_of(corner) if isinstance(corner, str) else corner for corner in corners]
+        points = [days_since_epoch(corner) if dated and corner is not None else corner for corner in corners]
     except (TypeError, ValueError):
         points = []
     known = [float(point) for point in points if isinstance(point, Real) and math.isfinite(point)]
@@ -126,5 +129,6 @@ def _shape(corners: Any, subject: str) -> Shape:
             return Trapezoid(start, top_start, top_end, end)
     raise InputError(
         f"{subject} needs three corners for a triangle or four for a trapezoid, where the first two or the last two "
-        f"may be null for an open end. It has {corners!r}."
+        f"may be null for an open end. Its corners are {'dates such as 2024-12-31' if dated else 'numbers'}, "
+        f"but it has {corners!r}."
     )
