@@ -80,3 +80,23 @@ def test_coverage_precision_and_importances():
     first, second = 4 * (0.375 * 0.625) ** 0.5, 2 * (0.25 * 0.75) ** 0.5
     expected = np.array([first, 0, second / 2, second / 2]) / (first + second)
     np.testing.assert_allclose(MODEL.importances(ROWS)[["a", "unused", "b", "c"]], expected)
+
+
+def test_an_explanation_joins_to_shuffled_rows():
+    shuffled = ROWS.iloc[[2, 0, 1]]
+    joined = shuffled.join(MODEL.explain(shuffled))
+    assert joined["value: a"].tolist() == [10, 5, 0]
+    assert joined["value: c"].tolist() == ["(unseen)", "u", "v"]
+
+
+@pytest.mark.parametrize("kind", COMBINERS)
+def test_a_combiners_explanation_has_the_rows_index(kind):
+    model = random_combiner(0, kind)
+    rows = random_rows(model, 0)[::-1]
+    explained = model.explain(rows)
+    assert explained.index.tolist() == rows.index[explained["row"]].tolist()
+
+
+def test_precision_is_not_measured_on_labels_of_another_kind():
+    with pytest.raises(ValueError, match="No label is one of the model's classes"):
+        MODEL.to_frame(ROWS, [0, 1, 1, 0])

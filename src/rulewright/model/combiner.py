@@ -21,6 +21,7 @@ from rulewright.model.combiner_inference import (
 from rulewright.model.combiner_rules import BlendRule, Member, Signal, models_in
 from rulewright.model.encoding import encode
 from rulewright.model.fingerprint import Fingerprint
+from rulewright.model.frames import row_labels
 from rulewright.model.inference import winners
 from rulewright.model.printable import Printable
 from rulewright.model.schema import Schema
@@ -188,7 +189,8 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         lines |= {f"share: {number}": np.repeat(share, outputs) for number, share in enumerate(trace.shares, 1)}
         for label, values in (("weight", weights), ("value", trace.inputs)):
             lines |= {f"{label}: {name}": values[:, :, position].ravel() for name, position in self.positions.items()}
-        return pd.DataFrame(lines)
+        labels = row_labels(rows)
+        return pd.DataFrame(lines, None if labels is None else labels.repeat(outputs))
 
     def importances(self, rows: Any) -> "pd.Series[float]":
         """Each member's mean absolute weight on these rows, scaled to add up to 1, largest first."""

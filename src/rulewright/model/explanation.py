@@ -79,7 +79,7 @@ def _decoded(cells: Floats, column: Column) -> Any:
     return cells.copy()
 
 
-def explanation_frame(model: "RuleModel", values: Floats) -> pd.DataFrame:
+def explanation_frame(model: "RuleModel", values: Floats, index: Any = None) -> pd.DataFrame:
     reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
     columns, classes = model.schema.by_name(), model.schema.classes
     frame: dict[str, Any] = {"prediction": model.answers(scores)}
@@ -94,4 +94,4 @@ def explanation_frame(model: "RuleModel", values: Floats) -> pd.DataFrame:
         frame[f"part: {rule or 'base'}" + (f" for {classes[output]}" if classes else "")] = part
     if model.stretching:
         frame["stretched"] = reasons.stretched
-    return pd.DataFrame(frame, copy=False)
+    return pd.DataFrame(frame, index, copy=False)

@@ -76,6 +76,12 @@ def cells_of(column: Any) -> Cells:
     return _array_cells(array.reshape(-1))
 
 
+def row_labels(rows: Any) -> Any:
+    """A pandas frame's index, which a result must share if it is to be joined to the frame. Otherwise None."""
+    pandas = sys.modules.get("pandas")
+    return rows.index if pandas and isinstance(rows, pandas.DataFrame) else None
+
+
 def coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells

@@ -11,6 +11,7 @@ from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
 from rulewright.model.encoding import encode, encode_target
 from rulewright.model.fingerprint import Fingerprint
+from rulewright.model.frames import row_labels
 from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.printable import Printable
@@ -97,7 +98,7 @@ class RuleModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field
         """
         from rulewright.model.explanation import explanation_frame
 
-        return explanation_frame(self, self.read(rows))
+        return explanation_frame(self, self.read(rows), row_labels(rows))
 
     def measured(self, rows: Any, target: Any = None) -> "RuleModel":
         """The same model, with each rule's coverage and precision taken on these rows."""

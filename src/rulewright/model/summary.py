@@ -21,6 +21,8 @@ def measured_rules(model: "RuleModel", values: Floats, truth: Floats | None) -> 
     """`truth` holds class indices, with NaN for a gap."""
     if not len(values) or (truth is not None and len(truth) != len(values)):
         raise InputError("Measuring rules needs at least one row, and one label for each row if labels are given.")
+    if truth is not None and not (truth >= 0).any():
+        raise InputError(f"No label is one of the model's classes, such as {model.schema.classes[0]!r}.")
     measures = coverage_and_precision(model.packed, values, truth, np.ones(len(values)))
     return tuple(
         replace(rule, coverage=coverage, precision=precision)

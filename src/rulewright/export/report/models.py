@@ -107,7 +107,7 @@ def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
 
 
 def _quality_cards(model: Model, outcomes: Outcomes) -> list[Card]:
-    cards = [Card(f"{len(outcomes.truth):,}", "rows scored")]
+    cards = [Card(f"{len(outcomes.truth):,}", "row scored" if len(outcomes.truth) == 1 else "rows scored")]
     if not model.schema.classes:
         spread, typical = outcomes.truth.std(), np.abs(outcomes.errors).mean()
         cards += [
