@@ -5,45 +5,40 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.common import argument_parser, print_table
+from benchmarks.common import argument_parser, print_table, run_command
 from benchmarks.searching import PAPER_SEARCHED, PAPER_TESTED, evolve, paper_tables, same_result, warm_up
 
-# The paper's Table 1: FURIA, Fuzzy CN2 and FuAGGE.
-TABLE_1 = {
-    "iris": (92.06, 95.20, 95.13),
-    "pima": (75.65, 79.10, 60.20),
-    "glass": (69.63, 65.90, 70.43),
-    "wine": (65.82, 97.90, 59.81),
-    "vehicle": (70.57, 73.30, 73.58),
-    "wbc": (95.28, 98.11, 96.26),
-    "ecoli": (83.63, 83.90, 79.82),
-    "ionosphere": (91.17, 89.50, 90.38),
-    "bupa": (67.83, 57.44, 70.10),
-    "haberman": (72.55, 72.92, 72.91),
+# The paper's Tables 1 and 2.
+HEADINGS = ("FURIA", "Fuzzy CN2", "AGGE", "FuAGGE")
+PAPER = {
+    "iris": (92.06, 95.20, 95.09, 95.13),
+    "pima": (75.65, 79.10, 75.34, 60.20),
+    "glass": (69.63, 65.90, 62.69, 70.43),
+    "wine": (65.82, 97.90, 92.03, 59.81),
+    "vehicle": (70.57, 73.30, 90.03, 73.58),
+    "wbc": (95.28, 98.11, 94.93, 96.26),
+    "ecoli": (83.63, 83.90, 73.24, 79.82),
+    "ionosphere": (91.17, 89.50, 88.14, 90.38),
+    "bupa": (67.83, 57.44, 76.44, 70.10),
+    "haberman": (72.55, 72.92, 67.45, 72.91),
 }
 POPULATION = 150
 
 
-def accuracies(run):
-    """By table: on fresh folds for those searched."""
-    return {row.table: 100 * row.scores["accuracy"] for row in (*run.winner.fresh.tables, *run.test.tables)}
-
-
-def print_beside_paper(run):
-    ours = accuracies(run)
-    lines = {name: (*paper, ours[name]) for name, paper in TABLE_1.items()}
-    lines["mean"] = np.mean(list(lines.values()), axis=0)
-    roles = dict.fromkeys(PAPER_SEARCHED, "searched") | dict.fromkeys(PAPER_TESTED, "unseen")
-    headings = ("paper: FURIA", "paper: Fuzzy CN2", "paper: FuAGGE", "our winner")
-    print_table(
-        "Accuracy beside the paper's Table 1",
-        [
-            {"table": name, "role": roles.get(name, "")} | {h: f"{v:.1f}" for h, v in zip(headings, line, strict=True)}
-            for name, line in lines.items()
-        ],
-    )
-    print(f"\nThe winner: `{run.winner.sentence}`")
+def print_beside_paper(shared, folder, winners):
+    """`rulewright compare` gives every learner the same ten folds, which no search has used."""
+    learners = {"furia": "furia", "fuzzy-cn2": "fuzzy-cn2"} | {name: str(path) for name, path in winners.items()}
+    options = [part for learner in learners.values() for part in ("--learner", learner)]
+    run_command("compare", *paper_tables(shared, PAPER), *options, "--folds", 10, "-o", folder / "compared.csv")
+    ours = 100 * pd.read_csv(folder / "compared.csv").dropna(subset="table").set_index(["learner", "table"]).accuracy
+    theirs, table = pd.DataFrame(PAPER, HEADINGS).T, pd.DataFrame(index=list(PAPER))
+    for heading, learner in zip(HEADINGS, learners.values(), strict=True):
+        table[f"{heading}: paper"], table[f"{heading}: ours"] = theirs[heading], ours[learner]
+    table.loc["mean"] = table.mean()
+    table.index = [f"{name} (unseen)" if name in PAPER_TESTED else name for name in table.index]
+    print_table("Accuracy beside the paper's Tables 1 and 2", table.round(1).reset_index(names="table"))
 
 
 def cost_row(jobs, finished):
@@ -80,28 +75,30 @@ def against_random(folder, arguments, generations, seeds):
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--grammar", default="fuagge", choices=["fuagge", "agge"])
     parser.add_argument("--generations", type=int, default=60)
     parser.add_argument("--one-worker", action="store_true", help="run again on one worker, and compare")
     parser.add_argument("--random", type=int, default=0, metavar="SEEDS", help="compare with random search instead")
     options = parser.parse_args()
     searched = paper_tables(options.shared, PAPER_SEARCHED)
-    arguments = [*searched, "--grammar", options.grammar]
+    arguments = [*searched]
     arguments += [part for path in paper_tables(options.shared, PAPER_TESTED) for part in ("--test", path)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         warm_up(folder / "warm", searched[0])
+        fuagge, length = [*arguments, "--grammar", "fuagge"], ("--generations", options.generations)
         if options.random:
-            against_random(folder, arguments, options.generations, options.random)
+            against_random(folder, fuagge, options.generations, options.random)
             return
-        runs = {
-            jobs: evolve(folder / str(jobs), *arguments, "--generations", options.generations, "--jobs", jobs)
-            for jobs in ((2, 1) if options.one_worker else (2,))
-        }
-    print_table(f"{POPULATION} × {options.generations}, the whole command", [cost_row(*item) for item in runs.items()])
-    if options.one_worker:
-        print(f"\nOne worker and two give the same winner, front and history: {same_result(runs[1].run, runs[2].run)}")
-    print_beside_paper(runs[2].run)
+        workers = (2, 1) if options.one_worker else (2,)
+        runs = {jobs: evolve(folder / str(jobs), *fuagge, *length, "--jobs", jobs) for jobs in workers}
+        print_table(
+            f"{POPULATION} × {options.generations}, the whole command", [cost_row(*run) for run in runs.items()]
+        )
+        if options.one_worker:
+            print(f"\nOne worker and two give one winner, front and history: {same_result(runs[1].run, runs[2].run)}")
+        crisp = evolve(folder / "agge", *arguments, "--grammar", "agge", *length).run
+        print_beside_paper(options.shared, folder, {"AGGE": folder / "agge", "FuAGGE": folder / "2"})
+        print(f"\nFuAGGE: `{runs[2].run.winner.sentence}`\n\nAGGE: `{crisp.winner.sentence}`")
 
 
 if __name__ == "__main__":
