@@ -84,6 +84,23 @@ def test_a_shared_bias_is_removed_and_junk_is_dropped():
     assert {"x4"} <= set(model.dropped) <= {"x3", "x4"}
 
 
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_many_junk_models_cost_a_small_table_little(scale):
+    ratios = []
+    for seed in range(8):
+        good, y = noisy_copies(1120, 3, seed)
+        X = np.hstack([good, scale * np.random.default_rng([seed, 1]).normal(size=(1120, 30))])
+        with_junk, without = (error(fitted(each[:120], y[:120]).model, each[120:], y[120:]) for each in (X, good))
+        ratios.append(with_junk / without)
+    assert np.mean(ratios) < 1.05
+
+
+def test_a_model_that_only_cancels_the_error_of_another_is_kept():
+    truth, shared, own = np.random.default_rng(0).normal(size=(3, 2000))
+    X = np.column_stack([truth + 0.5 * shared + 0.1 * own, shared])
+    assert error(fitted(X[:1000], truth[:1000]).model, X[1000:], truth[1000:]) < 0.012  # 0.01 is left of 0.26.
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e12])
 def test_units_do_not_matter(unit):
     X, y = local_experts(1500)

@@ -4,6 +4,7 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
@@ -20,6 +21,9 @@ _EQUAL_ODDS, _SINGLE_ODDS, _CONVEX_ODDS, _RECALIBRATED_ODDS = -2.0, -1.0, -2.5, 
 _CONVEX_PULL, _OFFSET_PULL, _SCALE_PULL = 5.0, 3.0, 1000.0
 # A row counts half when its squared error, or the models' variance on it, is this many times the usual one.
 _OUTLYING = 5.0
+# A model looks like junk if its correlation with the truth is within so many standard errors of 0, and under this
+# share of the best model's. Its ridge is then so many times stiffer, which enough rows can still overcome.
+_JUNK_ERRORS, _JUNK_SHARE, _JUNK_STIFFNESS = 3.0, 0.4, 100.0
 _LEAST_NOISE = 1e-12
 # A first fit, on at most so many rows, only finds the wild ones.
 _PILOT_ROWS = 10_000
@@ -93,11 +97,14 @@ class _Moments:
         cross = self.cross[:-1]
         errors = self.gram[:-1, :-1] - cross - cross[:, None] + sums[-1, -1]
         self.best = int(np.diag(errors).argmin())
-        self.convex = np.append(_convex_weights(errors, self.rows), 0.0)
+        telling = _telling(sums)
+        self.convex = np.zeros(self.count + 1)
+        self.convex[:-1][telling] = _convex_weights(errors[np.ix_(telling, telling)], self.rows)
+        self.stiffness = _stiffness(errors, self.convex[:-1], telling)
 
     def curvature(self, ridge: float, noise: float) -> Floats:
         # The relative term keeps copies of one model apart when the noise is near 0.
-        pulls = np.append(np.full(self.count, ridge * noise * self.count / 20), _OFFSET_PULL)
+        pulls = np.append(ridge * noise * self.stiffness, _OFFSET_PULL)
         return self.gram + np.diag(pulls + 1e-11 * np.diag(self.gram))
 
     def freed(self, ridge: float, noise: float) -> Floats:
@@ -112,6 +119,24 @@ def _convex_weights(errors: Floats, rows: int) -> Floats:
     factor = np.linalg.cholesky(errors + np.diag(pull + 1e-9 * np.abs(sizes)))
     weights = nnls(factor.T, solve_triangular(factor, np.ones(len(errors)), lower=True), maxiter=30 * len(errors))[0]
     return weights / weights.sum()
+
+
+def _telling(sums: Floats) -> NDArray[np.bool_]:
+    """Which models say something of the truth. Among many that do not, some would earn a weight by luck."""
+    rows = sums[-2, -2]
+    covariances = sums - np.outer(sums[-2], sums[-2]) / rows
+    spreads = np.sqrt(np.maximum(np.diag(covariances), 1e-12 * np.diag(sums) + _LEAST_NOISE))
+    correlations = np.abs(covariances[-1, :-2]) / (spreads[-1] * spreads[:-2])
+    return correlations >= min(_JUNK_ERRORS / np.sqrt(rows), _JUNK_SHARE * correlations.max())
+
+
+def _stiffness(errors: Floats, convex: Floats, telling: NDArray[np.bool_]) -> Floats:
+    """Each weight's multiple of the ridge. A model that strays far from the blend moves it more, and is held harder."""
+    shared = errors @ convex
+    departures = np.maximum(np.diag(errors) - 2 * shared + convex @ shared, 0)
+    # Part of the blend's own error is added, or the weight of a model that is nearly the blend would be free.
+    sizes = departures + 0.1 * max(convex @ shared, _LEAST_NOISE)
+    return sizes / np.median(sizes[telling]) * len(sizes) / 20 * np.where(telling, 1, _JUNK_STIFFNESS)
 
 
 def _number_candidates(stack: Stack) -> Candidates:

@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 from rulewright.combining.auto.candidates import best_units
 from rulewright.combining.auto.gated import choose_gated, gated_model, search_again
 from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE, MAX_RULES
-from rulewright.combining.auto.plain import PlainChoice, choose_plain, plain_model
+from rulewright.combining.auto.plain import choose_plain, plain_model
 from rulewright.combining.auto.stack import LEAST_SAMPLE
 from rulewright.combining.auto.validation import Validation
 from rulewright.combining.auto.wording import mean_rules
@@ -77,12 +77,12 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
     try:
         folds = [fold for deal in range(deals) for fold in sample.folds(_FOLDS, [seed, deal])]
     except InputError:  # An outer fold may leave only one date or one group.
-        model = plain_model(table, units, PlainChoice(), seed)
+        model = plain_model(table, units, None, seed)
         return Combination(model, "No rows can be held out, so this is the plain blend.")
     # Of a table with rows to spare, two folds test enough of them, and one has enough to find the gates on.
     plenty = _VALIDATION_ROWS <= len(sample) < len(table) and table.time is None
     validation = Validation(sample, folds[:2] if plenty else folds, units)
-    choice, losses, fits = choose_plain(validation)
+    mixture, losses, fits = choose_plain(validation)
     mean_losses = validation.losses_of_mean()
     behind = significance(mean_losses - losses, validation.clusters)
     margin = _WARY_MARGIN if classes or len(sample) < _LEAST_ROWS_TO_GATE else _MARGIN
@@ -92,10 +92,10 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
         reason = "There are too few rows to test gated rules"
     elif classes > _MOST_CLASSES_TO_GATE:
         reason = "There are too many classes for gated rules"
-    elif gates and (gated := choose_gated(validation, choice, fits, losses, seed)):
+    elif gates and (gated := choose_gated(validation, mixture, fits, losses, seed)):
         gain = 1 - gated.losses.mean() / losses.mean()
         verdict = f"Gated rules earned their place: on validation rows their loss was {gain:.1%} below {result}'s."
-        structure = gated.last_fold if plenty else search_again(units.stack(sample), choice, gated, seed)
+        structure = gated.last_fold if plenty else search_again(units.stack(sample), mixture, gated, seed)
         return Combination(gated_model(table, structure, gated.shrinkage, seed), verdict)
     else:
         reason = "No gated rule earned its place on validation rows"
@@ -104,4 +104,4 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
             table.model(mean_rules(table.names)),
             f"{reason}, and fitted weights did not beat the mean, so this is {result}.",
         )
-    return Combination(plain_model(table, units, choice, seed), f"{reason}, so this is {result}.")
+    return Combination(plain_model(table, units, mixture, seed), f"{reason}, so this is {result}.")

@@ -10,7 +10,7 @@ import numpy as np
 from rulewright.combining.auto.candidates import Candidates, candidates
 from rulewright.combining.auto.gating import SHRINKAGES, Gating
 from rulewright.combining.auto.limits import MAX_RULES, WORTH_A_RULE
-from rulewright.combining.auto.plain import PlainChoice, cut_down
+from rulewright.combining.auto.plain import cut_down, mixed
 from rulewright.combining.auto.ramps import ALWAYS_CERTAINTY, Ramps
 from rulewright.combining.auto.stack import Stack
 from rulewright.combining.auto.validation import Validation
@@ -44,9 +44,9 @@ class GatedChoice(NamedTuple):
         return float(self.losses.mean()) * (1 + WORTH_A_RULE * self.last_fold.ramps.n_rules)
 
 
-def _structures(stack: Stack, choice: PlainChoice, fitted: Candidates, seed: int) -> Iterator[Structure]:
+def _structures(stack: Stack, mixture: Floats, fitted: Candidates, seed: int) -> Iterator[Structure]:
     """With one rule, then two, and so on, over the models that matter most to the plain blend."""
-    blend = choice.blend(fitted)
+    blend = mixed(fitted, mixture)
     panel = blend.prune(range(stack.n_members), _PANEL)
     cut_down(blend, stack, 1)
     always = Wording(replace(stack, noise=fitted.noise)).rounded(blend)[0]
@@ -58,11 +58,11 @@ def _structures(stack: Stack, choice: PlainChoice, fitted: Candidates, seed: int
 
 
 def choose_gated(
-    validation: Validation, choice: PlainChoice, fits: list[Candidates], plain_losses: Floats, seed: int
+    validation: Validation, mixture: Floats, fits: list[Candidates], plain_losses: Floats, seed: int
 ) -> GatedChoice | None:
     """Grow rules on every fold in step, each search seeing only its training rows. None if they do not pay."""
     trains, tests = zip(*validation.splits, strict=True)
-    searches = (_structures(train, choice, fitted, seed) for train, fitted in zip(trains, fits, strict=True))
+    searches = (_structures(train, mixture, fitted, seed) for train, fitted in zip(trains, fits, strict=True))
     best, lowest = None, plain_losses.mean()
     path: list[float] = []
     for n_rules, structures in enumerate(zip(*searches, strict=True), 1):
@@ -85,9 +85,9 @@ def choose_gated(
     return best if best and significance(plain_losses - best.losses, validation.clusters) > margin else None
 
 
-def search_again(stack: Stack, choice: PlainChoice, gated: GatedChoice, seed: int) -> Structure:
+def search_again(stack: Stack, mixture: Floats, gated: GatedChoice, seed: int) -> Structure:
     """As many rules as validation chose, found on all the rows."""
-    *_, structure = islice(_structures(stack, choice, candidates(stack), seed), gated.last_fold.ramps.n_rules)
+    *_, structure = islice(_structures(stack, mixture, candidates(stack), seed), gated.last_fold.ramps.n_rules)
     return structure
 
 
