@@ -9,6 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from rulewright.combining.auto.stack import Stack, Units, penalised_fit
+from rulewright.combining.losses import row_losses
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
 
@@ -57,22 +58,27 @@ def candidates(stack: Stack) -> Candidates:
 
 
 def _class_candidates(stack: Stack) -> Candidates:
-    """Log-linear pools, shrunk toward the best convex blend's weights. Each fit starts the next, weaker one."""
+    """Log-linear pools shrunk toward the convex blend, and the best model. Each fit starts the next, weaker one."""
     ridges = sorted(_RIDGES, reverse=True)
     fits, change = [], None
     for ridge in ridges:
         coefficients, change, curvature = _class_blend(stack, ridge, change)
         fits.append(coefficients)
-    return Candidates(np.array(fits), np.array([_RIDGES[ridge] for ridge in ridges]), curvature, 1.0)
+    best = row_losses(stack.predictions, stack.target).mean(axis=0).argmin()
+    fits.append(_stretch(stack) * np.eye(len(curvature))[best])
+    return Candidates(np.array(fits), np.array([*(_RIDGES[ridge] for ridge in ridges), _SINGLE_ODDS]), curvature, 1.0)
+
+
+def _stretch(stack: Stack) -> float:
+    """A floor flattens the logs, so weights must be that much larger to say the same."""
+    return 1 + 3 * (stack.units.log_floor or 0.0)
 
 
 def _class_blend(
     stack: Stack, ridge: float = _USUAL_RIDGE, start: Floats | None = None
 ) -> tuple[Floats, Floats, Floats]:
     """The coefficients, their change from the convex weights, and the curvature."""
-    count, outputs = stack.n_members, stack.n_outputs
-    # A floor flattens the logs, so weights must be that much larger to say the same.
-    stretch = 1 + 3 * (stack.units.log_floor or 0.0)
+    count, outputs, stretch = stack.n_members, stack.n_outputs, _stretch(stack)
     misses = (stack.predictions - np.eye(outputs)[stack.target][:, :, None]).reshape(-1, count)
     convex = _convex_weights(misses.T @ misses, len(stack))
     centre = np.concatenate([stretch * convex, np.zeros(outputs)])
@@ -135,7 +141,7 @@ def _stiffness(errors: Floats, convex: Floats, telling: NDArray[np.bool_]) -> Fl
     shared = errors @ convex
     departures = np.maximum(np.diag(errors) - 2 * shared + convex @ shared, 0)
     # Part of the blend's own error is added, or the weight of a model that is nearly the blend would be free.
-    sizes = departures + 0.1 * max(convex @ shared, _LEAST_NOISE)
+    sizes = departures + 0.1 * max(float(convex @ shared), _LEAST_NOISE)
     return sizes / np.median(sizes[telling]) * len(sizes) / 20 * np.where(telling, 1, _JUNK_STIFFNESS)
 
 
