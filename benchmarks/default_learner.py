@@ -128,11 +128,11 @@ def classification(shared, jar, peers):
         tables = load_suite(shared, "tables/classification")
         jrip = run_jrip(jar, {name: (table, classification_folds(shared, table)) for name, table in tables.items()})
         scale = geometric_mean(jrip.seconds) / geometric_mean(recorded[recorded.model == "JRip"].seconds)
-    recorded["seconds"] *= scale
+    recorded["seconds"] *= np.where(recorded.model == "RandomForest300", np.nan, scale)
     results = pd.concat([results, recorded])
     fastest = geometric_mean(results[results.model == "default"].seconds)
     print_table(
-        "Classification (the last three as recorded, with times scaled by JRip's here)",
+        "Classification (the last three as recorded, with Weka's times scaled by JRip's here)",
         [
             {"model": label}
             | {suite: f"{rows[rows.suite == suite].accuracy.mean():.2f}" for suite in SUITES}

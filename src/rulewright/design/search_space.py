@@ -14,9 +14,8 @@ from rulewright.evolution.grammar import Words, parse_grammar, sentence
 from rulewright.evolution.trees import Trees
 from rulewright.files import PathLike
 from rulewright.learning.additive.recipe import AdditiveRecipe
-from rulewright.learning.named import named_learners
+from rulewright.learning.named import EVOLVED, named_learners
 
-_EVOLVED = ("default", "compact", "accurate")
 # A learner has many settings that act together, so one offspring often changes several.
 _REPEAT = 0.5
 _CHECKED_SENTENCES = 500
@@ -55,7 +54,7 @@ class SearchSpace:
         start = self.settings.start
         if start == "none":
             return []
-        recipes = [recipe for name, recipe in named_learners().items() if start == "named" or name not in _EVOLVED]
+        recipes = [recipe for name, recipe in named_learners().items() if start == "named" or name not in EVOLVED]
         additive = [recipe for recipe in recipes if isinstance(recipe, AdditiveRecipe)]
         return [sentence_of(recipe) for recipe in dict.fromkeys(additive + ([] if self.regression else recipes))]
 
