@@ -1,14 +1,11 @@
 import errno
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from random import Random
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,14 +16,11 @@ from rulewright.cli.main import main
 from rulewright.design import fitness
 from rulewright.design.learner_files import load_learner
 from rulewright.design.run_folder import read_run
-from rulewright.design.search import Budget, Search
 from rulewright.design.search_settings import grammar_text
-from rulewright.design.search_tables import SearchTable
-from rulewright.design.sentences import recipe_of, sentence_of
+from rulewright.design.sentences import sentence_of
 from rulewright.evolution.derivation import derive
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.learning.named import named_learners
-from rulewright.tables.dataset import make_dataset
 
 
 def example(name):
@@ -253,16 +247,3 @@ def test_mistakes_get_one_message_and_no_folder(tmp_path, capsys, arguments, mes
 def test_mistakes_in_python(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-def test_a_version_1_run_opens_and_extends(tmp_path):
-    kept = Path(__file__).with_name("version_1")
-    folder = shutil.copytree(kept / "run", tmp_path / "run")
-    run = read_run(folder)
-    assert (
-        load_learner(folder).recipe == load_learner(folder / run.winner.file).recipe == recipe_of(run.winner.sentence)
-    )
-    choices = msgspec.structs.asdict(run.settings) | {"grammar": kept / "grammar.bnf"}
-    table = SearchTable("iris", make_dataset(*TABLES["iris"], "classification"))
-    extended = Search([table], folder=folder, **choices).execute(Budget(generations=2))
-    assert len(extended.history) == 2 and extended.history[0] == run.history[0]

@@ -176,3 +176,13 @@ def test_the_corners_of_a_fuzzy_set_are_of_their_columns_kind():
     for column, corners, kind in (("day", [2020, 2021, None, None], "dates"), ("size", dates, "numbers")):
         with pytest.raises(ValueError, match=f"Its corners are {kind}"):
             FuzzyRuleClassifier(fuzzy_sets={column: {"late": corners}}).fit(X, y)
+
+
+def test_score_merges_the_spellings_that_fit_merges():
+    X, y = np.arange(40.0)[:, None], ["no", "No "] * 10 + ["yes", "YES"] * 10
+    assert FuzzyRuleClassifier().fit(X, y).score(X, y) == 1
+
+
+def test_a_dict_of_columns_is_refused_by_name():
+    with pytest.raises(InputError, match="not a dict"):
+        FuzzyRuleClassifier().fit({"a": [1, 2]}, [0, 1])

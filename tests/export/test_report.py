@@ -69,7 +69,7 @@ def test_the_plots_draw_the_model():
         (slice(0, 500), slice(499, None, -1), "These rows were trained on."),
         (slice(0, 500), slice(500, 900), "These rows were not trained on."),
         (slice(0, 9000), slice(0, 3000), "These rows were trained on."),
-        (slice(0, 9000), slice(1, 11), "These rows may have been trained on."),
+        (slice(0, 9000), slice(1, 11), "This is not the training table."),
     ],
 )
 def test_training_rows_are_recognised(trained, shown, verdict):

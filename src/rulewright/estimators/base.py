@@ -74,6 +74,8 @@ class TableEstimator(BaseEstimator):
     def _as_array(self, X: Any) -> Any:
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _PLAIN_KINDS:
             return X
+        if type(X) is dict or hasattr(type(X), "collect"):
+            raise InputError(f"X must be a data frame or an array, not a {type(X).__name__}. Make one of it first.")
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(float), np.nan)
         rows = check_array(X, dtype=None, ensure_all_finite=False, estimator=self, input_name="X")

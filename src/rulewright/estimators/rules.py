@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_consistent_length
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.design.guidance import make_guidance
@@ -13,6 +14,7 @@ from rulewright.design.learner_files import LearnerLike, resolve_learner
 from rulewright.design.plan import Plan
 from rulewright.estimators.base import TableEstimator, seed_of
 from rulewright.evolution.workers import open_workers
+from rulewright.model.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
 from rulewright.tables.dataset import Dataset, make_dataset
 from rulewright.tables.options import Task
@@ -109,6 +111,12 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
     def predict_proba(self, X: Any) -> Floats:
         rows = self._prediction_input(X)
         return self.model_.predict_proba(rows)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. As in `fit`, labels that differ only in letter case or surrounding spaces are the same."""
+        predicted, schema = self.predict(X), self.model_.schema
+        check_consistent_length(predicted, y, sample_weight)
+        return float(np.average(encode_target(predicted, schema) == encode_target(y, schema), weights=sample_weight))
 
 
 class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):

@@ -80,6 +80,8 @@ def fairness(model: Model, rows: Any) -> Fairness:
         return Fairness(False, verdict, f"{basis} Expect worse results on new rows.")
     limit = max(share, 0) + 2 * error
     if limit > 0.6:
-        return Fairness(False, unknown, "They are not the training table, but too few to tell if they are part of it.")
+        return Fairness(
+            False, "This is not the training table.", "Its rows are too few to tell if any were trained on."
+        )
     reason = f"They show no trace of the training rows, though an overlap under {limit:.0%} could go unnoticed."
     return Fairness(True, "These rows were not trained on.", reason)
