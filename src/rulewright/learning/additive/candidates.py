@@ -27,7 +27,7 @@ from rulewright.linking import as_int, summing_helper
 # times it is to be extended.
 REPLACED, OUTPUT, DEPTH = range(3)
 # With more outputs, a round looks only at those that promised most when last tried.
-OUTPUTS_PER_ROUND = 2
+OUTPUTS_PER_ROUND, _OUTPUTS_WHEN_THOROUGH = 2, 12
 _CARRIED = 4
 
 
@@ -80,7 +80,7 @@ def _starts(
     """The partial rules to extend. Present rules take turns; if `turn` is negative, everything is due."""
     count = none = as_int(0)
     present, once, thorough = len(rules) - 1, none + 1, turn < 0
-    for _ in range(len(promise) if thorough else min(len(promise), OUTPUTS_PER_ROUND)):
+    for _ in range(min(len(promise), _OUTPUTS_WHEN_THOROUGH if thorough else OUTPUTS_PER_ROUND)):
         output = largest(promise)
         promise[output] = -np.inf
         count = _note(partials, count, rules[0], none, none, output, breadth.length)
@@ -133,7 +133,7 @@ def extensions(
     """
     columns, last = table.columns, table.columns[-1]
     visits = min(len(rules), breadth.revisit if turn >= 0 else len(rules)) * SLOTS * (breadth.revisit > 0)
-    most = len(promise) * (1 + 2 * breadth.beam * breadth.length) + 2 * len(rules) + visits
+    most = min(len(promise), _OUTPUTS_WHEN_THOROUGH) * (1 + 2 * breadth.beam * breadth.length) + 2 * len(rules) + visits
     partials = Changes(np.zeros((most, SLOTS), CONDITION), np.empty((most, 3), np.int64))
     most = most * breadth.shortlist + _CARRIED
     changes = Changes(np.empty((most + 1, SLOTS), CONDITION), np.empty((most + 1, 3), np.int64))

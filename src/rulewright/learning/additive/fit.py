@@ -20,6 +20,8 @@ from rulewright.tables.dataset import Dataset
 
 SEARCH_ROWS = 16_000
 SETTLING_ROWS = 1_000_000
+# Rows × classes, of which several arrays are held.
+_MOST_SCORES = 20_000_000
 
 
 class _Rows(NamedTuple):
@@ -54,6 +56,8 @@ def fit_weights(training: Training, *, product: bool) -> Fit:
 
 
 def _rows(training: Training, most: int) -> _Rows:
+    most = min(most, _MOST_SCORES // training.dataset.schema.n_outputs)
+
     def prepare() -> _Rows:
         dataset = counted(sample(training.dataset, most, training.seed))
         scale = target_scale(dataset if len(training.dataset) <= SEARCH_ROWS else training.dataset)

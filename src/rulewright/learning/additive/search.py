@@ -105,7 +105,7 @@ class Search:
         prices, breadth, outputs = self._prices(price), self._breadth(), len(self.goal.target)
         scoring = Scoring(prices.ridge, prices.pull, log(self.recipe.softness), float(self.recipe.category_price))
         always_thorough = outputs <= OUTPUTS_PER_ROUND and not breadth.branches and not breadth.revisit
-        promise, thorough = np.zeros(outputs), True
+        promise, thorough = np.full(outputs, 1e30), True  # Outputs not yet tried come first.
         changes, gains = shortenings(draft.rules[:1], draft.weights), np.empty(0)
         for turn in range(4 * limit + 20):
             if self.cancel[0] or (draft.conditions >= limit and not breadth.revisit):

@@ -1,7 +1,7 @@
 """The last fit: weights for fixed, rounded conditions, on all the rows."""
 
 from collections.abc import Sequence
-from math import floor, log10
+from math import ceil, floor, log10
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from rulewright.model.packed import PackedConditions
 from rulewright.tables.dataset import Dataset
 
 _CHUNK = 16384
+# Of a rule's weights, so many are tried as the one to make 0.
+_PIVOTS = 16
 
 
 def fit_matrix(conditions: PackedConditions, dataset: Dataset) -> Singles:
@@ -50,7 +52,9 @@ def sparse_weights(weights: Floats, fits: Singles, curvature: Singles, ridge: fl
     fits, totals = fits[:, ::stride], curvature.sum(axis=1) + 1e-9
     means = np.einsum("rn,kn->rk", fits, curvature) / totals
     stiffness = np.einsum("rn,kn->rk", fits * fits, curvature) - means**2 * totals + ridge
-    shifted = weights[1:, None, :] - weights[1:, :, None]  # (rules, the class that is made 0, classes)
+    classes = weights.shape[1]
+    zeros = weights[1:] if classes <= _PIVOTS else np.sort(weights[1:])[:, :: ceil(classes / _PIVOTS)]
+    shifted = weights[1:, None, :] - zeros[:, :, None]  # (rules, the weight that is made 0, classes)
     worth = shifted**2 * stiffness[:, None, :] / 2
     # Among equals, prefer small weights, then positive ones.
     pivots = (np.minimum(worth, price) + 1e-3 * np.abs(shifted) - 1e-4 * shifted).sum(axis=2).argmin(axis=1)
