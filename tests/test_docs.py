@@ -17,7 +17,7 @@ def examples_of(page):
     return [token for token in tokens if token.type == "fence" and token.info in ("python", "sh")]
 
 
-PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if examples_of(page)]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples_of(page)]
 
 
 def script_for(page):
