@@ -71,7 +71,7 @@ def specialised(shared, dev, paper, generations, seeds):
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--generations", type=int, default=6, help="a default search has 24")
+    parser.add_argument("--generations", type=int, default=6, help="a default search has 14")
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     dev, paper = (load_suite(options.shared, f"tables/classification/{suite}") for suite in ("dev", "paper"))

@@ -114,7 +114,7 @@ def memory(shared, folder, generations):
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--generations", type=int, default=4, help="a default search has 24")
+    parser.add_argument("--generations", type=int, default=4, help="a default search has 14")
     parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

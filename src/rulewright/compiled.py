@@ -20,7 +20,7 @@ Ints = NDArray[np.int32]
 # Compiled code cannot see a signal, so long kernels poll element 0 of this and return early once it is set.
 CancelFlag = NDArray[np.uint8]
 
-_ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from rulewright\.([\w.]+) import", re.MULTILINE)
 
 
@@ -68,7 +68,7 @@ class _SourceKeyedCache(FunctionCache):
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        dispatcher: Any = numba.njit(**_ALWAYS, **options)(function)
+        dispatcher: Any = numba.njit(**_DEFAULTS | options)(function)
         with suppress(RuntimeError):  # No writable folder: compile on each run.
             dispatcher._cache = _SourceKeyedCache(function)
         return dispatcher
@@ -82,3 +82,5 @@ kernel = _compiler(fastmath=False)
 summing_kernel = _compiler(fastmath={"reassoc"})
 # For inner loops that allocate nothing: without reference counts, slices are free and compiling is quicker.
 inner_kernel = _compiler(fastmath={"reassoc"}, _nrt=False)
+# For calls of a few microseconds. Giving up the GIL for so short a time costs a thread its turn.
+brief_kernel = _compiler(fastmath=False, nogil=False)

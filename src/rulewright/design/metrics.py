@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, Ints, kernel
+from rulewright.compiled import Floats, Ints, brief_kernel
 from rulewright.model.inference import probabilities, winners
 
 # The columns of a fold's result. For regression, ERROR is the squared error as a share of the table's variance.
@@ -35,7 +35,7 @@ METRICS = {
 }
 
 
-@kernel
+@brief_kernel
 def class_losses(scores: Floats, inference: int, target: Ints, shares: Floats) -> tuple[float, float, float]:
     """ERROR, BALANCED_ERROR and LOG_LOSS. `shares` is (rows, 2): each row's part in a plain and a balanced mean."""
     predicted, chances = winners(scores), probabilities(scores, inference)

@@ -77,7 +77,7 @@ _LEAST = {
 
 
 def default_generations(settings: SearchSettings) -> int:
-    return 60 if settings.grammar in PAPER_GRAMMARS else 24
+    return 60 if settings.grammar in PAPER_GRAMMARS else 14
 
 
 def grammar_text(grammar: PathLike) -> str:

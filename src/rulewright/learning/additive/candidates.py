@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, kernel
+from rulewright.compiled import Floats, brief_kernel, kernel
 from rulewright.learning.additive.columns import ALL_BINS, Records, Table
 from rulewright.learning.additive.cuts import Scoring, best_conditions, fill_histogram
 from rulewright.learning.additive.drafts import (
@@ -62,7 +62,7 @@ def _main_output(weights: Floats) -> int:
     return top
 
 
-@kernel
+@brief_kernel
 def shortenings(rules: Records, weights: Floats) -> Changes:
     """Each learned rule without each of its conditions."""
     changes = Changes(np.zeros((rules.size, SLOTS), CONDITION), np.empty((rules.size, 3), np.int64))

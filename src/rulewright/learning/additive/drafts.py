@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, inner_kernel, kernel
+from rulewright.compiled import Floats, brief_kernel
 from rulewright.learning.additive.columns import ALL_BINS, EXTREME, Records
 from rulewright.learning.additive.vectors import TINY, Singles, clip_to_unit, fill
 from rulewright.linking import summing_helper
@@ -96,7 +96,7 @@ def copy_rule(target: Records, source: Records, without: int) -> None:
         target[slot].kind = UNUSED
 
 
-@inner_kernel
+@brief_kernel
 def ramp_ends(condition: Any) -> tuple[float, float]:
     if condition.kind != RAMP:
         return 0.0, 1.0
@@ -120,7 +120,7 @@ def append_condition(rule: Records, condition: Any) -> None:
             rule[slot].centre, rule[size].centre = min(rule[slot].centre, peak), min(rule[size].centre, -peak)
 
 
-@inner_kernel
+@brief_kernel
 def complement(condition: Any, columns: Records) -> None:
     """Turn a condition into its opposite. A user's set has none."""
     column = columns[condition.column]
@@ -170,7 +170,7 @@ def write_fits(rule: Records, scaled: Singles, bins: Any, fits: Singles, cells: 
         apply_ramp(fits, cells, start, end)
 
 
-@kernel
+@brief_kernel
 def all_cells(rules: Records, scaled: Singles, bins: Any) -> Singles:
     """A row of cells for each condition in use."""
     count = 0
@@ -185,7 +185,7 @@ def all_cells(rules: Records, scaled: Singles, bins: Any) -> Singles:
     return cells
 
 
-@kernel
+@brief_kernel
 def changed(
     rules: Records, weights: Floats, new: Records, replaced: int, foreseen: Floats, refit_all: bool
 ) -> tuple[Records, Floats]:
