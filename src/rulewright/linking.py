@@ -43,7 +43,7 @@ class _HelperCompiler(Compiler):
         self.state.library = _UnbuiltLibrary(self.state.targetctx.codegen(), "helper")
 
 
-# Compiled only as part of a kernel: no entry from Python, no reference counts, and so no allocating.
+# Compiled only as part of a kernel: no entry from Python. Only an allocating one pays for reference counts.
 _linked = partial(
     register_jitable,
     _nrt=False,
@@ -54,6 +54,7 @@ _linked = partial(
 )
 helper = _linked(fastmath=False)
 summing_helper = _linked(fastmath={"reassoc"})
+allocating_helper = _linked(fastmath=False, _nrt=True)
 
 # Helpers are compiled anew for each width of integer that they are given, and `int` leaves the width as it is.
 as_int = cast(Callable[[Any], int], np.int64)

@@ -14,6 +14,8 @@ from rulewright.learning.additive.loss import BLOCK, Goal, penalised_loss
 from rulewright.learning.additive.vectors import logarithm, negative_exp
 
 ROWS = 1088  # More than one block.
+# Helpers have no entry from Python.
+EXTENSIONS, FORESEE, LOSS, SHORTENINGS = map(numba.njit, (extensions, foresee, penalised_loss, shortenings))
 
 
 def ramp_rules(rng, lengths, width):
@@ -79,7 +81,7 @@ def test_loss_and_gradient_match_finite_differences(classes):
     cells, gradient = all_cells(rules, table.scaled, table.bins), np.empty(weights.size + 12)
     slopes, scratch = np.empty((2, *target.shape), np.float32), np.empty((6, BLOCK), np.float32)
 
-    loss = numba.njit(penalised_loss)(goal, rules, weights, cells, True, gradient, slopes, scratch)
+    loss = LOSS(goal, rules, weights, cells, True, gradient, slopes, scratch)
 
     assert loss == pytest.approx(naive_loss(goal, rules, weights, table.scaled), rel=1e-5)
     places = [(weights, place) for place in np.ndindex(weights.shape)]
@@ -118,9 +120,9 @@ def test_histogram_search_finds_what_trying_everything_finds(seed):
     )
     slopes = np.array([[slope], [rng.uniform(0.5, 1, ROWS)]], np.float32)
     rules, weights = np.zeros((1, SLOTS), CONDITION), np.ones((1, 1))
-    nothing = shortenings(rules, weights), np.empty(0)
+    nothing = SHORTENINGS(rules, weights), np.empty(0)
 
-    found, _ = extensions(
+    found, _ = EXTENSIONS(
         Breadth(1, 1, 2, 0, 0, False),
         Scoring(1.0, 0.0, 0.0, 0.0),
         table,
@@ -168,7 +170,7 @@ def test_foresight_is_exact_for_ridge_regression(replaced, added):
     change = Changes(pool[[4 if added else 0]], np.array([[replaced, 0, 0]]))
     slopes, prices = np.array([[errors], [np.ones(ROWS)]], np.float32), Prices(0.0, 0.0, 0.0, ridge, 1.0, True)
 
-    verdicts, foreseen = foresee(
+    verdicts, foreseen = FORESEE(
         change, table.scaled, table.bins, pool[:4], weights[:, None].copy(), slopes, prices, np.zeros(1)
     )
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, brief_kernel, kernel
+from rulewright.compiled import Floats
 from rulewright.learning.additive.columns import ALL_BINS, Records, Table
 from rulewright.learning.additive.cuts import Scoring, best_conditions, fill_histogram
 from rulewright.learning.additive.drafts import (
@@ -21,7 +21,7 @@ from rulewright.learning.additive.drafts import (
 )
 from rulewright.learning.additive.lanes import dot
 from rulewright.learning.additive.vectors import TINY, Singles, add_scaled, fill, inner, largest
-from rulewright.linking import as_int, summing_helper
+from rulewright.linking import allocating_helper, as_int, summing_helper
 
 # A change's own numbers: the rule that it replaces (or 0), the output that it was sought for, and how many more
 # times it is to be extended.
@@ -62,7 +62,7 @@ def _main_output(weights: Floats) -> int:
     return top
 
 
-@brief_kernel
+@allocating_helper
 def shortenings(rules: Records, weights: Floats) -> Changes:
     """Each learned rule without each of its conditions."""
     changes = Changes(np.zeros((rules.size, SLOTS), CONDITION), np.empty((rules.size, 3), np.int64))
@@ -113,7 +113,7 @@ def _aim(slopes: Singles, weights: Floats, fits: Singles, stiffness: float, slop
         slope[row] -= strength * curvature[row] * fits[row]
 
 
-@kernel
+@allocating_helper
 def extensions(
     breadth: Breadth,
     scoring: Scoring,
@@ -147,13 +147,16 @@ def extensions(
     pending = _starts(breadth, columns, rules, weights, turn, promise, partials)
     done = count = as_int(0)
     work = 0.0
-    for _ in range(min(_CARRIED, len(earlier_gains))):
-        top = largest(earlier_gains)
-        if earlier_gains[top] > 0 and not earlier.notes[top, REPLACED]:
+    unused = np.empty((1, len(earlier_gains)))[0]
+    for place in range(len(unused)):
+        unused[place] = earlier_gains[place]
+    for _ in range(min(_CARRIED, len(unused))):
+        top = largest(unused)
+        if unused[top] > 0 and not earlier.notes[top, REPLACED]:
             count = _note(
                 changes, count, earlier.rules[top], len(earlier.rules[top]), done, earlier.notes[top, OUTPUT], done
             )
-        earlier_gains[top] = -np.inf
+        unused[top] = -np.inf
     while done < pending:
         partial, replaced, output = partials.rules[done], partials.notes[done, REPLACED], partials.notes[done, OUTPUT]
         depth, size, done = partials.notes[done, DEPTH] - 1, length(partial), done + 1

@@ -11,7 +11,7 @@ import numpy as np
 from rulewright.compiled import Floats, brief_kernel
 from rulewright.learning.additive.columns import ALL_BINS, EXTREME, Records
 from rulewright.learning.additive.vectors import TINY, Singles, clip_to_unit, fill
-from rulewright.linking import summing_helper
+from rulewright.linking import allocating_helper, summing_helper
 
 SLOTS = 7  # The last is never used, so that every rule has an end.
 # A condition's kind. The slots in use come first. The fit of a user's NAMED set or GIVEN rule is an extra column.
@@ -185,7 +185,7 @@ def all_cells(rules: Records, scaled: Singles, bins: Any) -> Singles:
     return cells
 
 
-@brief_kernel
+@allocating_helper
 def changed(
     rules: Records, weights: Floats, new: Records, replaced: int, foreseen: Floats, refit_all: bool
 ) -> tuple[Records, Floats]:
