@@ -84,8 +84,8 @@ def with_lost_worker(shared, folder, generations, client):
 
 
 def kills(shared, folder, _generations):
-    """A search of the default length on two tables. Each kill comes a random time after a random generation begins."""
-    arguments = paper_tables(shared, ["iris", "haberman"])
+    """A search on two tables. Each kill comes a random time after a random generation begins."""
+    arguments = [*paper_tables(shared, ["iris", "haberman"]), "--generations", KILLS + 4]
     whole = evolve(folder / "whole", *arguments)
     length, chance, reached = len(whole.run.history), random.Random(0), []
     for generation in sorted(chance.sample(range(length - 2), KILLS)):
