@@ -91,7 +91,8 @@ def large_tables():
 
 
 def against_pandas(name, path, options):
-    ours, theirs = best_time(lambda: read_table(path), 5), best_time(lambda: pd.read_csv(path, **options), 5)
+    readers = (lambda: read_table(path), lambda: pd.read_csv(path, **options))
+    ours, theirs = (best_time(read, 5, time.perf_counter) for read in readers)
     return {
         "Table": name,
         "read_table": duration(ours),
@@ -142,7 +143,7 @@ def main():
             if not options:
                 rows = table.drop(columns=["target", "id"], errors="ignore")
                 encodings.append(encoding(f"a million, {name}", rows, table["target"]))
-        print_table("A million rows of CSV, CPU time", timings)
+        print_table("A million rows of CSV, wall clock", timings)
         print_table("Frames to arrays, CPU time", encodings)
         print_table("predict streams", list(streaming(folder / "large.csv", folder)))
 
