@@ -200,8 +200,6 @@ def _shallowest(rules: tuple[Production, ...], source: str) -> tuple[tuple[int, 
         for position in ready:
             length[position] = min(_least_length(choice, length) for choice in rules[position].choices)
         depth |= dict.fromkeys(ready, level)
-    else:
-        ready = ready if len(depth) < len(rules) else []
     if len(depth) < len(rules):
         rule = [rule for position, rule in enumerate(rules) if position not in depth][-1]
         fault = f"needs more than {MAX_DEPTH} levels of rules, the limit" if ready else "never ends in words alone"

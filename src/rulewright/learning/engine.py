@@ -1,7 +1,5 @@
 """Running a recipe on a table."""
 
-from dataclasses import replace
-
 import msgspec
 
 from rulewright.compiled import CancelFlag, cancel_flag
@@ -48,9 +46,9 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
     )
 
 
-def refit(model: RuleModel, dataset: Dataset, guidance: Guidance | None = None) -> RuleModel:
+def refit(model: RuleModel, dataset: Dataset) -> RuleModel:
     """The same conditions, with weights fitted to `dataset`. The rules of the result add up."""
-    training = Training(dataset, guidance=replace(guidance or Guidance(), initial_rules=model.rules))
+    training = Training(dataset, guidance=Guidance(initial_rules=model.rules))
     rules = fit_weights(training, product=model.conjunction == "product").rules
     return _model(rules, [rule.conditions for rule in model.rules], dataset)
 

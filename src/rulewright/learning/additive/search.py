@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from math import log
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.learning.additive.candidates import (
-    Breadth,
-)
+from rulewright.learning.additive.candidates import Breadth
 from rulewright.learning.additive.columns import Records, Table
 from rulewright.learning.additive.cuts import Scoring
 from rulewright.learning.additive.drafts import Prices, all_cells
