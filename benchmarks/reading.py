@@ -15,7 +15,7 @@ from rulewright.model.encoding import encode
 from rulewright.tables.dataset import make_dataset
 from rulewright.tables.options import FileOptions, ReadingOptions
 from rulewright.tables.predictions import write_predictions
-from rulewright.tables.problem import load_problem
+from rulewright.tables.problem import load_problems
 
 # From inputs/SOURCES.md: rows, columns, missing cells, the target where it must be named, and the sizes of the
 # largest and smallest class or, for regression, the number of distinct values.
@@ -52,7 +52,7 @@ def fitted(problem):
 
 def public_file(path, folder):
     *counts, target, sizes = PUBLIC_FILES[path.name]
-    frame, problem = read_table(path), load_problem(path, ReadingOptions(target=target))
+    frame, problem = read_table(path), load_problems([path], [ReadingOptions(target=target)])[0]
     found = problem.target.value_counts()
     found_sizes = (found.max(), found.min()) if problem.task == "classification" else len(found)
     model = fitted(problem)
@@ -102,7 +102,7 @@ def against_pandas(name, path, options):
 
 
 def streaming(path, folder):
-    fitted(load_problem(path)).save(folder / "model.json")
+    fitted(load_problems([path], [ReadingOptions()])[0]).save(folder / "model.json")
     header, _, body = path.read_bytes().partition(b"\n")
     for copies in (1, 12):
         with (folder / "long.csv").open("wb") as stream:

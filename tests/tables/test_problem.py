@@ -7,7 +7,7 @@ import pytest
 from rulewright import InputError
 from rulewright.tables.dataset import make_dataset
 from rulewright.tables.options import ReadingOptions
-from rulewright.tables.problem import load_problem, load_problems
+from rulewright.tables.problem import load_problems
 
 N = 200
 RANDOM = np.random.default_rng(0)
@@ -19,7 +19,7 @@ LABELS = RANDOM.choice(["no", "yes"], N)
 def load(saved):
     def load(columns, *, time=None, group=None, predictions=False, **options):
         path = saved(pd.DataFrame(columns).to_csv(index=False))
-        return load_problem(path, ReadingOptions(**options), time=time, group=group, predictions=predictions)
+        return load_problems([path], [ReadingOptions(**options)], time=time, group=group, predictions=predictions)[0]
 
     return load
 
@@ -119,7 +119,7 @@ def test_a_real_feature_stays(load, name, cells):
 
 
 def test_rows_without_a_target_are_left_out_and_counted(saved):
-    problem = load_problem(saved("x,y\n1.5,a\n2.5,?\n3.5,b\n,a\n"))
+    (problem,) = load_problems([saved("x,y\n1.5,a\n2.5,?\n3.5,b\n,a\n")], [ReadingOptions()])
     assert problem.target.tolist() == ["a", "b", "a"]
     assert "3 rows, 1 column to learn from (1 numeric), 1 gap in 1 column" in problem.notes[0]
     assert "no 'y': 1, first in line 3" in problem.notes[2]
@@ -127,7 +127,7 @@ def test_rows_without_a_target_are_left_out_and_counted(saved):
 
 def test_time_and_group_are_never_features_or_the_target(saved):
     text = "a,note,y,day,site\n1.5,u,2.5,2024-03-01,7\n2.5,v,1.5,2024-01-01,8\n3.5,u,4.5,2024-03-01,7\n"
-    problem = load_problem(saved(text), time="Day", group="site", predictions=True)
+    (problem,) = load_problems([saved(text)], [ReadingOptions()], time="Day", group="site", predictions=True)
     assert (list(problem.features), problem.target.name) == (["a"], "y")
     assert problem.time[1] < problem.time[0] == problem.time[2]
     assert problem.groups.tolist() == [0, 1, 0]
@@ -151,7 +151,7 @@ def test_an_ignored_column_needs_to_be_in_one_table_only_and_is_not_parsed(saved
 
 
 def test_the_schema_keeps_the_files_spellings(saved):
-    problem = load_problem(saved("smoker,y\nyes,1\nYes ,0\nyes,0\nno,1\n"))
+    (problem,) = load_problems([saved("smoker,y\nyes,1\nYes ,0\nyes,0\nno,1\n")], [ReadingOptions()])
     (column,) = make_dataset(problem.features, problem.target, problem.task).schema.columns
     assert (column.categories, column.spellings) == (("no", "yes"), (("Yes ", "yes"),))
 
@@ -165,5 +165,5 @@ def test_the_saved_index_of_a_sample_is_left_out(tmp_path):
     """It gives the class away when the whole table was sorted by class."""
     table = pd.DataFrame({"size": np.arange(100) % 7, "target": ["a"] * 50 + ["b"] * 50})
     table.sample(60, random_state=0).to_csv(tmp_path / "train.csv")
-    problem = load_problem(tmp_path / "train.csv")
+    (problem,) = load_problems([tmp_path / "train.csv"], [ReadingOptions()])
     assert (list(problem.features), problem.left_out) == (["size"], ("column1",))

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from rulewright import InputError, read_table
-from rulewright.tables.problem import load_problem
+from rulewright.tables.options import ReadingOptions
+from rulewright.tables.problem import load_problems
 
 
 def rows_of(frame):
@@ -58,7 +59,7 @@ def test_keel_declares_its_target_and_inputs(saved, keyword):
         "@relation r\n@attribute num{0,1,2}\n@attribute a real[0.0, 9.0]\n@attribute b integer [1, 3]\n"
         f"@inputs a\n{keyword} num\n@data\n0, 1.5, 1\n2, <null>, 2\n1, 3.0, 3\n"
     )
-    problem = load_problem(saved(text.replace("\n", "\r\n"), "t.dat"))
+    (problem,) = load_problems([saved(text.replace("\n", "\r\n"), "t.dat")], [ReadingOptions()])
     assert (problem.target.name, problem.task) == ("num", "classification")
     assert rows_of(problem.features) == [[1.5], [None], [3.0]]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from rulewright.cli.console import note
-from rulewright.cli.options import Group, Output, Seed, TableOptions, Time
+from rulewright.cli.options import Group, Output, Seed, TableOptions, Time, validation_manner
 
 if TYPE_CHECKING:
     from rulewright.combining.assessment import Assessment
@@ -61,7 +61,7 @@ def combine(
     _print_comment([verdict])
     _print_comment(_role_lines(model))
     if validate and len(predictions) > 1:
-        manner = "".join(f", {how} {name}" for how, name in (("forward in", time), ("grouped by", group)) if name)
+        manner = validation_manner(time, group)
         _print_comment(_loss_lines(assess(predictions, method, seed), bool(classes), manner))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import cyclopts
 from cyclopts import Parameter
 
-from rulewright.cli.options import Group, Output, Seed, TableOptions, Time
+from rulewright.cli.options import Group, Output, Seed, TableOptions, Time, validation_manner
 from rulewright.errors import InputError
 
 
@@ -102,5 +102,5 @@ def learn(
     forbid = tuple(name for name in knowledge.forbid if folded(name) not in unseen)
     plan = make_plan(dataset.schema, chosen, replace(knowledge, forbid=forbid), seed)
     splits = dataset_folds(dataset, folds, seed, groups=problem.groups, time=problem.time) if validate else []
-    manner = "".join(f", {how} {name}" for how, name in (("forward in", time), ("grouped by", group)) if name)
+    manner = validation_manner(time, group)
     learn_and_print(plan, dataset, splits, chosen, manner, output, jobs)

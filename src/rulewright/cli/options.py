@@ -17,6 +17,12 @@ Seed = Annotated[
 Time = Annotated[str | None, Parameter(help="A column of dates or numbers: validation then trains on the past only.")]
 Group = Annotated[str | None, Parameter(help="A column whose groups are never split between training and validation.")]
 
+
+def validation_manner(time: str | None, group: str | None) -> str:
+    """What follows the number of folds in a heading, as in ", forward in day"."""
+    return "".join(f", {how} {name}" for how, name in (("forward in", time), ("grouped by", group)) if name)
+
+
 _flattened = Parameter(
     name="*", group=cyclopts.Group("Reading tables", sort_key=1), show_default=False, negative_iterable=()
 )

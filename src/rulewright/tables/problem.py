@@ -34,18 +34,6 @@ class Problem:
     left_out: tuple[str, ...]
 
 
-def load_problem(
-    path: PathLike,
-    options: ReadingOptions | None = None,
-    *,
-    time: str | None = None,
-    group: str | None = None,
-    predictions: bool = False,
-) -> Problem:
-    """With `predictions`, the features are models' outputs: numbers, which may well equal the target."""
-    return load_problems([path], [options or ReadingOptions()], time=time, group=group, predictions=predictions)[0]
-
-
 def load_problems(
     paths: Sequence[PathLike],
     options: Sequence[ReadingOptions],
@@ -54,7 +42,10 @@ def load_problems(
     group: str | None = None,
     predictions: bool = False,
 ) -> list[Problem]:
-    """A column that the options name needs to be in one of the tables only."""
+    """A column that the options name needs to be in one of the tables only.
+
+    With `predictions`, the features are models' outputs: numbers, which may well equal the target.
+    """
     problems = []
     unmatched = {name for each in options for name in (*each.ignore, *each.use, *each.categorical, *each.numeric)}
     for number, (path, reading) in enumerate(zip(paths, options, strict=True), 1):

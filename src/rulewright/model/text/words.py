@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from rulewright.model.cells import EPOCH
 from rulewright.model.schema import Label
 
 _RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainty|certainties"
@@ -12,7 +13,6 @@ _WORD = rf"(?!(?i:{_RESERVED})(?![\w./-]))\w[\w./-]*"
 # What may stand without quotes. Later words start with a letter, so that a weight is never part of a label.
 BARE_NAME = rf"-?{_WORD}(?: (?!\d){_WORD})*"
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_EPOCH = datetime(1970, 1, 1)
 _DAY = timedelta(days=1)
 
 
@@ -49,13 +49,13 @@ def label_text(label: Label) -> str:
 
 
 def days_of(date: str) -> float:
-    return (datetime.fromisoformat(date) - _EPOCH) / _DAY
+    return (datetime.fromisoformat(date) - EPOCH) / _DAY
 
 
 def date_text(days: float) -> str:
     """An ISO date, with the time if it has one. A moment that this cannot state exactly stays a count of days."""
     with suppress(OverflowError):
-        moment = _EPOCH + days * _DAY
+        moment = EPOCH + days * _DAY
         for precision in ("minutes", "seconds", "microseconds"):
             text = moment.isoformat(timespec=precision).removesuffix("T00:00")
             if days_of(text) == days:
