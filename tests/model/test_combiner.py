@@ -71,6 +71,12 @@ def test_far_from_every_gaussian_the_nearest_rule_decides():
     assert model.predict(rows((-500, 1, 6), (500, 1, 6), (0.5, 1, 6))) == pytest.approx([1, 6, 2])
 
 
+def test_a_rule_that_is_off_does_not_silence_a_distant_gaussian():
+    ramp, bell = (Gate(Signal("prediction", "a"), shape) for shape in (Falling(0, 1), Gaussian(0, 1)))
+    model = combiner(BlendRule((ramp,), only("b")), BlendRule((bell,), only("c")))
+    np.testing.assert_array_equal(model.predict(rows((5, 1, 6), (50, 1, 6), (NAN, NAN, NAN))), [6, 6, NAN])
+
+
 def test_a_gap_is_the_mean_of_the_others_and_a_bare_row_is_missing():
     model = combiner(always(Linear(("a", "b"), (2.0, 1.0), (0.0,))))
     table = rows((NAN, 2, 4), (math.inf, 2, 4), (NAN, NAN, NAN))

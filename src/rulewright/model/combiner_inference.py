@@ -114,7 +114,8 @@ def rule_shares(rules: Sequence[BlendRule], signals: Mapping[Signal, Floats], n_
                 start, top_start, top_end, end = map(float, corners(gate.set))
                 _multiply_by_ramp(strength, values, (start, top_start, top_end, end))
     if exponents.any():
-        # Far from every centre the fits all round to 0, but their ratios do not.
+        # Far from every centre the fits all round to 0, but their ratios do not. A rule that is off sets no scale.
+        exponents = np.where(strengths > 0, exponents, exponents.min(axis=0))
         strengths *= np.exp(exponents - exponents.max(axis=0))
     with np.errstate(invalid="ignore"):
         return strengths / strengths.sum(axis=0)
