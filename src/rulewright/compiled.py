@@ -78,9 +78,8 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 
 # Numba passes a caller's fastmath on to callees that leave it unset, so it is always stated.
 kernel = _compiler(fastmath=False)
-# Lets sums vectorise. The flags that assume finite values stay off, since gaps are NaN.
-summing_kernel = _compiler(fastmath={"reassoc"})
 # For inner loops that allocate nothing: without reference counts, slices are free and compiling is quicker.
+# Reassociation lets sums vectorise. The flags that assume finite values stay off, since gaps are NaN.
 inner_kernel = _compiler(fastmath={"reassoc"}, _nrt=False)
 # For calls of a few microseconds. Giving up the GIL for so short a time costs a thread its turn.
 brief_kernel = _compiler(fastmath=False, nogil=False)

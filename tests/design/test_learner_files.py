@@ -4,6 +4,7 @@ import pytest
 
 from rulewright import InputError
 from rulewright.design.learner_files import resolve_learner
+from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.named import named_learners
 
 
@@ -39,3 +40,9 @@ def test_a_file_that_cannot_be_used_says_why(change, message, tmp_path):
 def test_an_unknown_learner_is_refused(learner, message):
     with pytest.raises(InputError, match=message):
         resolve_learner(learner)
+
+
+@pytest.mark.parametrize("recipe", [CoveringRecipe(max_length=50), CoveringRecipe(beam=0)])
+def test_a_recipe_built_by_hand_keeps_to_the_ranges_of_sentences(recipe):
+    with pytest.raises(InputError, match="whole number from"):
+        resolve_learner(recipe)

@@ -64,7 +64,7 @@ def resolve_learner(learner: LearnerLike) -> Learner:
     if isinstance(learner, os.PathLike):
         return load_learner(learner)
     if isinstance(learner, Recipe):
-        return Learner(learner)
+        return Learner(recipe_of(sentence_of(learner)))  # Kernels trust the ranges that sentences check.
     if not isinstance(learner, str):
         raise InputError(f"A learner is a name, a file, a sentence or a Learner, not {learner!r}.")
     named, name = named_learners(), learner.casefold()

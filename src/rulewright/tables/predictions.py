@@ -5,6 +5,7 @@ from typing import IO, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulewright.files import PathLike
@@ -43,7 +44,7 @@ def write_predictions(
             for start in range(0, block.n_rows, step):
                 results = _result_cells(model, table.slice(start, step))
                 stream.write(csv_lines([*(csv_text(cells.slice(start, step)) for cells in block.kept), *results]))
-                n_unanswered += int(np.count_nonzero(pa.compute.equal(results[-1], "")))
+                n_unanswered += int(np.count_nonzero(pc.equal(results[-1], "")))
             n_rows += block.n_rows
     unanswered = f" {n_unanswered:,} of them had no model's prediction, and have empty cells." if n_unanswered else ""
     return [*rows.notes, f"Predicted {counted(n_rows, 'row')}.{unanswered}"]
