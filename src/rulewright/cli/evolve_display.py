@@ -9,7 +9,7 @@ from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.metrics import METRICS
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.sentences import recipe_of
-from rulewright.model.text.words import counted
+from rulewright.model.text.words import aligned_lines, counted
 
 _SECONDS_BETWEEN_LINES = 1.0
 
@@ -91,9 +91,4 @@ def _score(metric: str, value: float) -> str:
 
 
 def _aligned(rows: list[list[str]], left: int) -> str:
-    """The first `left` columns are text; the rest are numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        for row in rows
-    )
+    return "\n".join(aligned_lines(rows, left))

@@ -13,18 +13,14 @@ from rulewright.model.schema import UNSEEN, Column, Schema
 from rulewright.model.text.combiners import gates_text, signal_text
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.printing import output_names
-from rulewright.model.text.words import date_text, name_text, number_text
+from rulewright.model.text.words import aligned_lines, date_text, name_text, number_text
 
 _WIDEST_ALIGNED = 90
 
 
 def _grid(rows: list[list[str]], left: int = 0) -> list[str]:
     """Cells in columns: the first `left` + 1 aligned left, and the numbers after them right."""
-    widths = [min(_WIDEST_ALIGNED, max(map(len, cells))) for cells in zip(*rows, strict=True)]
-    return [
-        "  ".join(f"{cell:{'<' if at <= left else '>'}{widths[at]}}" for at, cell in enumerate(row)).rstrip()
-        for row in rows
-    ]
+    return [line.rstrip() for line in aligned_lines(rows, left + 1, _WIDEST_ALIGNED)]
 
 
 def _value_text(value: float, column: Column) -> str:

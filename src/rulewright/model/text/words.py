@@ -65,3 +65,13 @@ def date_text(days: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def aligned_lines(rows: list[list[str]], left: int, widest: int | None = None) -> list[str]:
+    """The first `left` columns are text, and the rest numbers. No cell is padded past `widest`."""
+    longest = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    widths = [min(width, widest or width) for width in longest]
+    return [
+        "  ".join(cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    ]
