@@ -24,7 +24,7 @@ from benchmarks.common import (
 from rulewright import FuzzyCombinerClassifier, FuzzyCombinerRegressor
 from rulewright.combining.paper.search import make_scorer, scale_of, search
 from rulewright.combining.table import prediction_table
-from rulewright.tables.dataset import make_dataset
+from rulewright.data.dataset import make_dataset
 
 TARGETS = {"pools": 0.949, "sites": 0.634, "probabilities": 0.963, "forecasts": 0.949, "innsbruck": 0.084}
 # The first one's shared bias would dominate its suite, and the second one's random folds leak.

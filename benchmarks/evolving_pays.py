@@ -11,10 +11,10 @@ from benchmarks.common import (
     split_target,
 )
 from rulewright import FuzzyRuleClassifier, LearnerSearch
+from rulewright.data.dataset import make_dataset
 from rulewright.design.search import Budget, Search
 from rulewright.design.search_tables import SearchTable
 from rulewright.learning.named import named_learners
-from rulewright.tables.dataset import make_dataset
 
 SEARCHED = ("balance", "contraceptive", "dermatology", "german", "hepatitis", "wdbc")
 MEDICAL_SEARCHED = ("dermatology", "hepatitis", "hypothyroid", "wdbc")

@@ -21,13 +21,13 @@ import rulewright as rw
 from benchmarks.common import argument_parser, best_time, duration, print_table, run_command, split_target
 from benchmarks.generated import local_experts, mixed_table
 from rulewright.combining.pool.pools import quick_pool
-from rulewright.design.comparison import compare_learners
+from rulewright.data.dataset import make_dataset
+from rulewright.data.folds import dataset_folds
 from rulewright.design.learner_files import resolve_learner
-from rulewright.design.plan import Plan
+from rulewright.evaluation.comparison import compare_learners
 from rulewright.export.formats import export_model
-from rulewright.export.report import write_report
-from rulewright.tables.dataset import make_dataset
-from rulewright.tables.splits import dataset_folds
+from rulewright.learning.plan import Plan
+from rulewright.report import write_report
 
 SIZES = {"small": (500, 8), "large": (100_000, 20)}
 

@@ -17,8 +17,8 @@ from benchmarks.common import argument_parser, duration, load_suite, print_table
 from rulewright import FuzzyCombinerRegressor
 from rulewright.combining.pool.pools import paper_pool
 from rulewright.combining.pool.training import PoolTrainer, member_predictions, predictions_table
+from rulewright.data.folds import make_folds
 from rulewright.model.combiner_rules import models_in
-from rulewright.tables.splits import make_folds
 
 METHODS = ("profess", "gradient", "auto")
 # The paper's figures, as (PROFESS, GRADIENT).

@@ -16,7 +16,7 @@ _HOMES = {
     "export_model": "export.formats",
     "load": "model.storage",
     "read_table": "tables.reading",
-    "write_report": "export.report",
+    "write_report": "report",
 }
 __all__ = list(_HOMES)
 

@@ -5,13 +5,14 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -83,3 +84,12 @@ kernel = _compiler(fastmath=False)
 inner_kernel = _compiler(fastmath={"reassoc"}, _nrt=False)
 # For calls of a few microseconds. Giving up the GIL for so short a time costs a thread its turn.
 brief_kernel = _compiler(fastmath=False, nogil=False)
+
+# Compiled only as part of a kernel: no entry from Python. Only an allocating one pays for reference counts.
+_helper = partial(register_jitable, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+helper = _helper(fastmath=False)
+summing_helper = _helper(fastmath={"reassoc"})
+allocating_helper = _helper(fastmath=False, _nrt=True)
+
+# Helpers are compiled anew for each width of integer that they are given, and `int` leaves the width as it is.
+as_int = cast(Callable[[Any], int], np.int64)

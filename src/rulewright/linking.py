@@ -4,60 +4,14 @@ This and `compiled.py` reach into Numba's internals, which is why pyproject.toml
 """
 
 from collections.abc import Callable
-from functools import partial
-from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
-import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numba.cpython.unsafe import numbers
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_jitable, register_model
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
-
-class _UnbuiltLibrary(JITCodeLibrary):
-    """Code that waits to be linked into a kernel.
-
-    Numba's own library is optimised and turned into machine code at once, with all that it calls. A helper five calls
-    deep would go through that six times.
-    """
-
-    codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
-
-
-class _HelperCompiler(Compiler):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.state.library = _UnbuiltLibrary(self.state.targetctx.codegen(), "helper")
-
-
-# Compiled only as part of a kernel: no entry from Python. Only an allocating one pays for reference counts.
-_linked = partial(
-    register_jitable,
-    _nrt=False,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    error_model="numpy",
-    pipeline_class=_HelperCompiler,
-)
-helper = _linked(fastmath=False)
-summing_helper = _linked(fastmath={"reassoc"})
-allocating_helper = _linked(fastmath=False, _nrt=True)
-
-# Helpers are compiled anew for each width of integer that they are given, and `int` leaves the width as it is.
-as_int = cast(Callable[[Any], int], np.int64)
 trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
 Held = TypeVar("Held")
 

@@ -4,7 +4,7 @@ import pytest
 from rulewright.combining.assessment import assess
 from rulewright.combining.losses import standard_error
 from rulewright.combining.table import prediction_table
-from rulewright.tables.dataset import make_dataset
+from rulewright.data.dataset import make_dataset
 
 
 def test_standard_errors_count_clusters_not_rows():

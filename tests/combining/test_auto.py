@@ -11,7 +11,7 @@ from rulewright.combining.auto.ramps import LeastSquares, Ramps, Solution
 from rulewright.combining.auto.stack import Units, penalised_fit
 from rulewright.combining.fit import fit_combiner
 from rulewright.combining.table import prediction_table
-from rulewright.tables.dataset import make_dataset
+from rulewright.data.dataset import make_dataset
 
 
 def fitted(X, y, task="regression", **validation):

@@ -8,10 +8,10 @@ from rulewright.combining.fit import fit_combiner
 from rulewright.combining.grammar_files import combiner_grammar
 from rulewright.combining.paper.search import MAX_WORDS, Scale, make_scorer, model_of, scale_of
 from rulewright.combining.table import prediction_table
+from rulewright.data.dataset import make_dataset
 from rulewright.evolution.trees import Trees
 from rulewright.model.combiner_rules import Average, BlendRule, Gate, Signal
 from rulewright.model.sets import Gaussian
-from rulewright.tables.dataset import make_dataset
 
 
 def table_of(classes, rows=67, models=9):

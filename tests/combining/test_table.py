@@ -4,7 +4,7 @@ import pytest
 
 from rulewright import InputError
 from rulewright.combining.table import prediction_table
-from rulewright.tables.dataset import make_dataset
+from rulewright.data.dataset import make_dataset
 
 RANDOM = np.random.default_rng(0)
 P, Q = RANDOM.random((2, 30))

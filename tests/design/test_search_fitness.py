@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, r2_score
 
+from rulewright.data.dataset import make_dataset
 from rulewright.design.fitness import Trials, measure
 from rulewright.design.racing import Race, _mean_gap
 from rulewright.design.run_record import measurement
@@ -10,12 +11,11 @@ from rulewright.design.search_settings import search_settings
 from rulewright.design.search_tables import SearchTable, fold_tables
 from rulewright.design.sentences import sentence_of
 from rulewright.evolution.front import WORST
-from rulewright.evolution.workers import open_workers
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.covering.classics import CLASSICS
 from rulewright.learning.engine import learn
 from rulewright.learning.training import Training
-from rulewright.tables.dataset import make_dataset
+from rulewright.parallel.workers import open_workers
 
 
 def example(name, task="classification", **labels):

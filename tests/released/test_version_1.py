@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 from rulewright import load
+from rulewright.data.dataset import make_dataset
 from rulewright.design.learner_files import load_learner
 from rulewright.design.run_folder import read_run
 from rulewright.design.search import Budget, Search
 from rulewright.design.search_tables import SearchTable
 from rulewright.design.sentences import recipe_of
-from rulewright.tables.dataset import make_dataset
 
 KEPT = Path(__file__).with_name("version_1")
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from rulewright import InputError
-from rulewright.tables.dataset import make_dataset
+from rulewright.data.dataset import make_dataset
 from rulewright.tables.options import ReadingOptions
 from rulewright.tables.problem import load_problems
 

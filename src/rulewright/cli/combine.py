@@ -41,7 +41,7 @@ def combine(
     from rulewright.combining.assessment import assess
     from rulewright.combining.fit import fit_combiner
     from rulewright.combining.table import prediction_table
-    from rulewright.tables.dataset import make_dataset
+    from rulewright.data.dataset import make_dataset
 
     refuse_overwrite(output, table)
     refuse_table_name(output)

@@ -47,10 +47,10 @@ def compare(
     # Numerical libraries load only now, so that help is quick.
     from rulewright.cli.compare_steps import ProgressLines, comparison_text, learners_for, named_tables, save_csv
     from rulewright.cli.inputs import read_problems, refuse_overwrite
-    from rulewright.design.comparison import compare_learners
-    from rulewright.design.guidance import make_guidance
     from rulewright.design.learner_files import resolve_learner
-    from rulewright.design.plan import Plan
+    from rulewright.evaluation.comparison import compare_learners
+    from rulewright.learning.guidance import make_guidance
+    from rulewright.learning.plan import Plan
 
     refuse_overwrite(output, *tables, *learner)
     chosen = [resolve_learner(each) for each in learner]

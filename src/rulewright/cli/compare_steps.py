@@ -9,17 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from rulewright.cli.console import note
-from rulewright.design.comparison import Comparison, Tables
+from rulewright.data.dataset import make_dataset
+from rulewright.data.folds import dataset_folds
 from rulewright.design.learner_files import Learner
 from rulewright.errors import InputError
+from rulewright.evaluation.comparison import Comparison, Tables
 from rulewright.files import replacing
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.named import named_learners
 from rulewright.learning.recipe import Recipe
-from rulewright.tables.dataset import make_dataset
-from rulewright.tables.options import Task
+from rulewright.model.schema import Task
 from rulewright.tables.problem import Problem
-from rulewright.tables.splits import dataset_folds
 from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
 
 _SECONDS_BETWEEN_LINES = 2.0

@@ -108,9 +108,9 @@ def evolve(
     """
     from rulewright.cli.evolve_display import ProgressLines, summary
     from rulewright.cli.inputs import read_problems
+    from rulewright.data.dataset import make_dataset
     from rulewright.design.search import Budget, Search
     from rulewright.design.search_tables import SearchTable
-    from rulewright.tables.dataset import make_dataset
 
     budget = Budget(generations, time_limit)
     if not tables:

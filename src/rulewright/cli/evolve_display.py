@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rulewright.cli.console import note
 from rulewright.design.learner_files import LEARNER_FILE, Learner
-from rulewright.design.metrics import METRICS
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.sentences import recipe_of
+from rulewright.evaluation.metrics import METRICS
 from rulewright.model.text.words import aligned_lines, counted
 
 _SECONDS_BETWEEN_LINES = 1.0

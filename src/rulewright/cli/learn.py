@@ -85,10 +85,10 @@ def learn(
     # Numerical libraries load only now, so that help is quick.
     from rulewright.cli.inputs import read_problem, refuse_overwrite, refuse_table_name
     from rulewright.cli.learn_steps import learn_and_print, make_plan, print_learners
+    from rulewright.data.dataset import make_dataset
+    from rulewright.data.folds import dataset_folds
     from rulewright.design.learner_files import resolve_learner
     from rulewright.model.schema import folded
-    from rulewright.tables.dataset import make_dataset
-    from rulewright.tables.splits import dataset_folds
 
     if table is None or list_learners:
         print_learners(learner)

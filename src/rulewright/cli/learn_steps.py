@@ -8,19 +8,19 @@ import numpy as np
 
 from rulewright.cli.console import note
 from rulewright.compiled import CancelFlag
-from rulewright.design.guidance import column_named, make_guidance
-from rulewright.design.held_out import HeldOut, run_trial
+from rulewright.data.dataset import Dataset
+from rulewright.data.folds import Fold
 from rulewright.design.learner_files import Learner, resolve_learner
-from rulewright.design.plan import Plan
 from rulewright.errors import InputError
-from rulewright.evolution.workers import open_workers
+from rulewright.evaluation.held_out import HeldOut, run_trial
+from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
+from rulewright.learning.plan import Plan
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.storage import load
 from rulewright.model.text.words import label_text
-from rulewright.tables.dataset import Dataset
-from rulewright.tables.splits import Fold
+from rulewright.parallel.workers import open_workers
 
 if TYPE_CHECKING:
     from rulewright.cli.learn import Knowledge

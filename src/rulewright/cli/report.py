@@ -34,8 +34,8 @@ def report(
     target
         The table's column of true answers, if it is not named as in training.
     """
-    from rulewright.export.report import write_report
     from rulewright.model.storage import load
+    from rulewright.report import write_report
 
     refuse_overwrite(output, subject, table)
     if target and table is None:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
+from rulewright.data.folds import Indices
 from rulewright.model.combiner_inference import LEAST_PROBABILITY
-from rulewright.tables.splits import Indices
 
 
 def row_losses(answers: Floats, target: NDArray[Any]) -> Floats:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
 from rulewright.model.combiner_inference import SUM_TOLERANCE
 from rulewright.model.combiner_rules import Member
 from rulewright.model.schema import Label
-from rulewright.tables.dataset import Dataset
 
 
 def find_members(dataset: Dataset) -> tuple[Member, ...]:

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from rulewright.combining.members import find_members
 from rulewright.compiled import Floats
+from rulewright.data.dataset import Dataset
+from rulewright.data.folds import Fold, Indices, Seed, make_folds
 from rulewright.errors import InputError
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import arrange
 from rulewright.model.combiner_rules import BlendRule, Member
 from rulewright.model.fingerprint import Fingerprint, fingerprint
 from rulewright.model.schema import Schema
-from rulewright.tables.dataset import Dataset
-from rulewright.tables.splits import Fold, Indices, Seed, make_folds
 
 # Past this, sums of squares lose every other model.
 _LARGEST = 1e30

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.design.metrics import CONDITIONS, WORK, class_losses
+from rulewright.data.dataset import Dataset
 from rulewright.design.search_tables import FoldedTable, Purpose
-from rulewright.evolution.workers import Workers
+from rulewright.evaluation.metrics import CONDITIONS, WORK, class_losses
 from rulewright.learning.engine import fit
 from rulewright.learning.recipe import Recipe
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.inference import class_scores
 from rulewright.model.packed import count_conditions
-from rulewright.tables.dataset import Dataset
+from rulewright.parallel.workers import Workers
 
 Cell = tuple[int, int]  # A table and one of its folds, by position.
 # With fewer tasks than this, each fold is one, so that no thread is left alone with a slow table.

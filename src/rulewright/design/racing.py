@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.design.fitness import Cell, Trials, log_costs, measure
-from rulewright.design.metrics import METRICS, WORK
 from rulewright.design.search_settings import SearchSettings
 from rulewright.design.sentences import recipe_of
+from rulewright.evaluation.metrics import METRICS, WORK
 from rulewright.evolution.front import WORST
-from rulewright.evolution.workers import Workers
 from rulewright.learning.recipe import Recipe
+from rulewright.parallel.workers import Workers
 
 WORK_UNIT = 1e6
 # With no front to race against, this many candidates run in full to set the pace.

@@ -6,10 +6,10 @@ import msgspec
 
 from rulewright.compiled import Floats
 from rulewright.design.fitness import Trials, log_costs
-from rulewright.design.metrics import CONDITIONS, METRICS
 from rulewright.design.racing import WORK_UNIT
 from rulewright.design.search_settings import SearchSettings
 from rulewright.design.search_tables import Purpose
+from rulewright.evaluation.metrics import CONDITIONS, METRICS
 
 
 class TableRecord(msgspec.Struct, frozen=True):

@@ -17,11 +17,11 @@ from rulewright.design.search_settings import default_generations, search_settin
 from rulewright.design.search_space import SearchSpace
 from rulewright.design.search_tables import Purpose, SearchTable, check_tables, fold_tables
 from rulewright.design.sentences import recipe_of
-from rulewright.design.stopping import Reason, stopping
 from rulewright.errors import InputError
 from rulewright.evolution.front import Scored, front_of
-from rulewright.evolution.workers import Cancelled, Workers, open_workers, thread_count
 from rulewright.files import PathLike
+from rulewright.parallel.stopping import Reason, stopping
+from rulewright.parallel.workers import Cancelled, Workers, open_workers, thread_count
 
 # After an early stop, the time allowed for measuring on fresh folds.
 _GRACE_SECONDS = 1.5

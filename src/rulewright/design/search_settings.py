@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from rulewright.design.metrics import METRICS
 from rulewright.errors import InputError, suggestion
+from rulewright.evaluation.metrics import METRICS
 from rulewright.evolution.engine import Breeding
 from rulewright.files import PathLike
 

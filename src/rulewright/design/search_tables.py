@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from rulewright.data.dataset import Dataset
+from rulewright.data.folds import Fold, Indices, dataset_folds
 from rulewright.design.search_settings import SearchSettings
 from rulewright.errors import InputError
-from rulewright.tables.dataset import Dataset
-from rulewright.tables.splits import Fold, Indices, dataset_folds
 
 # A searched table is cut once for the search and afresh for measuring its result. A test table is cut once.
 Purpose = Literal["search", "fresh", "test"]

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from rulewright.design.additive_blocks import ADDITIVE
-from rulewright.design.blocks import Family
-from rulewright.design.covering_blocks import COVERING
 from rulewright.errors import InputError
+from rulewright.learning.additive.family import ADDITIVE
+from rulewright.learning.covering.family import COVERING
+from rulewright.learning.family import Family
 from rulewright.learning.recipe import Recipe
 
 # A sentence belongs to the family whose opening word it starts with, or else to the first.

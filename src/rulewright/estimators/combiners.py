@@ -13,10 +13,10 @@ from rulewright.combining.combination import count_nodes
 from rulewright.combining.fit import fit_combiner
 from rulewright.combining.table import prediction_table
 from rulewright.compiled import Floats
+from rulewright.data.dataset import make_dataset
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, is_frame, seed_of
-from rulewright.model.schema import find_column
-from rulewright.tables.dataset import Task, make_dataset
+from rulewright.model.schema import Task, find_column
 
 
 def _set_aside(predictions: Any, given: Any, role: str) -> tuple[Any, Any]:

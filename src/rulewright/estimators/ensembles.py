@@ -19,13 +19,12 @@ from rulewright.combining.pool.pools import Pool, paper_pool, quick_pool
 from rulewright.combining.pool.training import OutOfSample, PoolTrainer, member_predictions, predictions_table
 from rulewright.combining.table import PredictionTable, prediction_table
 from rulewright.compiled import Floats, read_only
+from rulewright.data.dataset import Dataset, make_dataset
+from rulewright.data.folds import Fold, dataset_folds
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, is_frame, seed_of
 from rulewright.estimators.rules import FuzzyRuleClassifier, FuzzyRuleRegressor
-from rulewright.model.schema import Column, find_column
-from rulewright.tables.dataset import Dataset, make_dataset
-from rulewright.tables.options import Task
-from rulewright.tables.splits import Fold, dataset_folds
+from rulewright.model.schema import Column, Task, find_column
 
 # A pool this large is trained once, not once for each fold.
 _LARGE_POOL = 50

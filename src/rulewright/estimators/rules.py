@@ -9,15 +9,15 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.design.guidance import make_guidance
+from rulewright.data.dataset import Dataset, make_dataset
 from rulewright.design.learner_files import LearnerLike, resolve_learner
-from rulewright.design.plan import Plan
 from rulewright.estimators.base import TableEstimator, seed_of
-from rulewright.evolution.workers import open_workers
+from rulewright.learning.guidance import make_guidance
+from rulewright.learning.plan import Plan
 from rulewright.model.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
-from rulewright.tables.dataset import Dataset, make_dataset
-from rulewright.tables.options import Task
+from rulewright.model.schema import Task
+from rulewright.parallel.workers import open_workers
 
 # A fit on more cells runs in a thread, so that Ctrl-C can end it. A smaller one would notice the thread's cost.
 _CELLS_TO_WAIT_FOR = 50_000

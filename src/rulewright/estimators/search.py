@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from rulewright.data.dataset import make_dataset
+from rulewright.data.targets import task_of
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search import Budget, Progress, Search
@@ -18,8 +20,7 @@ from rulewright.design.sentences import recipe_of
 from rulewright.errors import InputError
 from rulewright.estimators.base import seed_of
 from rulewright.files import PathLike
-from rulewright.tables.dataset import Task, make_dataset
-from rulewright.tables.targets import task_of
+from rulewright.model.schema import Task
 
 Tables = Iterable[tuple[Any, Any]] | Mapping[str, tuple[Any, Any]]
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from rulewright.compiled import CancelFlag, cancel_flag
+from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
 from rulewright.learning.additive.fit import fit_additive, fit_weights
 from rulewright.learning.additive.guidance import named_conditions
@@ -15,7 +16,6 @@ from rulewright.model.fingerprint import fingerprint
 from rulewright.model.packed import INFERENCES, PackedRules, unpack_conditions
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule, sway
-from rulewright.tables.dataset import Dataset
 
 
 def fit(recipe: Recipe, training: Training, cancel: CancelFlag) -> Fit:

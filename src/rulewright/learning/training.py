@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from rulewright.data.dataset import Dataset
 from rulewright.model.packed import PackedRules
 from rulewright.model.rules import Rule
 from rulewright.model.sets import Falling, Rising, Trapezoid
-from rulewright.tables.dataset import Dataset
 
 Prepared = TypeVar("Prepared")
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats, Ints, inner_kernel, kernel
-from rulewright.linking import helper
+from rulewright.compiled import Floats, Ints, helper, inner_kernel, kernel
 from rulewright.model.packed import (
     ADD,
     CATEGORIES,

@@ -10,6 +10,7 @@ import msgspec
 from rulewright.errors import InputError, suggestion
 
 Label = bool | int | float | str
+Task = Literal["classification", "regression"]
 
 # The code of a category that training never saw. It is a value, not a gap, and belongs to no listed set.
 UNSEEN = -1
@@ -53,6 +54,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     target: str = "target"
     # In sorted order; empty for regression.
     classes: tuple[Label, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
 
     @property
     def n_outputs(self) -> int:

@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewright.data.limits import MAX_CATEGORIES
+from rulewright.data.spellings import describe_merges, merge_spellings
 from rulewright.errors import InputError
 from rulewright.model.cells import GAP_WORDS
 from rulewright.tables.columns import Request, spread_sample
-from rulewright.tables.limits import MAX_CATEGORIES
 from rulewright.tables.numbers import has_byte
-from rulewright.tables.spellings import describe_merges, merge_spellings
 
 
 class Categories(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from rulewright.data.limits import check_width
 from rulewright.errors import InputError
 from rulewright.model.cells import is_gap, plain_number
 from rulewright.model.schema import folded
 from rulewright.tables.grid import automatic_name
-from rulewright.tables.limits import check_width
 from rulewright.tables.options import FileOptions
 
 SAMPLE_ROWS = 200

@@ -16,13 +16,13 @@ from typing import IO, Any
 
 import chardet
 
+from rulewright.data.limits import check_width
 from rulewright.errors import InputError
 from rulewright.files import PathLike
 from rulewright.tables.arff import arff_grid
 from rulewright.tables.delimited import delimited_grid
 from rulewright.tables.excel import excel_grid
 from rulewright.tables.grid import Grid
-from rulewright.tables.limits import check_width
 from rulewright.tables.options import FileOptions
 from rulewright.tables.parquet import parquet_grid
 

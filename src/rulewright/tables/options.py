@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Task = Literal["classification", "regression"]
+from rulewright.model.schema import Task
 
 
 @dataclass(frozen=True, kw_only=True)

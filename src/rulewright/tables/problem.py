@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulewright.data.limits import check_categories
 from rulewright.errors import InputError
 from rulewright.files import PathLike
+from rulewright.model.schema import Task
 from rulewright.tables.leaks import identifier_reason, is_copy, mirrors
-from rulewright.tables.limits import check_categories
 from rulewright.tables.opening import label_of, naming
-from rulewright.tables.options import ReadingOptions, Task
+from rulewright.tables.options import ReadingOptions
 from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
 from rulewright.tables.summary import describe_columns, describe_left_out, describe_target, shortened
 from rulewright.tables.target_column import target_and_task, target_name

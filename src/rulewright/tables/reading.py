@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewright.data.limits import MAX_CATEGORIES
 from rulewright.errors import InputError
 from rulewright.files import PathLike
 from rulewright.model.schema import find_column
 from rulewright.tables.categories import categories_of
 from rulewright.tables.columns import ColumnReader, Request
 from rulewright.tables.grid import Grid, distinct_names, whole
-from rulewright.tables.limits import MAX_CATEGORIES
 from rulewright.tables.opening import naming, open_grid
 from rulewright.tables.options import ReadingOptions
 from rulewright.tables.tidying import tidy_blocks

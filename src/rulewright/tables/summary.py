@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from rulewright.model.cells import category_text
+from rulewright.model.schema import Task
 from rulewright.model.text.words import counted
-from rulewright.tables.options import Task
 
 _KIND_NAMES = {"O": "categorical", "M": "of dates"}
 _MOST_CLASSES = 6

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulewright.data.limits import check_classes
+from rulewright.data.targets import task_of
 from rulewright.errors import InputError
 from rulewright.model.cells import category_text
-from rulewright.model.schema import folded
+from rulewright.model.schema import Task, folded
 from rulewright.tables.columns import as_text
-from rulewright.tables.limits import check_classes
-from rulewright.tables.options import ReadingOptions, Task
+from rulewright.tables.options import ReadingOptions
 from rulewright.tables.reading import RawTable
-from rulewright.tables.targets import task_of
 
 _TARGET_NAMES = ("target", "class", "label")
 _MOST_NUMERIC_CLASSES = 99

@@ -10,20 +10,20 @@ from sklearn.linear_model import LogisticRegression
 
 from rulewright import InputError
 from rulewright.compiled import cancel_flag
+from rulewright.data.dataset import make_dataset
 from rulewright.design.search_settings import grammar_text
 from rulewright.design.sentences import recipe_of
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.evolution.trees import Trees
-from rulewright.learning.additive.finishing import rounded
 from rulewright.learning.additive.goals import sample
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.named import named_learners
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.inference import rule_fits
+from rulewright.model.rounding import roundest
 from rulewright.model.rules import Condition, Rule
 from rulewright.model.sets import Categories, Falling, Known, Missing, Rising, Trapezoid
-from rulewright.tables.dataset import make_dataset
 
 DEFAULT = named_learners()["default"]
 
@@ -173,4 +173,4 @@ def test_a_cancelled_fit_learns_nothing_more():
     ("value", "tolerance", "expected"), [(94.73, 2, 95), (98.7, 2, 100), (0.03141, 0.0005, 0.031), (-0.2, 1, 0)]
 )
 def test_rounding(value, tolerance, expected):
-    assert rounded(value, tolerance) == expected
+    assert roundest(value, tolerance) == expected

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from rulewright.compiled import cancel_flag
+from rulewright.data.dataset import make_dataset
 from rulewright.design.sentences import recipe_of
 from rulewright.learning.covering.preparation import prepare
 from rulewright.learning.covering.state import NONE, RULE
 from rulewright.learning.covering.workspace import room_for_candidates, room_to_gather, settings_of
 from rulewright.learning.training import Guidance, Training
-from rulewright.tables.dataset import make_dataset
 
 
 def training_of(columns, target, weights=None, seed=0, **guidance):

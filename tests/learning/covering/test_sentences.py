@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from rulewright.design.covering_blocks import COVERING
 from rulewright.design.sentences import pseudocode, recipe_of, sentence_of
 from rulewright.errors import InputError
 from rulewright.evolution.derivation import derive
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.learning.covering.classics import CLASSICS
+from rulewright.learning.covering.family import COVERING
 from rulewright.learning.covering.recipe import CoveringRecipe
 from tests.learning.covering.test_learners import random_recipes
 

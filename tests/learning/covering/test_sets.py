@@ -9,11 +9,11 @@ from rulewright.design.sentences import recipe_of
 from rulewright.errors import InputError
 from rulewright.learning.covering.packing import pack
 from rulewright.learning.covering.partitions import cluster_centres, partition, set_names, summarise, union_name
-from rulewright.learning.covering.rounding import shortest_decimal
 from rulewright.learning.covering.seeds import seed_order
 from rulewright.learning.covering.slots import make_slots
 from rulewright.learning.engine import learn
 from rulewright.model.inference import rule_fits, trapezoid_fit
+from rulewright.model.rounding import shortest_decimal
 from rulewright.model.sets import Falling, Missing, Rising, Trapezoid
 from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
 

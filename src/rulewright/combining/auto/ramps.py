@@ -9,7 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from rulewright.combining.auto.stack import spread_over_rules
 from rulewright.compiled import Floats
-from rulewright.tables.splits import Indices
+from rulewright.data.folds import Indices
 
 # Low enough for gated rules to take over where they fit, and high enough for them to fade in smoothly.
 ALWAYS_CERTAINTY = 0.3

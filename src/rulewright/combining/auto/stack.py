@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from rulewright.combining.losses import row_losses
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
+from rulewright.data.folds import Indices
 from rulewright.model.combiner_inference import LEAST_PROBABILITY, answers, fill_gaps, pooled
-from rulewright.tables.splits import Indices
 
 LEAST_SAMPLE = 400
 # The last fit takes a sample only if its design would have more cells than this.

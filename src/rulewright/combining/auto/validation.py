@@ -8,7 +8,7 @@ from rulewright.combining.auto.stack import Units
 from rulewright.combining.losses import row_losses
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
-from rulewright.tables.splits import Fold
+from rulewright.data.folds import Fold
 
 
 class Validation:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import ceil, floor, log10
+from math import ceil
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rulewright.combining.auto.ramps import Ramps
 from rulewright.combining.auto.stack import Stack
 from rulewright.compiled import Floats
 from rulewright.model.combiner_rules import Average, BlendRule, Gate, Linear
+from rulewright.model.rounding import rounded_to_grain
 from rulewright.model.sets import Falling, Rising
 
 # Rounding one weight, or an offset, may move the answer by about this share of a usual error.
@@ -42,12 +43,12 @@ class Wording:
         offsets = units.centre * (1 - weights.sum()) + units.scale * offsets
         if stack.n_outputs > 1:
             offsets = offsets - offsets[0]  # Only their differences count.
-        digits = -floor(log10(_OFFSET_GRAIN * units.scale * np.sqrt(stack.noise)))
+        grain = _OFFSET_GRAIN * units.scale * np.sqrt(stack.noise)
         order = [member for member in np.argsort(-weights, kind="stable") if weights[member]]
         return Linear(
             tuple(names[member] for member in order),
             tuple(round(float(weights[member]), int(self._decimals[member])) for member in order),
-            tuple(round(offset, digits) + 0.0 for offset in offsets.tolist()),
+            tuple(rounded_to_grain(offset, grain) for offset in offsets.tolist()),
         )
 
     def always_on(self, blend: Adjustable, members: Sequence[int], names: Sequence[str]) -> list[BlendRule]:
@@ -78,8 +79,8 @@ def rounded_gates(gating: Gating, ramps: Ramps, names: list[str]) -> tuple[Ramps
     centres, widths = means + spreads * ramps.centre, spreads * np.exp(ramps.log_width)
     gates: list[tuple[Gate, ...]] = [()] * ramps.n_rules
     for index, rule in enumerate(ramps.rule):
-        digits = -floor(log10(widths[index] / 20))
-        start, end = (round(float(centres[index] + side * widths[index]), digits) + 0.0 for side in (-0.5, 0.5))
+        grain = widths[index] / 20
+        start, end = (rounded_to_grain(float(centres[index] + side * widths[index]), grain) for side in (-0.5, 0.5))
         centres[index], widths[index] = (start + end) / 2, end - start
         shape = Rising if ramps.direction[index] > 0 else Falling
         gates[rule] += (Gate(gating.sources[ramps.signal[index]].signal(names), shape(start, end)),)

@@ -1,7 +1,6 @@
 """The paper's island search, and its winning sentence as a model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from math import floor, log10
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from rulewright.evolution.trees import Trees
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import fill_gaps
 from rulewright.model.combiner_rules import Average, BlendRule, Gate, Signal
+from rulewright.model.rounding import rounded_to_grain
 from rulewright.model.sets import Gaussian
 
 # The paper's Table 2.
@@ -39,7 +39,7 @@ class Scale(NamedTuple):
     span: float
 
     def rounded(self, value: float) -> float:
-        return round(value, 3 - floor(log10(self.span))) + 0.0
+        return rounded_to_grain(value, self.span / 1000)
 
 
 def scale_of(table: PredictionTable) -> Scale:

@@ -16,9 +16,9 @@ from sklearn.utils import _safe_indexing
 from threadpoolctl import ThreadpoolController
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.evolution.workers import open_workers
+from rulewright.data.folds import Fold, Indices
 from rulewright.model.schema import Label
-from rulewright.tables.splits import Fold, Indices
+from rulewright.parallel.workers import open_workers
 
 Classes = Sequence[Label]  # Empty for regression.
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rulewright.errors import InputError
-from rulewright.export.assessment import Outcomes, outcomes_of
+from rulewright.evaluation.outcomes import Outcomes, outcomes_of
 from rulewright.export.plots.style import MUTED, colour, draw_matrix, panels, short
 from rulewright.model.inference import winners
 from rulewright.model.schema import Label

@@ -3,9 +3,9 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rulewright.design.metrics import METRICS
 from rulewright.design.run_folder import read_run
 from rulewright.design.run_record import Run
+from rulewright.evaluation.metrics import METRICS
 from rulewright.export.plots.style import MUTED, colour, panels
 from rulewright.files import PathLike
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, allocating_helper, as_int, summing_helper
 from rulewright.learning.additive.columns import ALL_BINS, Records, Table
 from rulewright.learning.additive.cuts import Scoring, best_conditions, fill_histogram
 from rulewright.learning.additive.drafts import (
@@ -21,7 +21,6 @@ from rulewright.learning.additive.drafts import (
 )
 from rulewright.learning.additive.lanes import dot
 from rulewright.learning.additive.vectors import TINY, Singles, add_scaled, fill, inner, largest
-from rulewright.linking import allocating_helper, as_int, summing_helper
 
 # A change's own numbers: the rule that it replaces (or 0), the output that it was sought for, and how many more
 # times it is to be extended.

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, kernel
+from rulewright.compiled import Floats, kernel, summing_helper
 from rulewright.learning.additive.vectors import Singles
-from rulewright.linking import summing_helper
 
 Records = NDArray[Any]
 

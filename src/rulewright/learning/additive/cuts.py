@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, summing_helper
 from rulewright.learning.additive.columns import GAP_BIN, Records
 from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, length, width_penalty
 from rulewright.learning.additive.lanes import add_to_line
 from rulewright.learning.additive.vectors import Singles, clip_to_unit
-from rulewright.linking import summing_helper
 
 # "Or missing" is said only where the gaps are worth it.
 _GAP_PRICE = 0.5

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, brief_kernel
+from rulewright.compiled import Floats, allocating_helper, brief_kernel, summing_helper
 from rulewright.learning.additive.columns import ALL_BINS, EXTREME, Records
 from rulewright.learning.additive.vectors import TINY, Singles, clip_to_unit, fill
-from rulewright.linking import allocating_helper, summing_helper
 
 SLOTS = 7  # The last is never used, so that every rule has an end.
 # A condition's kind. The slots in use come first. The fit of a user's NAMED set or GIVEN rule is an extra column.

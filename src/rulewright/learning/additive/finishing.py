@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import ceil, floor, log10
+from math import ceil, floor
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rulewright.compiled import Floats
 from rulewright.learning.additive.columns import GAP_BIN, RARE_BIN, Records, Table
 from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, UNUSED, all_cells, complement, ramp_ends
+from rulewright.model.rounding import roundest
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
 from rulewright.model.sets import Categories, Falling, FuzzySet, Known, Missing, Rising
@@ -18,14 +19,6 @@ from rulewright.model.sets import Categories, Falling, FuzzySet, Known, Missing,
 _LEEWAY = 0.03
 
 Premise = tuple[Condition, ...]
-
-
-def rounded(value: float, tolerance: float) -> float:
-    """The number with the fewest digits within `tolerance` of `value`."""
-    digits = -floor(log10(tolerance)) - 2
-    while abs(round(value, digits) - value) > tolerance:
-        digits += 1
-    return round(value, digits) + 0.0
 
 
 def turn_to_minority(rules: Records, weights: Floats, table: Table, row_weights: Floats) -> None:
@@ -86,9 +79,9 @@ def _ramp(condition: Any, prepared: Any, crisp: bool) -> Rising | Falling:
     start, end = sorted(origin + spread * sign * edge for edge in ramp_ends(condition))
     width = max(end - start, 1e-12 * abs(end), 1e-300)
     if crisp:
-        start = end = rounded((start + end) / 2, 0.45 * width)
+        start = end = roundest((start + end) / 2, 0.45 * width)
     else:
-        start, end = rounded(start, _LEEWAY * width), rounded(end, _LEEWAY * width)
+        start, end = roundest(start, _LEEWAY * width), roundest(end, _LEEWAY * width)
     if prepared["whole"] and start < end and ceil(end) - floor(start) == 1:  # No value can lie on the ramp.
         start = end = float(ceil(end) if sign > 0 else floor(start))
     return Rising(start, end) if sign > 0 else Falling(start, end)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
+from rulewright.data.dataset import Dataset
 from rulewright.learning.additive.finishing import Premise, readable_rule, turn_to_minority, without_repeats
 from rulewright.learning.additive.goals import TargetScale, counted, plain_goal, sample, target_scale
 from rulewright.learning.additive.guidance import demanded_sign, guided_table, named_conditions, room
@@ -16,7 +17,6 @@ from rulewright.learning.additive.settling import fit_matrix, given_rules, publi
 from rulewright.learning.additive.vectors import TINY
 from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import ADD, PackedRules, pack_conditions
-from rulewright.tables.dataset import Dataset
 
 SEARCH_ROWS = 16_000
 SETTLING_ROWS = 1_000_000

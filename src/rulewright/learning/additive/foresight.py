@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, allocating_helper, summing_helper
 from rulewright.learning.additive.candidates import OUTPUT, REPLACED, Changes
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import (
@@ -17,7 +17,6 @@ from rulewright.learning.additive.drafts import (
 )
 from rulewright.learning.additive.lanes import dot
 from rulewright.learning.additive.vectors import TINY, Singles, inner, multiply
-from rulewright.linking import allocating_helper, summing_helper
 
 # Columns of the verdicts: the foreseen gain after prices, the change in price, and the change in conditions.
 GAIN, COST, GROWTH = range(3)

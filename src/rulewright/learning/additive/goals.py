@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rulewright.data.dataset import Dataset
 from rulewright.learning.additive.columns import padded
 from rulewright.learning.additive.loss import Goal
-from rulewright.tables.dataset import Dataset
 
 # Weights count as repeated rows, which sets how much evidence a condition needs. Beyond these means they are
 # taken for shares or survey weights, and rescaled.

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
 from rulewright.learning.additive.columns import Table, prepare_table
 from rulewright.learning.additive.settling import fit_matrix
@@ -11,7 +12,6 @@ from rulewright.learning.training import Guidance, Training
 from rulewright.model.packed import count_conditions, pack_conditions
 from rulewright.model.rules import Condition
 from rulewright.model.sets import Falling, Known, Missing, Rising
-from rulewright.tables.dataset import Dataset
 
 # Without `max_conditions`: more than this is not a model that anyone reads.
 MOST_CONDITIONS = 120

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, summing_helper
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import RAMP, apply_ramp, length, ramp_ends, width_penalty
 from rulewright.learning.additive.lanes import dot
@@ -17,7 +17,6 @@ from rulewright.learning.additive.vectors import (
     logarithm,
     negative_exp,
 )
-from rulewright.linking import summing_helper
 
 BLOCK = 1024
 # In regression, of the target's variance: residuals below this are not worth another condition.

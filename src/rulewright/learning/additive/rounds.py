@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import CancelFlag, Floats, kernel
+from rulewright.compiled import CancelFlag, Floats, helper, kernel
 from rulewright.learning.additive.candidates import OUTPUTS_PER_ROUND, REPLACED, Breadth, extensions, shortenings
 from rulewright.learning.additive.columns import Records, Table
 from rulewright.learning.additive.cuts import Scoring
@@ -13,7 +13,6 @@ from rulewright.learning.additive.foresight import COST, GAIN, GROWTH, foresee
 from rulewright.learning.additive.loss import Goal
 from rulewright.learning.additive.tuning import ALL_RULES, Effort, tune
 from rulewright.learning.additive.vectors import Singles
-from rulewright.linking import helper
 
 
 class Draft(NamedTuple):

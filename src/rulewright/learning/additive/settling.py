@@ -1,11 +1,12 @@
 """The last fit: weights for fixed, rounded conditions, on all the rows."""
 
 from collections.abc import Sequence
-from math import ceil, floor, log10
+from math import ceil
 
 import numpy as np
 
 from rulewright.compiled import Floats
+from rulewright.data.dataset import Dataset
 from rulewright.learning.additive.columns import padded
 from rulewright.learning.additive.drafts import CONDITION, GIVEN, SLOTS
 from rulewright.learning.additive.goals import TargetScale
@@ -14,7 +15,7 @@ from rulewright.learning.additive.tuning import ALL_RULES, Effort, tune
 from rulewright.learning.additive.vectors import Singles
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import PackedConditions
-from rulewright.tables.dataset import Dataset
+from rulewright.model.rounding import rounded_to_grain
 
 _CHUNK = 16384
 # Of a rule's weights, so many are tried as the one to make 0.
@@ -67,11 +68,11 @@ def published_weights(weights: Floats, goal: Goal, curvature: Singles, scale: Ta
     """One weight per class or in the target's units, rounded to about what the rows can tell apart."""
     if goal.regression:
         noise = scale.deviation / np.sqrt(curvature.sum(dtype=np.float64) / goal.total_weight)
-        digits = -floor(log10(noise / 20))
+        grain = noise / 20
     else:
-        digits = 1 if goal.total_weight < 20_000 else 2
+        grain = 0.1 if goal.total_weight < 20_000 else 0.01
     if classes == 2:
         weights = np.hstack([np.maximum(-weights, 0), np.maximum(weights, 0)])
     weights = weights * scale.deviation
     weights[0] += scale.mean if goal.regression else -weights[0].min()
-    return np.array([[round(weight, digits) + 0.0 for weight in rule] for rule in weights.tolist()])
+    return np.array([[rounded_to_grain(weight, grain) for weight in rule] for rule in weights.tolist()])

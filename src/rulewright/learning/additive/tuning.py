@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, kernel
+from rulewright.compiled import Floats, kernel, summing_helper
 from rulewright.learning.additive.columns import Records
 from rulewright.learning.additive.drafts import RAMP, apply_ramp, length, ramp_ends, weight_sign
 from rulewright.learning.additive.loss import BLOCK, Goal, penalised_loss
 from rulewright.learning.additive.vectors import TINY, ZERO, Singles, add_scaled, fill, inner, moments
-from rulewright.linking import summing_helper
 
 ALL_RULES = -1
 _MEMORY = 8

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats
-from rulewright.linking import summing_helper
+from rulewright.compiled import Floats, summing_helper
 
 Singles = NDArray[np.float32]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)

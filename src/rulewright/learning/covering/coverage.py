@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, as_int, helper
 from rulewright.learning.covering.state import (
     CACHED_SELECTORS,
     COVERAGE,
@@ -16,7 +16,7 @@ from rulewright.learning.covering.state import (
     Selectors,
     Table,
 )
-from rulewright.linking import as_int, helper, trailing_zeros
+from rulewright.linking import trailing_zeros
 
 
 @helper

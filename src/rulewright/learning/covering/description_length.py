@@ -1,9 +1,9 @@
 """RIPPER's description length, in bits: of the rules for one class, and of the errors that they make."""
 
+from rulewright.compiled import helper
 from rulewright.learning.covering.coverage import copy_rows, weigh_rows
 from rulewright.learning.covering.scoring import TINY, log2
 from rulewright.learning.covering.state import COVERAGE, IN_PLAY, LEFT, WORK, Bits, Gathered, Rules, Table
-from rulewright.linking import helper
 
 # Covering stops once the description is this many bits longer than its shortest.
 SURPLUS_BITS = 64.0

@@ -1,6 +1,6 @@
 """FURIA's fuzzification: each cut of a finished rule becomes the ramp that keeps the rule purest."""
 
-from rulewright.compiled import CancelFlag, Floats, inner_kernel
+from rulewright.compiled import CancelFlag, Floats, as_int, helper, inner_kernel
 from rulewright.learning.covering.coverage import gather
 from rulewright.learning.covering.state import (
     FULL_FIT,
@@ -15,7 +15,7 @@ from rulewright.learning.covering.state import (
     apply_move,
     copy_rule,
 )
-from rulewright.linking import as_int, borrow, helper
+from rulewright.linking import borrow
 
 
 @helper

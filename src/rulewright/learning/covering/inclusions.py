@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, as_int, helper
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
     LEAST_P,
@@ -15,7 +15,7 @@ from rulewright.learning.covering.state import (
     Settings,
     Table,
 )
-from rulewright.linking import as_int, helper, trailing_zeros
+from rulewright.linking import trailing_zeros
 
 # Sums in different orders round differently, so a refinement that keeps this share of the negatives sheds none.
 _NEARLY_ALL = 1 - 1e-9

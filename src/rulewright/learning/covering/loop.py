@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Ints, inner_kernel
+from rulewright.compiled import Ints, as_int, helper, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
 from rulewright.learning.covering.description_length import SURPLUS_BITS, error_bits, rule_bits, shortest_description
 from rulewright.learning.covering.pruning import hold_out, prune
@@ -32,7 +32,7 @@ from rulewright.learning.covering.state import (
     Table,
     copy_rule,
 )
-from rulewright.linking import as_int, borrow, helper
+from rulewright.linking import borrow
 
 # A class gets at most this many rules. Otherwise noise in a large table would take a rule for each row.
 MOST_RULES = 500

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, Ints, inner_kernel
+from rulewright.compiled import Floats, Ints, as_int, helper, inner_kernel
 from rulewright.learning.covering.recipe import LONGEST_RULE
-from rulewright.learning.covering.rounding import shortest_decimal
 from rulewright.learning.covering.state import NONE, Bits, Rule, Rules
-from rulewright.linking import as_int, borrow, helper
+from rulewright.linking import borrow
 from rulewright.model.packed import CATEGORIES, TRAPEZOIDS, PackedConditions
+from rulewright.model.rounding import shortest_decimal
 
 # In a term's mask, the bit for a gap. The bits below stand for the column's fuzzy sets.
 GAP_BIT = 62

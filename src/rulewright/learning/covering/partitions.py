@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from rulewright.compiled import Floats
-from rulewright.learning.covering.rounding import shortest_decimal
+from rulewright.model.rounding import shortest_decimal
 
 Corners = tuple[float, float, float, float]
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
+from rulewright.data.dataset import Dataset
 from rulewright.learning.covering.packing import Meanings
 from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.covering.state import FULL_FIT, Bits, Table
 from rulewright.learning.covering.vocabulary import sets_key, vocabulary
 from rulewright.learning.covering.votes import Labels
 from rulewright.learning.training import Training
-from rulewright.tables.dataset import Dataset
 
 
 class Prepared(NamedTuple):

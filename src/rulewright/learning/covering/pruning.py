@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import CancelFlag, inner_kernel
+from rulewright.compiled import CancelFlag, as_int, helper, inner_kernel
 from rulewright.learning.covering.coverage import copy_rows, measure, slot_range, take_rows, weigh_rows
 from rulewright.learning.covering.state import (
     DROP_ANY,
@@ -22,7 +22,7 @@ from rulewright.learning.covering.state import (
     apply_move,
     copy_rule,
 )
-from rulewright.linking import as_int, borrow, helper
+from rulewright.linking import borrow
 
 
 @helper

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rulewright.compiled import helper
 from rulewright.learning.covering.coverage import locate, measure, weigh_rows
 from rulewright.learning.covering.scoring import put_candidate
 from rulewright.learning.covering.state import (
@@ -22,7 +23,6 @@ from rulewright.learning.covering.state import (
     apply_move,
     copy_rule,
 )
-from rulewright.linking import helper
 
 
 @helper

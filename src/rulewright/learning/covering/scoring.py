@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, helper
 from rulewright.learning.covering.formulas import ADD, CONSTANT, DIVIDE, LOG, MULTIPLY, POWER, SQRT, SUBTRACT, VARIABLE
 from rulewright.learning.covering.state import LENGTH, SCORE, Candidates, N, P
-from rulewright.linking import helper
 
 # Stands in for zero as a divisor and under a logarithm, so that 0 / 0 and 0 × log 0 are 0.
 TINY = 1e-12

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, helper
 from rulewright.learning.covering.coverage import measure, weigh_rows
 from rulewright.learning.covering.inclusions import list_inclusions, narrows
 from rulewright.learning.covering.recipe import LONGEST_RULE
@@ -32,7 +32,6 @@ from rulewright.learning.covering.state import (
     copy_rule,
 )
 from rulewright.learning.covering.tally import tally
-from rulewright.linking import helper
 
 # A seed's own rule has at most this many selectors, so that wide tables cost no more than narrow ones.
 SEED_LENGTH = 6

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, inner_kernel
-from rulewright.linking import as_int, helper
+from rulewright.compiled import Floats, Ints, as_int, helper, inner_kernel
 
 # A column with at most this many values has a slot for each. In any other, neighbours of one class share a slot, since
 # a cut between them is never the best.

@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import CancelFlag, Floats, Ints
+from rulewright.compiled import CancelFlag, Floats, Ints, helper
 from rulewright.learning.covering.recipe import LONGEST_RULE
-from rulewright.linking import helper
 
 Bits = NDArray[np.int64]
 Rule = Any  # A record of RULE.

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, helper
 from rulewright.learning.covering.coverage import gather
 from rulewright.learning.covering.state import FULL_FIT, NONE, WORK, Bits, Gathered, Rule, Table
-from rulewright.linking import helper
 
 # This many bytes add up within 16 bits.
 _BLOCK_ROWS = 256

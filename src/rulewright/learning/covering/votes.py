@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, kernel
+from rulewright.compiled import Floats, Ints, helper, kernel
 from rulewright.learning.covering.coverage import list_rows
 from rulewright.learning.covering.state import Bits, Rule, Rules
-from rulewright.linking import helper
 from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 

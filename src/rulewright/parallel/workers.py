@@ -37,7 +37,7 @@ def open_workers(
     if scheduler is None:
         return _threads(shared, thread_count(n_jobs), cancel)
     try:
-        from rulewright.evolution.cluster import open_cluster
+        from rulewright.parallel.cluster import open_cluster
     except ImportError as error:
         raise InputError("A scheduler needs Dask: install rulewright[dask].") from error
     return open_cluster(shared, scheduler, cancel)

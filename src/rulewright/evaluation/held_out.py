@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats, read_only
-from rulewright.design.plan import Plan
+from rulewright.data.dataset import Dataset
+from rulewright.data.folds import Fold
+from rulewright.learning.plan import Plan
 from rulewright.model.inference import class_scores, winners
-from rulewright.tables.dataset import Dataset
-from rulewright.tables.splits import Fold
 
 
 class Trial(NamedTuple):

@@ -5,6 +5,19 @@ import math
 from rulewright.compiled import kernel
 
 
+def rounded_to_grain(value: float, grain: float) -> float:
+    """`value` with its last digit in the decimal place of `grain`'s first."""
+    return round(value, -math.floor(math.log10(grain))) + 0.0
+
+
+def roundest(value: float, tolerance: float) -> float:
+    """The number with the fewest digits within `tolerance` of `value`."""
+    grain = 100 * tolerance
+    while abs(rounded_to_grain(value, grain) - value) > tolerance:
+        grain /= 10
+    return rounded_to_grain(value, grain)
+
+
 @kernel
 def shortest_decimal(near: float, far: float) -> float:
     """The roundest number from `near` to `far`, both included; of several, the closest to `near`."""

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rulewright import InputError
+from rulewright.data.dataset import make_dataset
 from rulewright.model.schema import Column
-from rulewright.tables.dataset import make_dataset
 
 NAN = np.nan
 COLUMNS = {

@@ -1,9 +1,9 @@
 """The building blocks of covering learners."""
 
-from rulewright.design.blocks import Family, Setting
-from rulewright.design.covering_pseudocode import covering_pseudocode
 from rulewright.learning.covering.formulas import HEURISTICS, tidy_formula
+from rulewright.learning.covering.pseudocode import covering_pseudocode
 from rulewright.learning.covering.recipe import LONGEST_RULE, CoveringRecipe
+from rulewright.learning.family import Family, Setting
 
 _SETTINGS = (
     Setting("order", {"forEachClass": "each_class", "rarestClassFirst": "rarest_first", "bestRuleFirst": "best_first"}),

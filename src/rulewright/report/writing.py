@@ -6,10 +6,10 @@ from typing import Any
 
 from rulewright.design.run_folder import read_run
 from rulewright.errors import InputError
-from rulewright.export.report.models import model_page
-from rulewright.export.report.runs import run_page
 from rulewright.files import PathLike, replacing
 from rulewright.model.storage import model_of
+from rulewright.report.models import model_page
+from rulewright.report.runs import run_page
 
 
 def write_report(subject: Any, path: PathLike, rows: Any = None, target: Any = None) -> None:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from rulewright import InputError
-from rulewright.tables.splits import make_folds
+from rulewright.data.folds import make_folds
 
 
 def as_lists(folds):

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from rulewright import InputError, LearnerSearch
 from rulewright.design.sentences import pseudocode
+from rulewright.evaluation.outcomes import fairness
 from rulewright.export import plots
-from rulewright.export.assessment import fairness
-from rulewright.export.report import write_report
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.text.parsing import parse_model
 from rulewright.model.text.printing import METHODS
+from rulewright.report import write_report
 from tests.export.engines import program
 from tests.model.random_models import random_combiner, random_rows, random_rule_model
 

@@ -7,12 +7,12 @@ from sklearn import metrics
 from sklearn.model_selection import cross_val_predict
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError
-from rulewright.design.comparison import compare_learners, corrected_t_test, holm, signed_rank_test
-from rulewright.design.plan import Plan
+from rulewright.data.dataset import make_dataset
+from rulewright.data.folds import dataset_folds
+from rulewright.evaluation.comparison import compare_learners, corrected_t_test, holm, signed_rank_test
 from rulewright.learning.named import named_learners
+from rulewright.learning.plan import Plan
 from rulewright.learning.training import Guidance
-from rulewright.tables.dataset import make_dataset
-from rulewright.tables.splits import dataset_folds
 
 
 def example(name):

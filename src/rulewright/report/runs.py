@@ -1,11 +1,11 @@
 """The page for a search."""
 
-from rulewright.design.metrics import METRICS
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.sentences import pseudocode, recipe_of
+from rulewright.evaluation.metrics import METRICS
 from rulewright.export.plots.runs import plot_front, plot_progress
-from rulewright.export.report.page import Card, Cell, Page, Section, Table
 from rulewright.model.text.words import counted
+from rulewright.report.page import Card, Cell, Page, Section, Table
 
 
 def _score(run: Run, scores: dict[str, float]) -> str:

@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.design.held_out import HeldOut, Trial, run_trial
-from rulewright.design.plan import Plan
+from rulewright.data.dataset import Dataset
+from rulewright.data.folds import Fold
 from rulewright.errors import InputError
-from rulewright.evolution.workers import open_workers
-from rulewright.tables.dataset import Dataset
-from rulewright.tables.splits import Fold
+from rulewright.evaluation.held_out import HeldOut, Trial, run_trial
+from rulewright.learning.plan import Plan
+from rulewright.parallel.workers import open_workers
 
 Tables = Mapping[str, tuple[Dataset, list[Fold]]]
 

@@ -9,17 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
+from rulewright.data.kinds import column_of
+from rulewright.data.limits import check_width
+from rulewright.data.targets import classes_of, name_of, numbers_of
 from rulewright.errors import InputError, suggestion
 from rulewright.model.cells import category_codes, category_text
 from rulewright.model.encoding import encode_cells, interleave
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, frame_of
-from rulewright.model.schema import Column, Schema
-from rulewright.tables.kinds import column_of
-from rulewright.tables.limits import check_width
-from rulewright.tables.options import Task
-from rulewright.tables.targets import classes_of, name_of, numbers_of
-
-__all__ = ["Dataset", "Task", "make_dataset", "with_class_weights"]
+from rulewright.model.schema import Column, Schema, Task
 
 Rows = NDArray[np.intp]
 

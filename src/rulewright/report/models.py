@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.export.assessment import Outcomes, fairness, outcomes_of, scored
+from rulewright.evaluation.outcomes import Outcomes, fairness, outcomes_of, scored
 from rulewright.export.plots.quality import calibration_figure, confusion_figure, residuals_figure
 from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_importances, plot_sets
 from rulewright.export.plots.style import colour
 from rulewright.export.plots.trust import plot_blends, plot_trust
-from rulewright.export.report.page import Card, Cell, Page, Section, Table
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
@@ -18,6 +17,7 @@ from rulewright.model.storage import Model
 from rulewright.model.text.combiners import BLENDING, blend_text, gate_predicate, signal_text
 from rulewright.model.text.conditions import predicate_text
 from rulewright.model.text.printing import method_text, outcome_text
+from rulewright.report.page import Card, Cell, Page, Section, Table
 
 
 def _share(share: float | None) -> Cell:

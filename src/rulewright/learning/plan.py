@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 
 from rulewright.compiled import CancelFlag, read_only
-from rulewright.design.guidance import column_named
+from rulewright.data.dataset import Dataset, with_class_weights
 from rulewright.errors import InputError
 from rulewright.learning.engine import learn, refit
+from rulewright.learning.guidance import column_named
 from rulewright.learning.recipe import Recipe
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.rule_model import RuleModel
-from rulewright.tables.dataset import Dataset, with_class_weights
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 
 from rulewright.compiled import cancel_flag
 from rulewright.errors import InputError
-from rulewright.evolution.workers import Cancelled, open_workers
+from rulewright.parallel.workers import Cancelled, open_workers
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
-from rulewright.tables.dataset import Dataset
 
 Indices = NDArray[np.intp]
 Fold = tuple[Indices, Indices]  # Training rows and test rows, both sorted and neither empty.

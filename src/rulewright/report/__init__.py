@@ -1,5 +1,5 @@
 """One self-contained HTML page about a model, a combiner or a run."""
 
-from rulewright.export.report.writing import write_report
+from rulewright.report.writing import write_report
 
 __all__ = ["write_report"]

@@ -15,7 +15,7 @@ from distributed.comm import get_address_host_port
 
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.errors import InputError
-from rulewright.evolution.workers import POLL_SECONDS, Cancelled, Item, Result, Workers
+from rulewright.parallel.workers import POLL_SECONDS, Cancelled, Item, Result, Workers
 
 _CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 3

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulewright.data.kinds import category_column, cell_counts
+from rulewright.data.limits import check_classes
 from rulewright.errors import InputError
 from rulewright.model.cells import is_gap, is_number
 from rulewright.model.encoding import encode_cells
 from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, cells_of, coded
-from rulewright.model.schema import Column, Label
-from rulewright.tables.kinds import category_column, cell_counts
-from rulewright.tables.limits import check_classes
-from rulewright.tables.options import Task
+from rulewright.model.schema import Column, Label, Task
 
 _FEW_CLASSES = 10
 # Whole numbers under one of these names are taken for classes up to this many.

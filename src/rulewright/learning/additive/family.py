@@ -1,7 +1,7 @@
 """The building blocks of learners whose rules add up."""
 
-from rulewright.design.blocks import Family, Setting
 from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.family import Family, Setting
 
 _CUTS = {
     "quantile": "ramps that span a share of the rows",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from rulewright.export.assessment import Fairness
+from rulewright.evaluation.outcomes import Fairness
 from rulewright.export.plots.style import svg_text
 
 

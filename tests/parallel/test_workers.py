@@ -5,7 +5,7 @@ import pytest
 
 from rulewright.compiled import cancel_flag
 from rulewright.errors import InputError
-from rulewright.evolution.workers import Cancelled, open_workers
+from rulewright.parallel.workers import Cancelled, open_workers
 
 
 def scaled(factor, item, cancel):

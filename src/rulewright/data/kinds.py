@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.data.limits import check_categories
+from rulewright.data.spellings import describe_merges, merge_spellings
 from rulewright.errors import InputError
 from rulewright.model.cells import category_text, is_gap, is_null, is_number, plain_number
 from rulewright.model.frames import Cells, Coded, coded
 from rulewright.model.schema import Column
-from rulewright.tables.limits import check_categories
-from rulewright.tables.spellings import describe_merges, merge_spellings
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
 

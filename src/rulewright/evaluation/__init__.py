@@ -1,0 +1,1 @@
+"""Metrics, cross-validation, baselines and the paired verdict, for every job."""

@@ -1,0 +1,1 @@
+"""Threads, Dask, and stopping early."""
