@@ -1,27 +1,163 @@
+"""The kernels' cache. Loading a module again stands for a new run: it makes new kernels, with nothing compiled."""
+
+import importlib
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import pytest
+
 from rulewright import compiled
 
-PROGRAM = "from rulewright.caller import call; print(call())"
+CALLER = """
+from rulewright.compiled import kernel
+from toy.callee import answer
+
+@kernel
+def call():
+    return answer()
+"""
+CALLEE = """
+from rulewright.compiled import helper, summing_helper
+from toy.constants import BASE
+
+@{decorator}
+def answer():
+    return BASE + {added}
+
+def complain():
+    raise ValueError({message!r})
+"""
 
 
-def run(package, **environment):
-    environment = os.environ | {"PYTHONPATH": str(package.parent), "PYTHONDONTWRITEBYTECODE": "1"} | environment
-    return subprocess.run([sys.executable, "-c", PROGRAM], env=environment, capture_output=True, text=True).stdout
+class Toy:
+    """A package whose kernel calls a helper in a second file, which reads a constant from a third."""
+
+    def __init__(self, root):
+        self.folder, self.user_cache = root / "toy", root / "user"
+        self.folder.mkdir()
+        self.write()
+
+    def write(self, base=10, added=1, message="no", decorator="helper"):
+        (self.folder / "caller.py").write_text(CALLER)
+        (self.folder / "callee.py").write_text(CALLEE.format(added=added, message=message, decorator=decorator))
+        (self.folder / "constants.py").write_text(f"BASE = {base}")
+
+    def forget(self):
+        for name in [name for name in sys.modules if name.split(".")[0] == "toy"]:
+            del sys.modules[name]
+
+    def load(self):
+        self.forget()
+        importlib.invalidate_caches()
+        return importlib.import_module("toy.caller").call
+
+    def run(self):
+        call = self.load()
+        return call(), "cached" if call.stats.cache_hits else "compiled"
+
+    def entries(self):
+        return list(self.folder.glob("__pycache__/*.nbc"))
 
 
-def test_the_cache_notices_an_edit_to_a_callee_in_another_file(tmp_path):
-    package, header = tmp_path / "rulewright", "from rulewright.compiled import kernel\n"
-    package.mkdir()
-    (package / "__init__.py").touch()
-    (package / "compiled.py").write_bytes(Path(compiled.__file__).read_bytes())
-    (package / "caller.py").write_text(
-        f"{header}from rulewright.callee import answer\n@kernel\ndef call(): return answer()"
-    )
-    for answer in (1, 2):
-        (package / "callee.py").write_text(f"{header}@kernel\ndef answer(): return {answer}")
-        assert run(package, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == f"{answer}\n"
-    assert list((tmp_path / "cache").rglob("caller*.nbc"))
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    toy = Toy(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(compiled, "user_cache_dir", lambda *_, **__: toy.user_cache)
+    yield toy
+    toy.forget()
+
+
+def refuse_writes(monkeypatch, folder):
+    """File modes would not stop a test that runs as root."""
+    write = Path.write_bytes
+
+    def guarded(path, content):
+        if path.is_relative_to(folder):
+            raise PermissionError(path)
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", guarded)
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"added": 2}, (12, "compiled")),
+        ({"base": 20}, (21, "compiled")),
+        ({"decorator": "summing_helper"}, (11, "compiled")),
+        ({"message": "never"}, (11, "cached")),
+    ],
+)
+def test_only_an_edit_that_reaches_a_kernel_compiles_it_again(toy, edit, expected):
+    assert toy.run() == (11, "compiled")
+    toy.write(**edit)
+    assert toy.run() == expected
+
+
+def test_another_process_finds_the_entry_unless_it_checks_bounds(toy):
+    program = "from toy.caller import call; print(call(), len(call.stats.cache_hits))"
+
+    def run(bounds):
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_BOUNDSCHECK": bounds}
+        return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).split()
+
+    assert [run("0"), run("0"), run("1")] == [["11", "0"], ["11", "1"], ["11", "0"]]
+
+
+def test_an_edit_after_import_does_not_file_old_code_as_new(toy):
+    call = toy.load()
+    toy.write(added=2)
+    assert call() == 11
+    assert toy.run() == (12, "compiled")
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda old: old[:-99], lambda old: old[:500] + b"?!" + old[502:]])
+def test_a_damaged_entry_is_a_miss_and_is_replaced(toy, damage):
+    toy.run()
+    (entry,) = toy.entries()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [toy.run(), toy.run()] == [(11, "compiled"), (11, "cached")]
+
+
+def test_stale_entries_are_bounded(toy, monkeypatch):
+    monkeypatch.setattr(compiled, "_STALE_ENTRIES", 1)
+    for added in range(4):
+        toy.write(added=added)
+        toy.run()
+    assert len(toy.entries()) == 2
+    assert toy.run() == (13, "cached")
+
+
+def test_a_read_only_install_uses_its_own_cache_and_then_the_users(toy, monkeypatch):
+    toy.run()
+    refuse_writes(monkeypatch, toy.folder)
+    assert toy.run() == (11, "cached")
+    assert not toy.user_cache.exists()
+    toy.write(added=2)
+    assert [toy.run(), toy.run()] == [(12, "compiled"), (12, "cached")]
+    assert len(list(toy.user_cache.iterdir())) == 1
+
+
+def test_with_nowhere_to_write_the_answer_is_right_and_the_user_is_told_once(toy, monkeypatch, caplog):
+    toy.run()
+    refuse_writes(monkeypatch, toy.folder.parent)
+    toy.write(added=2)
+    assert [toy.run(), toy.run()] == [(12, "compiled")] * 2
+    assert caplog.text.count("Set NUMBA_CACHE_DIR") == 1
+
+
+def test_the_learning_digest_follows_the_learning_code_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiled, "__file__", str(tmp_path / "compiled.py"))
+    digests = []
+    for name in ("learning/covering/fit.py", "cli/main.py", "model/inference.py"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(f"# {name}")
+        digests.append(compiled.learning_code_digest.__wrapped__())
+    assert digests[0] == digests[1] != digests[2]

@@ -3,16 +3,21 @@
 import hashlib
 import logging
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.extending import register_jitable
+from numba.misc.appdirs import user_cache_dir
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,8 +26,11 @@ Ints = NDArray[np.int32]
 # Compiled code cannot see a signal, so long kernels poll element 0 of this and return early once it is set.
 CancelFlag = NDArray[np.uint8]
 
-_DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_IMPORT = re.compile(r"^from rulewright\.([\w.]+) import", re.MULTILINE)
+# The folders whose code decides what a learner learns and how it scores.
+_LEARNING_CODE = ("data", "model", "learning", "evaluation", "design")
+# Of each kernel, this many entries of other code stay in the cache, for other installs that share the folder.
+_STALE_ENTRIES = 8
+_CHECKSUM_BYTES = 32
 
 
 def cancel_flag() -> CancelFlag:
@@ -37,56 +45,160 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 @cache
-def _sources_digest(source: Path) -> str:
-    """A digest of a module and all that it imports from this package, by `from rulewright.x.y import name`."""
-    texts: dict[Path, str] = {}
-    pending = [source, Path(__file__)]
-    while pending:
-        path = pending.pop()
-        if path not in texts and path.is_file():
-            texts[path] = path.read_text(encoding="utf-8")
-            pending += [Path(__file__).parent / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(texts[path])]
-    return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()
+def learning_code_digest() -> str:
+    """Differs between two installs that might give one learner different scores."""
+    sources = (path for folder in _LEARNING_CODE for path in (Path(__file__).parent / folder).rglob("*.py"))
+    return _digest(sorted(path.read_text(encoding="utf-8") for path in sources))
 
 
-class _SourceKeyedCache(FunctionCache):
-    """Numba's own cache misses an edit to a callee in another file."""
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _sources_digest(Path(function.__code__.co_filename))
+
+def _global_names(code: CodeType) -> list[str]:
+    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in _global_names(each))
+    return [*code.co_names, *inner]
+
+
+def _function_parts(function: FunctionType, packages: set[str]) -> list[Any]:
+    names, scope = _global_names(function.__code__), function.__globals__
+    used = [scope[name] for name in names if name in scope]
+    for module in [each for each in used if isinstance(each, ModuleType) and each.__name__.split(".")[0] in packages]:
+        used += [vars(module)[name] for name in names if name in vars(module)]
+    options = getattr(function, "compile_options", None)
+    if options is None:  # An intrinsic, or the stub of an overload, which any function beside it may implement.
+        used += [each for each in scope.values() if isinstance(each, FunctionType) and each.__globals__ is scope]
+    closure = [cell.cell_contents for cell in function.__closure__ or ()]
+    return [function.__code__, function.__defaults__, options, closure, used]
+
+
+def _ingredients(value: Any, packages: set[str], seen: set[Any]) -> Iterator[object]:
+    """All that goes into a kernel: its bytecode, and the constants and functions that it names, and so on down.
+
+    This reads the code in memory, which is what gets compiled even if a file has changed since it was imported.
+    """
+    value, parts = getattr(value, "__wrapped__", value) if callable(value) else value, []
+    if isinstance(value, FunctionType | type):
+        yield value.__module__, value.__qualname__, getattr(value, "_fields", None)
+        if value not in seen and str(value.__module__).split(".")[0] in packages:
+            seen.add(value)
+            if isinstance(value, FunctionType):
+                parts = _function_parts(value, packages)
+            else:
+                parts = [each for each in vars(value).values() if isinstance(each, FunctionType)]
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names, value.co_varnames
+        parts = list(value.co_consts)
+    elif isinstance(value, numba.types.BaseTuple):
+        yield getattr(value, "fields", None)  # The name of a named tuple's type leaves these out.
+        parts = list(value)
+    elif isinstance(value, tuple | list | dict):
+        yield len(value), getattr(value, "_fields", None)
+        parts = list(value.items() if isinstance(value, dict) else value)
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, value.tobytes()
+    elif isinstance(value, set | frozenset):
+        yield sorted(map(repr, value))
+    else:
+        yield value.__name__ if isinstance(value, ModuleType) else re.sub(r" at 0x\w+", "", repr(value))
+    for part in parts:
+        yield from _ingredients(part, packages, seen)
+
+
+class _KernelCache(NullCache):
+    """One file for each kernel, digest of its code and signature, which starts with a checksum of the rest.
+
+    Numba's own cache misses an edit to a callee in another file, fails on a damaged file, and does not read a folder
+    that it cannot write.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self.function, self.name = function, re.sub("[<>]", "", f"{function.__module__}.{function.__qualname__}")
+
+    def _folders(self) -> list[Path]:
+        if chosen := vars(numba.config)["CACHE_DIR"]:
+            return [Path(chosen) / "rulewright"]
+        beside_source = Path(self.function.__code__.co_filename).parent / "__pycache__"
+        return [beside_source, Path(user_cache_dir("rulewright", appauthor=False))]
+
+    def _digests(self, signature: Any, codegen: Any) -> tuple[str, str]:
+        """Of the code, and of the arguments and the machine that it is compiled for."""
+        packages = {"rulewright", self.function.__module__.split(".")[0]}
+        code = [sys.version_info, numba.__version__, np.__version__, *_ingredients(self.function, packages, set())]
+        switches = [vars(numba.config)[name] for name in ("BOUNDSCHECK", "OPT")]
+        return _digest(code), _digest([codegen.magic_tuple(), switches, *_ingredients(signature, packages, set())])
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
-        if loaded is None:
-            logging.getLogger(__name__).info("Compiling kernels for this machine. Later runs skip this.")
-        return loaded
+        context.refresh()
+        code, variant = self._digests(signature, context.codegen())
+        for folder in self._folders():
+            # An intact entry can still name a class that has moved since.
+            with suppress(OSError, ImportError, AttributeError):
+                entry = (folder / f"{self.name}-{code}-{variant}.nbc").read_bytes()
+                checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+                if checksum == hashlib.sha256(content).digest():
+                    return CompileResult._rebuild(context, *serialize.loads(content))
+        logging.getLogger(__name__).info("Compiling kernels for this machine. Later runs skip this.")
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # A full disk costs the next run time, and this one nothing.
-            super().save_overload(signature, compiled)
+        if compiled.library.has_dynamic_globals:  # Addresses, which hold in this process alone.
+            return
+        code, variant = self._digests(signature, compiled.codegen)
+        content = serialize.dumps(compiled._reduce())
+        for folder in self._folders():
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / f"{self.name}-{code}-{variant}.nbc").write_bytes(hashlib.sha256(content).digest() + content)
+                self._drop_stale(folder, code)
+                return
+        _warn_of_no_cache(folder)
+
+    def _drop_stale(self, folder: Path, code: str) -> None:
+        with suppress(OSError):  # Another process may be doing the same.
+            stale = [path for path in folder.glob(f"{self.name}-*.nbc") if code not in path.name]
+            for path in sorted(stale, key=lambda path: path.stat().st_mtime)[:-_STALE_ENTRIES]:
+                path.unlink()
 
 
-def _compiler(**options: Any) -> Callable[[Function], Function]:
-    def decorate(function: Function) -> Function:
-        dispatcher: Any = numba.njit(**_DEFAULTS | options)(function)
-        with suppress(RuntimeError):  # No writable folder: compile on each run.
-            dispatcher._cache = _SourceKeyedCache(function)
+@cache
+def _warn_of_no_cache(folder: Path) -> None:
+    logging.getLogger(__name__).warning(
+        "Kernels cannot be saved in %s, so each run compiles them. Set NUMBA_CACHE_DIR to a writable folder.", folder
+    )
+
+
+def _kernel(**options: Any) -> Callable[[Function], Function]:
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+
+    def decorate(function: Any) -> Any:
+        function.compile_options = options
+        dispatcher: Any = numba.njit(**options)(function)
+        dispatcher._cache = _KernelCache(function)
         return dispatcher
 
     return decorate
 
 
+def _helper(**options: Any) -> Callable[[Function], Function]:
+    options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
+
+    def decorate(function: Any) -> Any:
+        function.compile_options = options
+        return register_jitable(**options)(function)
+
+    return decorate
+
+
 # Numba passes a caller's fastmath on to callees that leave it unset, so it is always stated.
-kernel = _compiler(fastmath=False)
+kernel = _kernel(fastmath=False)
 # For inner loops that allocate nothing: without reference counts, slices are free and compiling is quicker.
-# Reassociation lets sums vectorise. The flags that assume finite values stay off, since gaps are NaN.
-inner_kernel = _compiler(fastmath={"reassoc"}, _nrt=False)
+# Reassociation lets sums vectorise. The flags that assume finite values stay off, since missing values are NaN.
+inner_kernel = _kernel(fastmath={"reassoc"}, _nrt=False)
 # For calls of a few microseconds. Giving up the GIL for so short a time costs a thread its turn.
-brief_kernel = _compiler(fastmath=False, nogil=False)
+brief_kernel = _kernel(fastmath=False, nogil=False)
 
 # Compiled only as part of a kernel: no entry from Python. Only an allocating one pays for reference counts.
-_helper = partial(register_jitable, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 helper = _helper(fastmath=False)
 summing_helper = _helper(fastmath={"reassoc"})
 allocating_helper = _helper(fastmath=False, _nrt=True)
