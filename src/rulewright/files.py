@@ -11,7 +11,8 @@ import msgspec
 
 from rulewright.errors import InputError
 
-FORMAT_VERSION = 1
+# Readers pass over fields that they do not know, so a field that changes answers needs a version that they refuse.
+FORMAT_VERSION = 2
 
 PathLike = str | os.PathLike[str]
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import Average, BlendRule, Gate, Linear, Member, Signal
+from rulewright.model.expressions import OPERATORS, Operation
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
 from rulewright.model.schema import Column, Schema
@@ -63,12 +64,29 @@ def _condition(rng, column, bells):
     return Condition(column.name, tested, _pick(rng, [0.0, 0.0, 1.0, 0.25]), name)
 
 
-def random_rule_model(seed, kind, *, names=HOSTILE, categories=True, n_rules=6):
+def _operation(rng, numbers, date, depth=2):
+    name = _pick(rng, list(OPERATORS))
+    operator = OPERATORS[name]
+    if operator.takes == "date":
+        return Operation(name, (date,))
+    operands = [
+        _operation(rng, numbers, date, depth - 1) if depth and rng.random() < 0.4 else _pick(rng, numbers)
+        for _ in range(operator.arity + (operator.variadic and rng.integers(3)))
+    ]
+    if len(operands) > 1 and rng.random() < 0.3:
+        operands[rng.integers(len(operands))] = float(_pick(rng, _GRID))
+    return Operation(name, tuple(operands))
+
+
+def random_rule_model(seed, kind, *, names=HOSTILE, categories=True, n_rules=6, derived=0):
     rng = np.random.default_rng(seed)
     names = rng.permutation(np.array(names, object)).tolist()
     columns = [*map(Column, names[:3]), Column(names[3], "date"), Column("never used")]
     if categories:
         columns.append(Column(names[4], "category", tuple(names[:5]), ((f" {names[0]}", names[0]),)))
+    columns += [
+        Column(f"{names[0]} derived {n}", expression=_operation(rng, names[:3], names[3])) for n in range(derived)
+    ]
     labels = _pick(
         rng, [names[:2], names[:4], names[5:8] or names[:3], [-1, 0, 1], [False, True], [0.5, 2.0], ["1", "2"]]
     )
@@ -140,7 +158,9 @@ def _cells(rng, column, count):
 
 def random_rows(model, seed, count=120):
     rng = np.random.default_rng(seed)
-    rows = pd.DataFrame({column.name: _cells(rng, column, count) for column in model.schema.columns})
+    rows = pd.DataFrame(
+        {column.name: _cells(rng, column, count) for column in model.schema.columns if not column.expression}
+    )
     if isinstance(model, CombinerModel) and model.schema.classes:
         for member in model.members:
             chances = rng.dirichlet([0.5] * model.schema.n_outputs, count)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rulewright.export.formula import (
     Expression,
-    IsGap,
+    IsMissing,
     Operator,
     Program,
     apply,
@@ -14,7 +14,7 @@ from rulewright.export.formula import (
     times,
     where,
 )
-from rulewright.export.rule_formula import gaussian_exponent, region_fit
+from rulewright.export.rule_formula import gaussian_exponent, membership
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import LEAST_PROBABILITY
 from rulewright.model.combiner_rules import Blend, Linear, Member, Signal
@@ -60,10 +60,10 @@ class _Writer:
             ]
 
     def _presence(self, member: Member) -> Expression:
-        """An infinite prediction is a gap too."""
+        """An infinite prediction is missing too."""
         cells = (self.program.inputs[name] for name in member.columns)
         return times(
-            *(where(IsGap(cell), 0.0, where(apply("<", apply("abs", cell), _HUGE), 1.0, 0.0)) for cell in cells)
+            *(where(IsMissing(cell), 0.0, where(apply("<", apply("abs", cell), _HUGE), 1.0, 0.0)) for cell in cells)
         )
 
     def _prediction(self, member: Member, output: int) -> Expression:
@@ -91,7 +91,7 @@ class _Writer:
             terms = [times(float(weight), self.blend(name, output)) for weight, name in weighted]
             return fold("+", [*terms, float(blend.offsets[output])])
         parts = [self.blend(part, output) for part in blend.parts]
-        parts = [self.program.step(f"part_{len(self.program.steps)}", part) for part in parts]
+        parts = [self.program.part(part) for part in parts]
         if blend.function == "mean":
             return mean(parts)
         if blend.function == "median":
@@ -125,18 +125,18 @@ class _Writer:
         ramps, exponents = [], []
         for rule in self.model.rules:
             tests = [(signals[gate.signal], gate.set) for gate in rule.gates]
-            fits = [region_fit(value, shape) for value, shape in tests if not isinstance(shape, Gaussian)]
-            ramps.append(times(float(rule.certainty), *fits))
+            memberships = [membership(value, shape) for value, shape in tests if not isinstance(shape, Gaussian)]
+            ramps.append(times(float(rule.certainty), *memberships))
             bells = [gaussian_exponent(value, shape) for value, shape in tests if isinstance(shape, Gaussian)]
             exponents.append(fold("+", bells))
         if all(exponent == 0.0 for exponent in exponents):
             return self.program.each("rule", ramps)
-        # Far from every centre the fits all round to 0, but their ratios do not.
+        # Far from every centre the memberships all round to 0, but their ratios do not.
         pairs = list(zip(self.program.each("ramps", ramps), self.program.each("exponent", exponents), strict=True))
         live = [where(apply(">", ramp, 0.0), exponent, -_HUGE) for ramp, exponent in pairs]
         top = self.program.step("exponent_top", fold("max", live))
-        fits = [where(apply(">", ramp, 0.0), times(ramp, relative_exp(each, top)), 0.0) for ramp, each in pairs]
-        return self.program.each("rule", fits)
+        memberships = [where(apply(">", ramp, 0.0), times(ramp, relative_exp(each, top)), 0.0) for ramp, each in pairs]
+        return self.program.each("rule", memberships)
 
 
 def combiner_program(model: CombinerModel) -> Program:

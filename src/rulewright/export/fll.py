@@ -10,6 +10,7 @@ import numpy as np
 
 from rulewright.errors import InputError
 from rulewright.model.inference import TIE_TOLERANCE
+from rulewright.model.links import LINKS
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
@@ -59,7 +60,7 @@ def _nested(function: str, operands: Iterable[str]) -> str:
 
 
 def _unclipped(region: Region) -> str:
-    """The fit before it is clipped to 0 and 1. FuzzyLite's comparisons are good only to 1e-6, so none is used."""
+    """The membership, not yet clipped to 0 and 1. FuzzyLite's comparisons are good only to 1e-6, so none is used."""
     match region:
         case Rising(start, end) | Falling(start, end) if start == end:
             operator, bound = crisp_edge(start, isinstance(region, Rising))
@@ -82,15 +83,15 @@ def _term(condition: Condition, product: bool) -> str:
         case Rising(outer, inner) | Falling(inner, outer) if product and not condition.gap and abs(inner - outer) >= 1:
             return f"Ramp {outer!r} {inner!r}"
         case Missing():
-            fit = "0 - abs(x)"
+            membership = "0 - abs(x)"
         case Known():
-            fit = "1 + abs(x)"
+            membership = "1 + abs(x)"
         case Categories():
             raise AssertionError("Categories are refused before terms are written.")
         case region:
-            fit = _unclipped(region)
+            membership = _unclipped(region)
     # min and max pass over NaN, so the order of clipping decides what a gap counts as.
-    clipped = {f"min(1, max(0, {fit}))": 1 - condition.gap, f"max(0, min(1, {fit}))": condition.gap}
+    clipped = {f"min(1, max(0, {membership}))": 1 - condition.gap, f"max(0, min(1, {membership}))": condition.gap}
     shares = [each if share == 1 else f"{_number(share)} * {each}" for each, share in clipped.items() if share]
     return f"Function {' + '.join(shares)}"
 
@@ -123,6 +124,10 @@ def _expressible(model: Model) -> RuleModel:
         reason = "a combiner, whose stand-ins for gaps and derived signals are not fuzzy rules"
     elif model.inference != "add":
         reason = "rules that vote or form a list, since FuzzyLite has no match for what they do when no rule fits"
+    elif model.link_function not in (LINKS["identity"], LINKS["softmax"]):
+        reason = f"the {model.link} link, since its outputs here are sums of the rules' weights"
+    elif model.derived_columns:
+        reason = f"the derived column {model.derived_columns[0].name!r}, since each of its terms reads one input"
     elif texts := [name for name in model.used_columns if model.schema.by_name()[name].kind == "category"]:
         reason = f"the categories of {texts[0]!r}, since its inputs are numbers"
     else:

@@ -39,9 +39,32 @@ def export_model(
     table: str = "data",
     keep: Sequence[str] = (),
 ) -> str | bytes:
-    """A model, or a fitted estimator's, as text (bytes for ONNX). It is also written to `path`, if one is given.
+    """Write a model in a form that runs without Rulewright.
 
-    `dialect`, `table` and `keep`, the columns to return beside the prediction, are for SQL.
+    Parameters
+    ----------
+    model : RuleModel, CombinerModel, fitted estimator, str or path-like
+        The model, or its file.
+    to : {"text", "sql", "python", "onnx", "fll"}
+        The format. ONNX needs the extra `rulewright[export]`.
+    path : str or path-like, optional
+        Where to write the export as well. A failed write leaves an old file as it was.
+    dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
+        For SQL: the database.
+    table : str, default="data"
+        For SQL: the table or view to read. A dot separates a schema from it.
+    keep : sequence of str, default=()
+        For SQL: columns to return beside the prediction.
+
+    Returns
+    -------
+    str or bytes
+        The export: bytes for ONNX, and otherwise text.
+
+    Raises
+    ------
+    InputError
+        If the format cannot express the model exactly. The message gives the reason.
     """
     if to not in get_args(Format):
         raise InputError(f"There is no format {to!r}; choose from {', '.join(get_args(Format))}.")

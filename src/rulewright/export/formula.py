@@ -1,7 +1,7 @@
 """The small language in which a model's arithmetic is written once, for SQL, Python and ONNX to render.
 
 An expression is one double-precision number, or one truth value, for each row. SQL and Python work out only the chosen
-side of a `where`, and ONNX works out both, so whatever could fail or be a gap stands behind one.
+side of a `where`, and ONNX works out both, so whatever could fail or be missing stands behind one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,9 @@ from typing import Literal
 from rulewright.model.inference import TIE_TOLERANCE
 from rulewright.model.schema import Column, Schema
 
-Operator = Literal["+", "-", "*", "/", "<", "<=", ">", ">=", "=", "min", "max", "abs", "exp", "ln", "sqrt", "where"]
+Operator = Literal[
+    "+", "-", "*", "/", "<", "<=", ">", ">=", "=", "min", "max", "abs", "exp", "ln", "sqrt", "floor", "where"
+]
 # Engines limit the arguments of a call and the depth of an expression, so longer lists are taken in groups.
 _MOST_OPERANDS = 50
 # PostgreSQL allows 1,664 columns in a query.
@@ -22,20 +24,20 @@ _NEGLIGIBLE_EXPONENT = -100.0
 
 @dataclass(frozen=True)
 class Input:
-    """A column: numbers, days since 1970 or text, by its kind. It may hold a gap."""
+    """A column: numbers, days since 1970 or text, by its kind. A value may be missing."""
 
     name: str
     column: Column = field(compare=False)
 
 
 @dataclass(frozen=True)
-class IsGap:
+class IsMissing:
     source: Input
 
 
 @dataclass(frozen=True)
 class IsIn:
-    """False for a gap."""
+    """False for a missing value."""
 
     source: Input
     texts: tuple[str, ...]
@@ -55,7 +57,7 @@ class Apply:
     operands: "tuple[Expression, ...]"
 
 
-Expression = float | Input | IsGap | IsIn | Step | Apply
+Expression = float | Input | IsMissing | IsIn | Step | Apply
 
 
 def apply(operator: Operator, *operands: Expression) -> Expression:
@@ -94,7 +96,7 @@ def references(expression: Expression) -> Iterator[Input | Step]:
     match expression:
         case Input() | Step():
             yield expression
-        case IsGap(source) | IsIn(source):
+        case IsMissing(source) | IsIn(source):
             yield source
         case Apply(_, operands):
             for operand in operands:
@@ -121,6 +123,14 @@ class Program:
             return value
         self.steps.append(Step(name, value))
         return self.steps[-1]
+
+    def part(self, value: Expression) -> Expression:
+        """Name a value that is used more than once, and means nothing on its own."""
+        return self.step(f"part_{len(self.steps)}", value)
+
+    def apply(self, operator: Operator, *operands: Expression) -> Expression:
+        """For links, which cannot import this module."""
+        return apply(operator, *operands)
 
     def each(self, name: str, values: Iterable[Expression], *, optional: bool = False) -> list[Expression]:
         return [self.step(f"{name}_{number}", value, optional=optional) for number, value in enumerate(values, 1)]

@@ -7,7 +7,7 @@ from typing import Any, assert_never
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from rulewright.export.formula import Apply, Expression, Input, IsGap, IsIn, Program, Step
+from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
 from rulewright.model.schema import Column
 
 _BINARY = {
@@ -21,7 +21,16 @@ _BINARY = {
     ">=": "GreaterOrEqual",
     "=": "Equal",
 }
-_OTHERS = {"abs": "Abs", "min": "Min", "max": "Max", "exp": "Exp", "ln": "Log", "sqrt": "Sqrt", "where": "Where"}
+_OTHERS = {
+    "floor": "Floor",
+    "abs": "Abs",
+    "min": "Min",
+    "max": "Max",
+    "exp": "Exp",
+    "ln": "Log",
+    "sqrt": "Sqrt",
+    "where": "Where",
+}
 _OUTPUTS = ("prediction", "probabilities")
 # The oldest versions that have all these operators, so that older runtimes can load the file.
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
@@ -69,9 +78,9 @@ class _Graph:
                 return self._tensors[expression]
             case Step(_, value):
                 return self.tensor(value)
-            case IsGap(source) if source.column.kind == "category":
+            case IsMissing(source) if source.column.kind == "category":
                 return self.tensor(IsIn(source, ("",)))
-            case IsGap(source):
+            case IsMissing(source):
                 return self.node("IsNaN", self.tensor(source))
             case IsIn(source, texts):
                 lookup: Any = {"keys_strings": texts, "values_int64s": [1] * len(texts), "default_int64": 0}
@@ -119,8 +128,8 @@ def _outputs(graph: _Graph, program: Program, rows: str) -> list[Any]:
 def onnx_bytes(program: Program, printed: str) -> bytes:
     """`printed` is the model in words, which the file carries as its description."""
     # A model without conditions still needs an input, to know the number of rows.
-    sources = [*program.inputs.values()] or [Input("rows", column) for column in program.schema.columns[:1]]
-    sources = sources or [Input("rows", Column("rows"))]
+    stand_in = next((column for column in program.schema.columns if not column.expression), Column("rows"))
+    sources = [*program.inputs.values()] or [Input("rows", stand_in)]
     graph = _Graph([source.column.name for source in sources])
     inputs = [graph.declare(source) for source in sources]
     for step in program.steps:  # In order, so that rendering never recurses through a chain of steps.

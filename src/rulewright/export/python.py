@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from rulewright.export.formula import Apply, Expression, Input, IsGap, IsIn, Program, Step
+from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
 from rulewright.model.cells import GAP_WORDS
 
 _OPENING = '''"""A Rulewright model that needs only Python's standard library.
@@ -52,7 +52,15 @@ def predict_proba(row):
     """Each class's probability."""
     return dict(zip(CLASSES, _infer(row)[1:]))
 '''
-_FUNCTIONS = {"exp": "math.exp", "ln": "math.log", "sqrt": "math.sqrt", "abs": "abs", "min": "min", "max": "max"}
+_FUNCTIONS = {
+    "floor": "math.floor",
+    "exp": "math.exp",
+    "ln": "math.log",
+    "sqrt": "math.sqrt",
+    "abs": "abs",
+    "min": "min",
+    "max": "max",
+}
 
 
 def _operand(expression: Expression) -> str:
@@ -66,7 +74,7 @@ def _render(expression: Expression) -> str:
             return repr(expression)
         case Input(name) | Step(name):
             return name
-        case IsGap(source):
+        case IsMissing(source):
             return f"{source.name} is None"
         case IsIn(source, texts):
             return f"{source.name} in {{{', '.join(map(repr, texts))}}}"

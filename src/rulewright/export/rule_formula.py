@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from math import isnan
 from typing import assert_never
 
+from rulewright.export.derived_formula import Derived, derive
 from rulewright.export.formula import (
     Expression,
     Input,
-    IsGap,
     IsIn,
+    IsMissing,
     Program,
     apply,
     first_position,
@@ -16,15 +17,18 @@ from rulewright.export.formula import (
     times,
     where,
 )
-from rulewright.export.spellings import known_spellings
-from rulewright.model.inference import MATCH_LEVEL
+from rulewright.model.cells import GAP_WORDS, category_codes
+from rulewright.model.inference import MATCH_LEVEL, stretched_vote
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.rules import Condition, Rule
+from rulewright.model.rules import Condition
+from rulewright.model.schema import UNSEEN, Column
 from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
 from rulewright.model.text.conditions import Region, crisp_edge
 
 # Below this, exp() is 0 in double precision.
 _LEAST_EXPONENT = -745.0
+# Databases and Python turn truth values into text in their own ways.
+_TRUTH_TEXTS = ("True", "true", "1", "1.0", "False", "false", "0", "0.0")
 
 
 def gaussian_exponent(value: Expression, bell: Gaussian) -> Expression:
@@ -32,7 +36,7 @@ def gaussian_exponent(value: Expression, bell: Gaussian) -> Expression:
     return times(-1.0, distance, distance)
 
 
-def region_fit(value: Expression, region: Region) -> Expression:
+def membership(value: Expression, region: Region) -> Expression:
     match region:
         case Rising(start, end) | Falling(start, end) if start == end:
             operator, bound = crisp_edge(start, isinstance(region, Rising))
@@ -44,23 +48,35 @@ def region_fit(value: Expression, region: Region) -> Expression:
             slope = apply("/", apply("-", float(end), value), float(end - start))
             return where(apply("<=", value, float(start)), 1.0, where(apply(">=", value, float(end)), 0.0, slope))
         case Trapezoid(start, top_start, top_end, end):
-            return fold("min", [region_fit(value, side) for side in (Rising(start, top_start), Falling(top_end, end))])
+            return fold("min", [membership(value, side) for side in (Rising(start, top_start), Falling(top_end, end))])
         case AnyOf(parts):
-            return fold("max", [region_fit(value, part) for part in parts])
+            return fold("max", [membership(value, part) for part in parts])
         case Gaussian():
             exponent = gaussian_exponent(value, region)
             return where(apply("<", exponent, _LEAST_EXPONENT), 0.0, apply("exp", exponent))
     assert_never(region)
 
 
-def _condition_fit(condition: Condition, source: Input, spellings: dict[str, float]) -> Expression:
-    tested, gap = condition.set, float(condition.gap)
+def _known_spellings(column: Column) -> dict[str, float]:
+    """Each text's code as `predict` reads it, NaN if missing. To an export, any other text is an unseen category."""
+    if column.kind != "category":
+        return {}
+    whole_numbers = (f"{category}.0" for category in column.categories if category.lstrip("-").isdecimal())
+    texts = [*column.codes, *whole_numbers, *_TRUTH_TEXTS, *sorted(GAP_WORDS)]
+    codes = category_codes(texts, column)
+    return {text: code for text, code in zip(texts, codes, strict=True) if code != UNSEEN}
+
+
+def _condition_membership(condition: Condition, source: Input, spellings: dict[str, float]) -> Expression:
+    tested, if_missing = condition.set, float(condition.gap)
     if not isinstance(tested, Categories | Missing | Known):
-        return where(IsGap(source), gap, region_fit(source, tested))
-    # What fits a value that the condition does not list.
-    fit: Expression = float(tested.negated if isinstance(tested, Categories) else isinstance(tested, Known))
-    gap_words = tuple(text for text, code in spellings.items() if isnan(code))
-    otherwise = where(IsGap(source), gap, where(IsIn(source, gap_words), gap, fit) if gap_words else fit)
+        return where(IsMissing(source), if_missing, membership(source, tested))
+    # The membership of a value that the condition does not list.
+    unlisted: Expression = float(tested.negated if isinstance(tested, Categories) else isinstance(tested, Known))
+    missing_words = tuple(text for text, code in spellings.items() if isnan(code))
+    if missing_words:
+        unlisted = where(IsIn(source, missing_words), if_missing, unlisted)
+    otherwise = where(IsMissing(source), if_missing, unlisted)
     if isinstance(tested, Categories) and tested.values:
         listed = set(tested.values)
         codes = {code for code, category in enumerate(source.column.categories) if category in listed}
@@ -69,16 +85,16 @@ def _condition_fit(condition: Condition, source: Input, spellings: dict[str, flo
     return otherwise
 
 
-def _joined(model: RuleModel, fits: Sequence[Expression]) -> Expression:
-    return fold("*" if model.conjunction == "product" else "min", fits, empty=1.0)
+def _joined(model: RuleModel, memberships: Sequence[Expression]) -> Expression:
+    return fold("*" if model.conjunction == "product" else "min", memberships, empty=1.0)
 
 
-def _stretched_vote(model: RuleModel, rule: Rule, fits: Sequence[Expression]) -> Expression:
-    """Used only where the whole rule does not fit."""
+def _stretched_vote(model: RuleModel, rule: int, memberships: Sequence[Expression]) -> Expression:
+    """Used only where the whole rule does not fire."""
     vote: Expression = 0.0
-    for kept, certainty in enumerate(rule.prefix_certainties[:-1], 1):
-        fit = _joined(model, fits[:kept])
-        vote = where(apply(">", fit, 0.0), times(certainty * (kept + 1) / (len(fits) + 2), fit), vote)
+    for kept in range(1, len(memberships)):
+        strength, weight = _joined(model, memberships[:kept]), float(stretched_vote(model.packed, rule, kept, 1.0))
+        vote = where(apply(">", strength, 0.0), times(weight, strength), vote)
     return vote
 
 
@@ -88,25 +104,45 @@ def _or_else(program: Program, name: str, votes: list[Expression], fallback: lis
     return [where(decided, vote, other) for vote, other in zip(votes, fallback, strict=True)]
 
 
+def _derived_membership(condition: Condition, column: Derived) -> Expression:
+    tested = condition.set
+    if isinstance(tested, Categories | Missing | Known):
+        known: Expression = float(isinstance(tested, Known))
+    else:
+        known = membership(column.value, tested)
+    return where(apply(">", column.missing, 0.0), float(condition.gap), known)
+
+
+def _memberships(program: Program, model: RuleModel) -> list[list[Expression]]:
+    """For each rule, for each of its conditions."""
+    spellings = {name: _known_spellings(source.column) for name, source in program.inputs.items()}
+    derived = {column.name: derive(program, column.expression) for column in model.derived_columns if column.expression}
+
+    def of(condition: Condition) -> Expression:
+        if condition.column in derived:
+            return _derived_membership(condition, derived[condition.column])
+        return _condition_membership(condition, program.inputs[condition.column], spellings[condition.column])
+
+    return [list(map(of, rule.conditions)) for rule in model.rules]
+
+
 def _scores(program: Program, model: RuleModel) -> list[Expression]:
-    spellings = {name: known_spellings(source.column) for name, source in program.inputs.items()}
-    fits = [
-        [_condition_fit(each, program.inputs[each.column], spellings[each.column]) for each in rule.conditions]
-        for rule in model.rules
-    ]
+    memberships = _memberships(program, model)
     if model.stretching:
-        fits = [program.each(f"condition_{number}", each, optional=True) for number, each in enumerate(fits, 1)]
-    strengths = program.each("rule", (_joined(model, each) for each in fits), optional=True)
+        memberships = [
+            program.each(f"condition_{number}", each, optional=True) for number, each in enumerate(memberships, 1)
+        ]
+    strengths = program.each("rule", (_joined(model, each) for each in memberships), optional=True)
     if model.inference == "first_match":
-        first = program.step("first_match", first_position([apply(">=", fit, MATCH_LEVEL) for fit in strengths]))
+        first = program.step("first_match", first_position([apply(">=", each, MATCH_LEVEL) for each in strengths]))
         strengths = [where(apply("=", first, float(position)), 1.0, 0.0) for position in range(model.n_rules)]
     weights = model.packed.weights.T.tolist()
-    parts = [[times(weight, fit) for weight, fit in zip(row, strengths, strict=True) if weight] for row in weights]
+    parts = [[times(weight, each) for weight, each in zip(row, strengths, strict=True) if weight] for row in weights]
     fallback: list[Expression] = model.packed.base.tolist()
     if model.inference == "add":
         return [fold("+", [base, *terms]) for base, terms in zip(fallback, parts, strict=True)]
     if model.stretching:
-        cut = [_stretched_vote(model, rule, each) for rule, each in zip(model.rules, fits, strict=True)]
+        cut = [_stretched_vote(model, rule, each) for rule, each in enumerate(memberships)]
         reached = [fold("max", [vote for weight, vote in zip(row, cut, strict=True) if weight]) for row in weights]
         fallback = _or_else(program, "stretched", reached, fallback)
     votes = [fold("max" if model.inference == "max_vote" else "+", terms) for terms in parts]
@@ -116,9 +152,9 @@ def _scores(program: Program, model: RuleModel) -> list[Expression]:
 def rule_program(model: RuleModel) -> Program:
     program = Program(model.schema, model.used_columns)
     scores = program.each("total", _scores(program, model))
-    if not model.schema.classes:
-        program.answer = scores[0]
-        return program
-    program.probabilities = (program.softmax if model.inference == "add" else program.shares)("probability", scores)
-    program.answer = program.winner(scores)
+    answers = model.link_function.formula(program, scores)
+    if model.schema.classes:
+        program.probabilities, program.answer = answers, program.winner(scores)
+    else:
+        program.answer = answers[0]
     return program

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, assert_never
 
 from rulewright.errors import InputError
-from rulewright.export.formula import Apply, Expression, Input, IsGap, IsIn, Program, Step, references
+from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step, references
 from rulewright.model.schema import Label
 
 
@@ -74,7 +74,7 @@ def _render(expression: Expression, dialect: Dialect) -> str:
             return _literal(expression, dialect)
         case Input(name) | Step(name):
             return name
-        case IsGap(source):
+        case IsMissing(source):
             return f"{source.name} IS NULL"
         case IsIn(source, texts):
             return f"{source.name} IN ({', '.join(_literal(text, dialect) for text in texts)})"

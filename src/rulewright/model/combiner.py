@@ -1,6 +1,5 @@
 """A combiner: rules that say when to trust which models."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,15 +17,12 @@ from rulewright.model.combiner_inference import (
     rule_shares,
     signal_values,
 )
-from rulewright.model.combiner_rules import BlendRule, Member, Signal, models_in
+from rulewright.model.combiner_rules import BlendRuleBase, Signal, models_in
 from rulewright.model.encoding import encode
-from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.frames import row_labels
 from rulewright.model.inference import winners
-from rulewright.model.printable import Printable
-from rulewright.model.schema import Schema
 from rulewright.model.text.combiners import blend_text, combiner_printout, gates_text
-from rulewright.model.text.printing import Printout
+from rulewright.model.text.printout import Printable, Printout
 
 # pandas is imported where it is used, since predicting and exporting start faster without it.
 if TYPE_CHECKING:
@@ -41,54 +37,46 @@ _BLOCK = 8192
 class Trace(NamedTuple):
     """The steps from predictions to answers. A row with no prediction at all is NaN in each."""
 
-    inputs: Floats  # (rows, outputs, members): what the blends work on, gaps filled.
+    inputs: Floats  # (rows, outputs, members): what the blends work on, missing values filled.
     signals: dict[Signal, Floats]
     shares: Floats  # (rules, rows)
     totals: Floats  # (rows, outputs)
     answers: Floats  # (rows, outputs): the number, or the class probabilities.
 
 
-class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"):
-    """The answer is the mean of the rules' blends, weighted by the rules' strengths."""
+class CombinerModel(
+    BlendRuleBase, Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"
+):
+    """Rules that say when to trust which models. The answer is the mean of their blends, weighted by their strengths.
 
-    schema: Schema
-    # The models in use. Disagreement, departures and the stand-in for a gap are taken over exactly these.
-    members: tuple[Member, ...]
-    rules: tuple[BlendRule, ...]
-    # The other models of the training table.
-    dropped: tuple[str, ...] = ()
-    # If set, blends work on log(probability + log_floor), and the answer is the softmax of their mean.
-    log_floor: float | None = None
-    # Where a quadratic mean measures from.
-    origin: float = 0.0
-    trained_on: Fingerprint | None = None
+    A fitted combiner has one as `model_`, and `rulewright.load` opens a saved one. It cannot be changed.
 
-    @property
-    def n_rules(self) -> int:
-        """An always-on rule counts."""
-        return len(self.rules)
+    Attributes
+    ----------
+    schema : Schema
+        The training table's columns, the target's name, and the classes.
+    members : tuple of Member
+        The models in use. Disagreement, departures and the stand-in for a missing prediction are taken over these.
+    rules : tuple of BlendRule
+        Each has its gates, a blend of the members, and a certainty.
+    dropped : tuple of str
+        The other models of the training table.
+    log_floor : float or None
+        If set, blends work on log(probability + log_floor), and the answer is the softmax of their mean.
+    origin : float
+        Where a quadratic mean measures from.
+    trained_on : Fingerprint or None
+        A trace by which a report recognises the training rows.
 
-    @property
-    def n_conditions(self) -> int:
-        """An interval on one signal counts once."""
-        return sum(len({gate.signal for gate in rule.gates}) for rule in self.rules)
-
-    @cached_property
-    def used_columns(self) -> tuple[str, ...]:
-        used = {column for member in self.members for column in member.columns}
-        return tuple(column.name for column in self.schema.columns if column.name in used)
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {member.name: position for position, member in enumerate(self.members)}
-
-    @cached_property
-    def signals(self) -> tuple[Signal, ...]:
-        return tuple(dict.fromkeys(gate.signal for rule in self.rules for gate in rule.gates))
+    See Also
+    --------
+    rulewright.load : Open a saved model.
+    rulewright.export_model : Write a model as SQL, Python or ONNX.
+    """
 
     @property
     def roles(self) -> dict[str, Role]:
-        """A selector helps to choose among the rules, and a contributor is part of a blend or stands in for a gap."""
+        """Each model's role: a selector helps to choose among the rules, and a contributor is blended or stands in."""
         contributors = {name for rule in self.rules for name in models_in(rule.blend)}
         selectors: set[str] = set()
         for signal in self.signals:
@@ -104,9 +92,17 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return roles
 
     def read(self, rows: Any) -> Floats:
-        """The members' predictions in a frame or an array, as (rows, outputs, members), with NaN for a gap.
+        """Take the members' predictions from rows.
 
-        An infinite prediction is a gap.
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs, n_members)
+            NaN where a prediction is missing or infinite.
         """
         values = encode(rows, self.schema, self.used_columns)
         if (infinite := np.isinf(values)).any():
@@ -114,7 +110,18 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return arrange(values, self.used_columns, self.members, len(self.schema.classes))
 
     def trace(self, predictions: Floats) -> Trace:
-        """Run the rules on what `read` returns."""
+        """Run the rules, and keep each step.
+
+        Parameters
+        ----------
+        predictions : ndarray of shape (n_rows, n_outputs, n_members)
+            What `read` returns.
+
+        Returns
+        -------
+        Trace
+            The blends' inputs, the signals, the rules' shares, the totals and the answers.
+        """
         filled = fill_gaps(predictions)
         inputs = pooled(filled, self.log_floor)
         blends = [blend_values(rule.blend, inputs, self.positions, self.origin) for rule in self.rules]
@@ -130,10 +137,44 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return Trace(inputs, signals, shares, totals, answers(totals, self.log_floor))
 
     def predict(self, rows: Any) -> NDArray[Any]:
-        """A row that has no prediction from any member gets NaN, or None for a label."""
+        """Combine the members' predictions into a label or a number for each row.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            Named columns are matched by name, and only `used_columns` are needed. An array has all the training
+            table's columns, in order.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            A row that has no prediction from any member gets NaN, or None for a label.
+
+        Raises
+        ------
+        InputError
+            If a column is absent, or does not hold probabilities where classes are combined.
+        """
         return self._decide(self._answers(rows))
 
     def predict_proba(self, rows: Any) -> Floats:
+        """Combine the members' class probabilities.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `schema.classes`.
+
+        Raises
+        ------
+        InputError
+            If the model predicts a number.
+        """
         if not self.schema.classes:
             raise InputError("This model predicts a number, so it has no class probabilities.")
         return self._answers(rows)
@@ -154,9 +195,21 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return np.where(missing, np.array(None), labels) if missing.any() else labels
 
     def model_weights(self, predictions: Floats, trace: Trace) -> Floats:
-        """Each row's weight on each of `trace.inputs`. A gap's weight goes to the models that stood in for it.
+        """Give each row's weight on each of `trace.inputs`.
 
-        The log of a mean is no mean of logs, so with `log_floor` the weight stays on the stand-in.
+        A missing prediction's weight goes to the models that stood in for it. The log of a mean is no mean of logs,
+        so with `log_floor` the weight stays on the stand-in.
+
+        Parameters
+        ----------
+        predictions : ndarray of shape (n_rows, n_outputs, n_members)
+            What `read` returns.
+        trace : Trace
+            What `trace` returns for them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs, n_members)
         """
         weights = np.zeros(predictions.shape)
         for rule, share in zip(self.rules, trace.shares, strict=True):
@@ -168,9 +221,18 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return weights
 
     def explain(self, rows: Any) -> "pd.DataFrame":
-        """A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M`.
+        """Show what each model and rule does for each row.
 
-        For regression the total is the prediction. `share: N` is the part that rule N has in the row.
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M`. For
+            regression the total is the prediction. `share: N` is the part that rule N has in the row.
         """
         import pandas as pd
 
@@ -193,7 +255,18 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return pd.DataFrame(lines, None if labels is None else labels.repeat(outputs))
 
     def importances(self, rows: Any) -> "pd.Series[float]":
-        """Each member's mean absolute weight on these rows, scaled to add up to 1, largest first."""
+        """Give each member's mean absolute weight.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            Where to measure.
+
+        Returns
+        -------
+        pandas.Series
+            By member, scaled to add up to 1, largest first.
+        """
         import pandas as pd
 
         predictions = self.read(rows)
@@ -202,7 +275,14 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         return importances.sort_values(ascending=False, kind="stable")
 
     def to_frame(self) -> "pd.DataFrame":
-        """A line for each rule. Its coverage is its mean share of the training rows."""
+        """List the rules.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each rule, from 1: `conditions`, `outcome`, `certainty`, and as `coverage` its mean share of
+            the training rows.
+        """
         import pandas as pd
 
         return pd.DataFrame(
@@ -216,4 +296,11 @@ class CombinerModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_f
         )
 
     def printout(self) -> Printout:
+        """Put the model into words.
+
+        Returns
+        -------
+        Printout
+            The heading, rules and notes, ready to be laid out as text or HTML.
+        """
         return combiner_printout(self)

@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import Floats, kernel
 from rulewright.errors import InputError
 from rulewright.model.combiner_rules import Average, Blend, BlendRule, Linear, Member, Signal
-from rulewright.model.inference import gaussian_log_fit, trapezoid_fit
+from rulewright.model.inference import gaussian_log_membership, trapezoid_fit
 from rulewright.model.packed import corners
 from rulewright.model.sets import Gaussian
 
@@ -98,7 +98,7 @@ def _multiply_by_ramp(strength: Floats, values: Floats, edges: tuple[float, floa
 @kernel
 def _add_gaussian(exponent: Floats, values: Floats, centre: float, width: float) -> None:
     for row in range(len(values)):
-        exponent[row] += gaussian_log_fit(values[row], centre, width)
+        exponent[row] += gaussian_log_membership(values[row], centre, width)
 
 
 def rule_shares(rules: Sequence[BlendRule], signals: Mapping[Signal, Floats], n_rows: int) -> Floats:
@@ -114,7 +114,7 @@ def rule_shares(rules: Sequence[BlendRule], signals: Mapping[Signal, Floats], n_
                 start, top_start, top_end, end = map(float, corners(gate.set))
                 _multiply_by_ramp(strength, values, (start, top_start, top_end, end))
     if exponents.any():
-        # Far from every centre the fits all round to 0, but their ratios do not. A rule that is off sets no scale.
+        # Far from every centre memberships all round to 0, but their ratios do not. A rule that is off sets no scale.
         exponents = np.where(strengths > 0, exponents, exponents.min(axis=0))
         strengths *= np.exp(exponents - exponents.max(axis=0))
     with np.errstate(invalid="ignore"):

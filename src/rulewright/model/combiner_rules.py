@@ -1,10 +1,13 @@
 """What a combiner is made of: the models it combines, what its rules test, and the blends they choose."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
 import msgspec
 
+from rulewright.model.fingerprint import Fingerprint
+from rulewright.model.schema import Schema
 from rulewright.model.sets import Falling, Gaussian, Rising
 
 SignalKind = Literal["prediction", "departure", "blend", "disagreement"]
@@ -60,7 +63,7 @@ Blend = Linear | Average
 
 
 class BlendRule(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Its strength on a row is its certainty times the product of its gates' fits. With no gates it is always on."""
+    """Its strength on a row is its certainty times the product of its gates' memberships. With none it is always on."""
 
     gates: tuple[Gate, ...]
     blend: Blend
@@ -81,3 +84,41 @@ def models_in(blend: Blend) -> Iterator[str]:
             yield part
         else:
             yield from models_in(part)
+
+
+class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
+    """The fields of a `CombinerModel`, which describes them. Pickles go by position: append only, with a default."""
+
+    schema: Schema
+    members: tuple[Member, ...]
+    rules: tuple[BlendRule, ...]
+    dropped: tuple[str, ...] = ()
+    log_floor: float | None = None
+    origin: float = 0.0
+    trained_on: Fingerprint | None = None
+
+    @property
+    def n_rules(self) -> int:
+        """The number of rules. An always-on rule counts."""
+        return len(self.rules)
+
+    @property
+    def n_conditions(self) -> int:
+        """The number of conditions. An interval on one signal counts once."""
+        return sum(len({gate.signal for gate in rule.gates}) for rule in self.rules)
+
+    @cached_property
+    def used_columns(self) -> tuple[str, ...]:
+        """The columns that the input must have."""
+        used = {column for member in self.members for column in member.columns}
+        return tuple(column.name for column in self.schema.columns if column.name in used)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each member's position, by its name."""
+        return {member.name: position for position, member in enumerate(self.members)}
+
+    @cached_property
+    def signals(self) -> tuple[Signal, ...]:
+        """What the gates test, each once."""
+        return tuple(dict.fromkeys(gate.signal for rule in self.rules for gate in rule.gates))

@@ -3,11 +3,15 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
+from rulewright.errors import InputError
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import PackedRules
+from rulewright.model.rule_base import RuleBase
+from rulewright.model.rules import Rule
 
 _CHUNK = 16384
 
@@ -15,16 +19,29 @@ _CHUNK = 16384
 def coverage_and_precision(
     rules: PackedRules, values: Floats, truth: NDArray[Any] | None, weights: Floats
 ) -> list[tuple[float, float | None]]:
-    """Each rule's mean fit, and the share of that fit in the class that it favours. A gap in `truth` is NaN."""
+    """Each rule's mean firing strength, and the share of it in the class that it favours. Missing `truth` is NaN."""
     favoured = rules.weights.argmax(axis=1)[:, None]
-    fitting, labelled, right = np.zeros((3, len(favoured)))
+    firing, labelled, right = np.zeros((3, len(favoured)))
     for first in range(0, len(values), _CHUNK):
         rows = slice(first, first + _CHUNK)
-        fits = rule_fits(rules.conditions, values[rows]) * weights[rows]
-        fitting += fits.sum(axis=1)
+        strengths = rule_fits(rules.conditions, values[rows]) * weights[rows]
+        firing += strengths.sum(axis=1)
         if truth is not None:
-            labelled += np.einsum("rn,n->r", fits, truth[rows] == truth[rows])
-            right += np.einsum("rn,rn->r", fits, truth[rows] == favoured)
+            labelled += np.einsum("rn,n->r", strengths, truth[rows] == truth[rows])
+            right += np.einsum("rn,rn->r", strengths, truth[rows] == favoured)
     total = float(weights.sum())
-    sums = zip(fitting.tolist(), labelled.tolist(), right.tolist(), strict=True)
-    return [(round(fit / total, 6), round(hits / known, 6) if known else None) for fit, known, hits in sums]
+    sums = zip(firing.tolist(), labelled.tolist(), right.tolist(), strict=True)
+    return [(round(fired / total, 6), round(hits / known, 6) if known else None) for fired, known, hits in sums]
+
+
+def measured_rules(model: RuleBase, values: Floats, truth: Floats | None) -> tuple[Rule, ...]:
+    """`truth` holds class indices, with NaN for a missing one."""
+    if not len(values) or (truth is not None and len(truth) != len(values)):
+        raise InputError("Measuring rules needs at least one row, and one label for each row if labels are given.")
+    if truth is not None and not (truth >= 0).any():
+        raise InputError(f"No label is one of the model's classes, such as {model.schema.classes[0]!r}.")
+    measures = coverage_and_precision(model.packed, values, truth, np.ones(len(values)))
+    return tuple(
+        replace(rule, coverage=coverage, precision=precision)
+        for rule, (coverage, precision) in zip(model.rules, measures, strict=True)
+    )

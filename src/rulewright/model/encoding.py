@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rulewright.errors import InputError
 from rulewright.model.cells import category_codes, category_text, days_since_epoch, number_of
+from rulewright.model.expressions import evaluate
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
 from rulewright.model.schema import Column, Schema, find_column
 
@@ -21,11 +22,28 @@ _BLOCK_CELLS = 1 << 15
 def encode(rows: Any, schema: Schema, names: Sequence[str]) -> Floats:
     """The columns `names`, read as the schema says, as a C-ordered (rows, len(names)) that may be a view of `rows`.
 
-    Columns that have names are matched by name; those of an array are the schema's, in order.
+    Columns that have names are matched by name; those of an array are the table's own, in order. A derived column is
+    worked out from its sources.
     """
+    if schema.derived_columns and not all(name in schema.source_positions for name in names):
+        needed, columns = schema.sources_of(names), schema.by_name()
+        read = encode(rows, schema, needed)
+        cells = dict(zip(needed, read.T, strict=True))
+        expressions = ((name, columns[name].expression) for name in names)
+        return interleave([evaluate(each, cells) if each else cells[name] for name, each in expressions], len(read))
     frame = frame_of(rows)
-    places = [schema.positions[name] for name in names]
-    return encode_frame(frame, _positions(frame, schema, places), [schema.columns[place] for place in places])
+    wanted = [schema.columns[schema.positions[name]] for name in names]
+    return encode_frame(frame, _positions(frame, schema, names), wanted)
+
+
+def append_derived(values: Floats, schema: Schema, columns: Sequence[Column]) -> tuple[Floats, Schema]:
+    """An encoded matrix of all the schema's columns, and the schema, each with these derived columns at the end.
+
+    The new values are those that a model with the new schema works out when it predicts.
+    """
+    extended, cells = schema.with_derived(columns), dict(zip(schema.positions, values.T, strict=True))
+    derived = [evaluate(column.expression, cells) for column in columns if column.expression]
+    return interleave([*values.T, *derived], len(values)), extended
 
 
 def encode_frame(frame: Frame, positions: list[int], columns: Sequence[Column]) -> Floats:
@@ -76,19 +94,18 @@ def interleave(columns: Sequence[NDArray[Any]], n_rows: int) -> Floats:
     return values
 
 
-def _positions(frame: Frame, schema: Schema, places: list[int]) -> list[int]:
-    """Where the frame has the schema's columns number `places`."""
+def _positions(frame: Frame, schema: Schema, names: Sequence[str]) -> list[int]:
+    """Where the frame has these columns of the table."""
     if frame.numbered:
         frame = _numbers_as_names(frame, schema)
     if frame.names is None:
-        if frame.n_columns != len(schema.columns):
+        if frame.n_columns != len(schema.source_positions):
             raise InputError(
-                f"These rows have {frame.n_columns} columns, but the model was learned from {len(schema.columns)}. "
-                "Pass all of them in order, or a data frame with named columns."
+                f"These rows have {frame.n_columns} columns, but the model was learned from "
+                f"{len(schema.source_positions)}. Pass all of them in order, or a data frame with named columns."
             )
-        return places
+        return [schema.source_positions[name] for name in names]
     known = {name: position for position, name in enumerate(frame.names)}
-    names = [schema.columns[place].name for place in places]
     if not all(name in known for name in names):
         # A name that is exactly another of the model's columns cannot stand in for a missing one.
         spare = [name for name in known if name not in schema.positions]
@@ -104,7 +121,7 @@ def _numbers_as_names(frame: Frame, schema: Schema) -> Frame:
     """Training calls pandas' column 2 "x2" if the numbers are in order, and "2" if they are not."""
     for prefix in ("x", ""):
         names = [f"{prefix}{number}" for number in frame.names or range(frame.n_columns)]
-        if set(names) == schema.positions.keys():
+        if set(names) == schema.source_positions.keys():
             return frame._replace(names=names)
     return frame
 

@@ -136,10 +136,11 @@ def _pandas_frame(frame: Any) -> Frame:
     # pandas numbers the columns that have no names.
     numbered = not (labels and isinstance(labels[0], str)) and set(labels) == set(range(len(labels)))
     names = None if numbered and labels == sorted(labels) else list(map(str, labels))
+    by_name = frame.columns.is_unique and all(isinstance(label, str) for label in labels)
 
     def column(position: int) -> Cells:
-        # The public ways to a column build a Series, which costs more than predicting a row.
-        return _pandas_cells(frame._get_column_array(position))
+        # By name is the quicker way, where the name means one column.
+        return cells_of(frame[labels[position]] if by_name else frame.iloc[:, position])
 
     return Frame(len(frame), len(labels), names, column, numbered=numbered)
 

@@ -13,12 +13,15 @@ from rulewright.model.packed import (
     PackedRules,
 )
 
-# In an ordered list, the first rule that fits at least this well decides.
+# In an ordered list, the first rule that fires at least this strongly decides.
 MATCH_LEVEL = 0.5
 # The first class within this of the highest score wins, so that the order of a sum decides nothing.
 TIE_TOLERANCE = 1e-9
 # Rows are taken in blocks that stay in the first-level cache.
 _BLOCK = 256
+# The rows of a block's scratch array.
+_SCRATCH_ROWS = 6
+_STRENGTH, _KEPT, _KEPT_STRENGTH, _CELLS, _MEMBERSHIPS, _UNMATCHED = range(_SCRATCH_ROWS)
 
 
 @kernel
@@ -29,38 +32,39 @@ def trapezoid_fit(value: float, start: float, top_start: float, top_end: float, 
 
 
 @kernel
-def gaussian_log_fit(value: float, centre: float, width: float) -> float:
+def gaussian_log_membership(value: float, centre: float, width: float) -> float:
     return -(((value - centre) / width) ** 2)
 
 
 @inner_kernel
-def condition_fits(conditions: PackedConditions, index: int, cells: Floats, count: int, fits: Floats) -> None:
+def condition_fits(conditions: PackedConditions, index: int, cells: Floats, count: int, memberships: Floats) -> None:
     numbers, shape = conditions.numbers, conditions.shape[index]
     first, stop = conditions.number_start[index], conditions.number_start[index + 1]
     if shape == CATEGORIES:
         for row in range(count):
-            fits[row] = numbers[first + 1 + int(cells[row])] if 0 <= cells[row] < stop - first - 1 else numbers[first]
+            seen = 0 <= cells[row] < stop - first - 1
+            memberships[row] = numbers[first + 1 + int(cells[row])] if seen else numbers[first]
     elif shape == GAUSSIAN:
         for row in range(count):
-            fits[row] = np.exp(gaussian_log_fit(cells[row], numbers[first], numbers[first + 1]))
+            memberships[row] = np.exp(gaussian_log_membership(cells[row], numbers[first], numbers[first + 1]))
     else:
         for row in range(count):
-            fits[row] = 0.0
+            memberships[row] = 0.0
         for part in range(first, stop, 4):
             start, top_start, top_end, end = numbers[part], numbers[part + 1], numbers[part + 2], numbers[part + 3]
             for row in range(count):
-                fit = trapezoid_fit(cells[row], start, top_start, top_end, end)
-                fits[row] = fit if fit > fits[row] else fits[row]
-    gap = conditions.gap[index]
+                height = trapezoid_fit(cells[row], start, top_start, top_end, end)
+                memberships[row] = height if height > memberships[row] else memberships[row]
+    if_missing = conditions.gap[index]
     for row in range(count):
-        fits[row] = gap if np.isnan(cells[row]) else fits[row]
+        memberships[row] = if_missing if np.isnan(cells[row]) else memberships[row]
 
 
 @helper
 def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, prefixes: bool, scratch: Floats) -> None:
-    """Leave each row's fit in `scratch[0]`; with `prefixes`, also [1] its leading conditions above 0, [2] their fit."""
-    strength, kept, kept_strength, cells, fits = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    count = len(values)
+    """Leave each row's firing strength in `scratch`; with `prefixes`, also its leading run above 0, and that run's."""
+    strength, kept, kept_strength = scratch[_STRENGTH], scratch[_KEPT], scratch[_KEPT_STRENGTH]
+    cells, memberships, count = scratch[_CELLS], scratch[_MEMBERSHIPS], len(values)
     for row in range(count):
         strength[row] = 1.0
     for row in range(count if prefixes else 0):
@@ -69,10 +73,10 @@ def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, pr
         column = np.uint64(conditions.column[index])
         for row in range(count):
             cells[row] = values[row, column]
-        condition_fits(conditions, index, cells, count, fits)
+        condition_fits(conditions, index, cells, count, memberships)
         for row in range(count):
-            lower = fits[row] if fits[row] < strength[row] else strength[row]
-            strength[row] = strength[row] * fits[row] if conditions.product else lower
+            lower = memberships[row] if memberships[row] < strength[row] else strength[row]
+            strength[row] = strength[row] * memberships[row] if conditions.product else lower
         for row in range(count if prefixes else 0):
             kept[row] += 1.0 if strength[row] > 0 else 0.0
             kept_strength[row] = strength[row] if strength[row] > 0 else kept_strength[row]
@@ -80,29 +84,44 @@ def _block_strengths(conditions: PackedConditions, values: Floats, rule: int, pr
 
 @kernel
 def rule_fits(conditions: PackedConditions, values: Floats) -> Floats:
-    """How well each row fits each rule, as (rules, rows)."""
-    fits = np.empty((len(conditions.rule_start) - 1, len(values)))
-    scratch = np.empty((5, _BLOCK))
+    """Each rule's firing strength on each row, as (rules, rows)."""
+    strengths = np.empty((len(conditions.rule_start) - 1, len(values)))
+    scratch = np.empty((_SCRATCH_ROWS, _BLOCK))
     for first in range(0, len(values), _BLOCK):
         block = values[first : first + _BLOCK]
-        for rule in range(len(fits)):
+        for rule in range(len(strengths)):
             _block_strengths(conditions, block, rule, False, scratch)
             for row in range(len(block)):
-                fits[rule, first + row] = scratch[0, row]
-    return fits
+                strengths[rule, first + row] = scratch[_STRENGTH, row]
+    return strengths
+
+
+@helper
+def stretched_vote(rules: PackedRules, rule: int, kept: int, strength: float) -> float:
+    """FURIA's vote for a rule cut to its first `kept` conditions, which fire with `strength`. Exports call it too."""
+    first, stop = rules.conditions.rule_start[rule], rules.conditions.rule_start[rule + 1]
+    return rules.prefix_certainties[first + kept - 1] * (kept + 1) / (stop - first + 2) * strength if kept else 0.0
 
 
 @kernel
-def stretched_vote(rules: PackedRules, rule: int, kept: int, fit: float) -> float:
-    """FURIA's vote for a rule cut to its first `kept` conditions, which the row fits by `fit`."""
-    first, stop = rules.conditions.rule_start[rule], rules.conditions.rule_start[rule + 1]
-    return rules.prefix_certainties[first + kept - 1] * (kept + 1) / (stop - first + 2) * fit if kept else 0.0
+def stretched_votes(rules: PackedRules, values: Floats) -> Floats:
+    """(rules, rows): each rule's vote once cut before its first condition that fails."""
+    votes = np.empty((len(rules.weights), len(values)))
+    scratch = np.empty((_SCRATCH_ROWS, _BLOCK))
+    for first in range(0, len(values), _BLOCK):
+        block = values[first : first + _BLOCK]
+        for rule in range(len(votes)):
+            _block_strengths(rules.conditions, block, rule, True, scratch)
+            for row in range(len(block)):
+                vote = stretched_vote(rules, rule, int(scratch[_KEPT, row]), scratch[_KEPT_STRENGTH, row])
+                votes[rule, first + row] = vote
+    return votes
 
 
 @helper
 def _block_scores(rules: PackedRules, block: Floats, scratch: Floats, scores: Floats, stretched: Floats) -> None:
     """Add each rule's part to `scores` and `stretched`, both (outputs, block)."""
-    count, strength, unmatched = len(block), scratch[0], scratch[5]
+    count, strength, unmatched = len(block), scratch[_STRENGTH], scratch[_UNMATCHED]
     stretching = len(rules.prefix_certainties) > 0
     for row in range(count):
         unmatched[row] = 1.0
@@ -124,7 +143,7 @@ def _block_scores(rules: PackedRules, block: Floats, scratch: Floats, scores: Fl
                     score[row] += weight * strength[row]
             if stretching:
                 for row in range(count):
-                    vote = stretched_vote(rules, rule, int(scratch[1, row]), scratch[2, row])
+                    vote = stretched_vote(rules, rule, int(scratch[_KEPT, row]), scratch[_KEPT_STRENGTH, row])
                     stretched[output, row] = max(stretched[output, row], vote)
 
 
@@ -133,7 +152,8 @@ def class_scores(rules: PackedRules, values: Floats) -> Floats:
     """(rows, outputs): the totals of an adding model; otherwise votes, else stretched votes, else the base."""
     outputs = len(rules.base)
     result = np.empty((len(values), outputs))
-    scratch, scores, stretched = np.empty((6, _BLOCK)), np.empty((outputs, _BLOCK)), np.empty((outputs, _BLOCK))
+    scratch = np.empty((_SCRATCH_ROWS, _BLOCK))
+    scores, stretched = np.empty((outputs, _BLOCK)), np.empty((outputs, _BLOCK))
     for first in range(0, len(values), _BLOCK):
         block = values[first : first + _BLOCK]
         for output in range(outputs):

@@ -27,7 +27,7 @@ class PackedConditions(NamedTuple):
     rule_start: Ints
     column: Ints
     shape: Ints
-    gap: Floats
+    gap: Floats  # The membership of a missing value.
     number_start: Ints
     numbers: Floats
     product: bool  # AND is the product; otherwise the minimum.
@@ -102,7 +102,7 @@ def _unpack_set(shape: int, numbers: list[float], column: Column) -> FuzzySet:
         return Gaussian(*numbers)
     if shape == CATEGORIES:
         negated = numbers[0] > 0
-        listed = (name for name, fit in zip(column.categories, numbers[1:], strict=True) if (fit > 0) != negated)
+        listed = (name for name, member in zip(column.categories, numbers[1:], strict=True) if (member > 0) != negated)
         return Categories(tuple(listed), negated)
     if not numbers:
         return Missing()

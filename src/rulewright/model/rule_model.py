@@ -1,123 +1,175 @@
 """A rule model: what a learner makes of one table."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, read_only
+from rulewright.compiled import Floats
 from rulewright.errors import InputError
-from rulewright.model.encoding import encode, encode_target
-from rulewright.model.fingerprint import Fingerprint
+from rulewright.model.coverage import measured_rules
+from rulewright.model.encoding import encode_target
 from rulewright.model.frames import row_labels
-from rulewright.model.inference import class_scores, probabilities, winners
-from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
-from rulewright.model.printable import Printable
-from rulewright.model.rules import Rule
-from rulewright.model.schema import Schema
-from rulewright.model.text.printing import Printout, rules_printout
+from rulewright.model.rule_base import RuleBase
+from rulewright.model.text.printing import rules_printout
+from rulewright.model.text.printout import Printable, Printout
 
-# pandas is imported where it is used, since predicting and exporting start faster without it.
+# pandas, and `explanation` with it, is imported where it is used: predicting and exporting start faster without it.
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class RuleModel(Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
-    schema: Schema
-    rules: tuple[Rule, ...]
-    # What is always added; for votes and lists, the class shares when no rule fires.
-    base: tuple[float, ...]
-    inference: Literal["add", "sum_vote", "max_vote", "first_match"]
-    conjunction: Literal["product", "minimum"]
-    trained_on: Fingerprint | None = None
+class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
+    """Fuzzy rules that predict a class or a number. Printing the model shows all of it.
 
-    @property
-    def n_rules(self) -> int:
-        return len(self.rules)
+    A fitted estimator has one as `model_`, and `rulewright.load` opens a saved one. It cannot be changed.
 
-    @property
-    def n_conditions(self) -> int:
-        """An interval on one column counts once."""
-        return count_conditions(self.packed.conditions)
+    Attributes
+    ----------
+    schema : Schema
+        The columns, derived ones included, the target's name, and the classes.
+    rules : tuple of Rule
+        Each has its conditions, and a weight for each class, or one for regression.
+    base : tuple of float
+        What is always added; for votes and lists, the class shares when no rule fires.
+    inference : {"add", "sum_vote", "max_vote", "first_match"}
+        How the rules' weights become totals.
+    conjunction : {"product", "minimum"}
+        How AND joins memberships.
+    trained_on : Fingerprint or None
+        A trace by which a report recognises the training rows.
+    link : {"identity", "softmax", "shares", "log"} or None
+        How totals become answers. With "log" the prediction is exp(total). None means the identity for a number,
+        the softmax for classes whose rules add, and shares for votes.
 
-    @property
-    def stretching(self) -> bool:
-        return any(rule.prefix_certainties for rule in self.rules)
-
-    @cached_property
-    def used_columns(self) -> tuple[str, ...]:
-        used = {condition.column for rule in self.rules for condition in rule.conditions}
-        return tuple(column.name for column in self.schema.columns if column.name in used)
-
-    @cached_property
-    def packed(self) -> PackedRules:
-        """For a matrix of `used_columns`."""
-        columns = self.schema.by_name()
-        return PackedRules(
-            pack_conditions(
-                (rule.conditions for rule in self.rules),
-                [columns[name] for name in self.used_columns],
-                self.conjunction == "product",
-            ),
-            np.array([rule.weights for rule in self.rules], np.float64).reshape(self.n_rules, len(self.base)),
-            np.array(self.base, np.float64),
-            np.array([certainty for rule in self.rules for certainty in rule.prefix_certainties], np.float64),
-            INFERENCES.index(self.inference),
-        )
-
-    def read(self, rows: Any) -> Floats:
-        """The `used_columns` of a frame or an array, as the kernels take them."""
-        return read_only(encode(rows, self.schema, self.used_columns))
-
-    def scores(self, rows: Any) -> Floats:
-        """Each class's total or vote, as (rows, outputs)."""
-        return class_scores(self.packed, self.read(rows))
-
-    @cached_property
-    def _labels(self) -> NDArray[Any]:
-        return np.array(self.schema.classes)
-
-    def answers(self, scores: Floats) -> NDArray[Any]:
-        return self._labels[winners(scores)] if self.schema.classes else scores[:, 0]
+    See Also
+    --------
+    rulewright.load : Open a saved model.
+    rulewright.export_model : Write a model as SQL, Python, ONNX or FLL.
+    """
 
     def predict(self, rows: Any) -> NDArray[Any]:
+        """Predict a label or a number for each row.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            Named columns are matched by name, and only `used_columns` are needed. An array has all the training
+            table's columns, in order. Derived columns are never passed: the model works them out.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+
+        Raises
+        ------
+        InputError
+            If a column is absent, or a cell cannot be read as its column's kind.
+        """
         return self.answers(self.scores(rows))
 
     def predict_proba(self, rows: Any) -> Floats:
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `schema.classes`.
+
+        Raises
+        ------
+        InputError
+            If the model predicts a number.
+        """
         if not self.schema.classes:
             raise InputError("This model predicts a number, so it has no class probabilities.")
-        return probabilities(self.scores(rows), self.packed.inference)
+        return self.link_function.inverse(self.scores(rows))
 
     def explain(self, rows: Any) -> "pd.DataFrame":
-        """A line for each row: its `value: COLUMN`, its `fit: N` to each rule, and each rule's `part: N for CLASS`.
+        """Show what each rule does for each row.
 
-        A class's parts, `part: base for CLASS` among them, add up to its `total: CLASS`. For regression they are
-        named `part: N` and add up to the `prediction`.
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each row: its `value: COLUMN`, its `fit: N` to each rule, and each rule's `part: N for CLASS`.
+            A class's parts, `part: base for CLASS` among them, add up to its `total: CLASS`. For regression they are
+            named `part: N` and add up to the `prediction`, or to the `total` if there is a link between the two.
         """
         from rulewright.model.explanation import explanation_frame
 
         return explanation_frame(self, self.read(rows), row_labels(rows))
 
     def measured(self, rows: Any, target: Any = None) -> "RuleModel":
-        """The same model, with each rule's coverage and precision taken on these rows."""
-        from rulewright.model.summary import measured_rules
+        """Take each rule's coverage and precision on other rows.
 
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+        target : array-like of shape (n_rows,), optional
+            The true labels, which precision needs.
+
+        Returns
+        -------
+        RuleModel
+            A copy that predicts the same.
+        """
         truth = encode_target(target, self.schema) if target is not None and self.schema.classes else None
         return replace(self, rules=measured_rules(self, self.read(rows), truth))
 
     def to_frame(self, rows: Any = None, target: Any = None) -> "pd.DataFrame":
-        """A line for each rule, with its coverage and precision on these rows, or else on the training rows."""
-        from rulewright.model.summary import rules_frame
+        """List the rules.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like, optional
+            Where to measure coverage and precision. By default they are those of the training rows.
+        target : array-like of shape (n_rows,), optional
+            The true labels of `rows`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each rule, from 1: `conditions`, `outcome`, `weight` and `coverage`, and for classes also
+            `class` and `precision`.
+        """
+        from rulewright.model.explanation import rules_frame
 
         return rules_frame(self if rows is None else self.measured(rows, target))
 
     def importances(self, rows: Any = None) -> "pd.Series[float]":
-        """Each column's share in moving the totals, in the table's order; on these rows, or else the training rows."""
-        from rulewright.model.summary import column_importances
+        """Give each column's share in moving the totals.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like, optional
+            Where to measure. By default the training rows' coverage is used.
+
+        Returns
+        -------
+        pandas.Series
+            By the table's own columns, in their order. A derived column's share goes to its sources.
+        """
+        from rulewright.model.explanation import column_importances
 
         return column_importances(self if rows is None else self.measured(rows))
 
     def printout(self) -> Printout:
+        """Put the model into words.
+
+        Returns
+        -------
+        Printout
+            The heading, rules and notes, ready to be laid out as text or HTML.
+        """
         return rules_printout(self)

@@ -8,7 +8,7 @@ from rulewright.model.sets import FuzzySet
 class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     column: str
     set: FuzzySet
-    # How well a gap fits, from 0 to 1.
+    # The membership of a missing value, from 0 to 1.
     gap: float = 0.0
     # The set's name, such as "medium" or a user's "feverish". Without one it is named after its shape.
     name: str = ""
@@ -20,7 +20,7 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
     weights: tuple[float, ...]
     # For stretching: the certainty factor of the first condition, the first two, and so on.
     prefix_certainties: tuple[float, ...] = ()
-    # On the training rows: the mean fit, and the share of that fit in the class with the largest weight.
+    # On the training rows: the mean firing strength, and the share of it in the class with the largest weight.
     coverage: float | None = None
     precision: float | None = None
 

@@ -1,13 +1,14 @@
 """What a model knows of its table: the columns, their kinds, and the target."""
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Literal
 
 import msgspec
 
 from rulewright.errors import InputError, suggestion
+from rulewright.model.expressions import Operation, check_expression, sources
 
 Label = bool | int | float | str
 Task = Literal["classification", "regression"]
@@ -34,13 +35,15 @@ def find_column(name: str, known: Collection[str]) -> str:
 
 
 class Column(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
-    """Encoded, a number is itself, a date is days since 1970, a category is its index, and a gap is NaN."""
+    """Encoded, a number is itself, a date is days since 1970, a category is its index, and a missing value is NaN."""
 
     name: str
     kind: Literal["number", "category", "date"] = "number"
     categories: tuple[str, ...] = ()
     # Other spellings seen in training, each with the category that it means.
     spellings: tuple[tuple[str, str], ...] = ()
+    # If set, the column is a number that is worked out from the table's own columns, and is never read.
+    expression: Operation | None = None
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -66,6 +69,37 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def positions(self) -> dict[str, int]:
         return {column.name: position for position, column in enumerate(self.columns)}
+
+    @cached_property
+    def source_positions(self) -> dict[str, int]:
+        """The table's own columns, which callers supply, and where an array has them."""
+        names = (column.name for column in self.columns if not column.expression)
+        return {name: position for position, name in enumerate(names)}
+
+    @cached_property
+    def derived_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.expression)
+
+    def sources_of(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The table's own columns that these are, or are derived from, in the table's order."""
+        needed: set[str] = set()
+        for name in names:
+            expression = self.columns[self.positions[name]].expression
+            needed.update(sources(expression) if expression else [name])
+        return tuple(sorted(needed, key=self.positions.__getitem__))
+
+    def with_derived(self, columns: Iterable[Column]) -> "Schema":
+        """With these derived columns at the end. One that does not suit the table is an InputError."""
+        extended = {column.name: column for column in self.columns}
+        kinds = {name: extended[name].kind for name in self.source_positions}
+        for column in columns:
+            if column.name in extended:
+                raise InputError(f"there is a column {column.name!r} already, so a derived one needs another name.")
+            if not column.expression or column.kind != "number":
+                raise InputError(f"{column.name!r} must be a number with an expression, to be a derived column.")
+            check_expression(column.expression, kinds)
+            extended[column.name] = column
+        return msgspec.structs.replace(self, columns=tuple(extended.values()))
 
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}

@@ -51,7 +51,7 @@ class Categories(_Set, frozen=True):
 
 
 class Missing(_Set, frozen=True):
-    """Holds no value, so that only a gap can fit."""
+    """Holds no value, so that only a missing one can belong."""
 
 
 class Known(_Set, frozen=True):

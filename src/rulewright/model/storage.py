@@ -17,7 +17,21 @@ Model = RuleModel | CombinerModel
 def load(path: PathLike, *, schema: Schema | None = None) -> Model:
     """Open a model saved as JSON or as text.
 
-    A text's rules are checked against `schema` if it is given, in place of the columns that the text lists.
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `save` or the command wrote, or a printout. It is checked whole, and no code in it is run.
+    schema : Schema, optional
+        For a rule model's text: the columns and classes to check its rules against, in place of those that it lists.
+
+    Returns
+    -------
+    RuleModel or CombinerModel
+
+    Raises
+    ------
+    InputError
+        If the file is not a model, is damaged, or has a newer format. For text, the message names the line.
     """
     raw = Path(path).read_bytes()
     if not raw.lstrip().startswith(b"{"):

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from msgspec.structs import astuple
 
 from rulewright.errors import InputError, suggestion
-from rulewright.model.combiner import CombinerModel
-from rulewright.model.combiner_rules import Blend, BlendRule, Linear, Signal, models_in
+from rulewright.model.combiner_rules import Blend, BlendRule, BlendRuleBase, Linear, Signal, models_in
 from rulewright.model.fingerprint import Fingerprint
-from rulewright.model.rule_model import RuleModel
+from rulewright.model.links import LARGEST_EXPONENT, LINKS
+from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Condition, Rule
 from rulewright.model.schema import Column, Schema
 from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
@@ -66,6 +66,7 @@ def check_schema(schema: Schema) -> None:
     require(len({isinstance(label, str) for label in schema.classes}) < 2, "the classes mix text and numbers.")
     for column in schema.columns:
         check_column(column)
+    Schema(tuple(column for column in schema.columns if not column.expression)).with_derived(schema.derived_columns)
 
 
 def check_fingerprint(trace: Fingerprint | None) -> None:
@@ -100,20 +101,31 @@ def check_condition(condition: Condition, columns: Mapping[str, Column]) -> None
         _check_region(condition.set, name)
 
 
-def _check_weights(weights: Sequence[float], model: RuleModel) -> None:
+def _check_weights(weights: Sequence[float], model: RuleBase) -> None:
     outputs = model.schema.n_outputs
     require(len(weights) == outputs, f"there are {len(weights)} weights where {outputs} are needed.")
     check_numbers(weights)
     require(model.inference == "add" or min(weights) >= 0, "a vote cannot be negative.")
+    if model.link_function.multiplies:
+        require(max(map(abs, weights)) <= LARGEST_EXPONENT, "a factor is too large, or too near to 0.")
 
 
-def check_base(model: RuleModel) -> None:
+def _check_link(model: RuleBase) -> None:
+    if model.link is not None:
+        _check_known(model.link, LINKS, "link")
+        link = model.link_function
+        suits = link.for_classes == bool(model.schema.classes) and model.inference in link.headings
+        require(suits, f"the link {model.link!r} does not go with {model.schema.task} by {model.inference!r}.")
+
+
+def check_base(model: RuleBase) -> None:
     require(model.schema.classes or model.inference == "add", "only classes can be voted for.")
+    _check_link(model)
     _check_weights(model.base, model)
     require(model.inference == "add" or max(model.base) > 0, "some class needs a share for when no rule fits.")
 
 
-def check_rule(rule: Rule, model: RuleModel, columns: Mapping[str, Column], stretching: bool) -> None:
+def check_rule(rule: Rule, model: RuleBase, columns: Mapping[str, Column], stretching: bool) -> None:
     for condition in rule.conditions:
         check_condition(condition, columns)
     _check_weights(rule.weights, model)
@@ -128,7 +140,7 @@ def check_rule(rule: Rule, model: RuleModel, columns: Mapping[str, Column], stre
         )
 
 
-def check_rule_model(model: RuleModel) -> None:
+def check_rule_model(model: RuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
     with located("the base"):
@@ -139,7 +151,7 @@ def check_rule_model(model: RuleModel) -> None:
             check_rule(rule, model, columns, stretching)
 
 
-def check_members(model: CombinerModel) -> None:
+def check_members(model: BlendRuleBase) -> None:
     _check_distinct([member.name for member in model.members], "model")
     columns, outputs = model.schema.by_name(), model.schema.n_outputs
     for member in model.members:
@@ -148,9 +160,10 @@ def check_members(model: CombinerModel) -> None:
         for name in member.columns:
             _check_known(name, columns, "column")
             require(columns[name].kind == "number", f"the column {name!r} must hold numbers.")
+            require(not columns[name].expression, f"the column {name!r} is derived, so it is no model's prediction.")
 
 
-def _check_signal(signal: Signal, model: CombinerModel) -> None:
+def _check_signal(signal: Signal, model: BlendRuleBase) -> None:
     require(0 <= signal.output < model.schema.n_outputs, f"there is no class at position {signal.output}.")
     if signal.kind in ("prediction", "departure"):
         _check_known(signal.model, model.positions, "listed model")
@@ -171,7 +184,7 @@ def _check_blend(blend: Blend, outputs: int, depth: int = 0) -> None:
             _check_blend(part, outputs, depth + 1)
 
 
-def check_blend_rule(rule: BlendRule, model: CombinerModel) -> None:
+def check_blend_rule(rule: BlendRule, model: BlendRuleBase) -> None:
     for gate in rule.gates:
         _check_signal(gate.signal, model)
         _check_region(gate.set, gate.signal.model or gate.signal.kind)
@@ -181,7 +194,7 @@ def check_blend_rule(rule: BlendRule, model: CombinerModel) -> None:
     require(0 <= rule.certainty <= _LARGEST, "a certainty cannot be negative.")
 
 
-def check_combiner(model: CombinerModel) -> None:
+def check_combiner(model: BlendRuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
     require(model.members and model.rules, "a combiner needs at least one model and one rule.")

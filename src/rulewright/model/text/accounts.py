@@ -7,7 +7,8 @@ import numpy as np
 
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.explanation import UNSEEN_TEXT, find_reasons
-from rulewright.model.inference import class_scores, probabilities, winners
+from rulewright.model.inference import class_scores, winners
+from rulewright.model.links import LARGEST_EXPONENT
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column, Schema
 from rulewright.model.text.combiners import gates_text, signal_text
@@ -35,6 +36,10 @@ def _signed(numbers: Any) -> list[str]:
     return [f"{number:+.6g}" if number else "" for number in numbers]
 
 
+def _factors(exponents: Any) -> list[str]:
+    return [f"× {np.exp(min(exponent, LARGEST_EXPONENT)):.6g}" for exponent in exponents]
+
+
 def _verdict(schema: Schema, answers: Any, winner: int) -> str:
     """`answers` is the row's number, or its class probabilities."""
     if not schema.classes:
@@ -45,21 +50,24 @@ def _verdict(schema: Schema, answers: Any, winner: int) -> str:
 def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
     values, columns, names = model.read(rows), model.schema.by_name(), output_names(model.schema)
     reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
-    answers = probabilities(scores, model.packed.inference) if model.schema.classes else scores
+    answers = model.link_function.inverse(scores)
     premises = [premise_text(rule.conditions, columns) for rule in model.rules]
+    multiplies = model.link_function.multiplies
+    effects = _factors if multiplies else _signed
     for row, winner in enumerate(winners(scores)):
         parts = np.zeros((model.n_rules + 1, len(names)))
         parts[reasons.rules, reasons.outputs] = reasons.parts[:, row]
         shown = np.union1d(np.flatnonzero(parts.any(axis=0)), [winner])
         table = [["Rule", "", "Fit", *(names[output] for output in shown)]]
         if parts[0].any():
-            table.append(["", "always" if model.inference == "add" else "otherwise", "", *_signed(parts[0, shown])])
-        for number, (premise, fit) in enumerate(zip(premises, reasons.fits[:, row], strict=True), 1):
-            if fit or parts[number].any():
-                fit_text = "stretched" if reasons.stretched[row] else f"{fit:.4g}"
-                table.append([str(number), premise, fit_text, *_signed(parts[number, shown])])
-        table.append(["", "total", "", *(f"{score:+.6g}" for score in scores[row, shown])])
-        cells = zip(model.used_columns, values[row].tolist(), strict=True)
+            table.append(["", "always" if model.inference == "add" else "otherwise", "", *effects(parts[0, shown])])
+        for number, (premise, strength) in enumerate(zip(premises, reasons.strengths[:, row], strict=True), 1):
+            if strength or parts[number].any():
+                strength_text = "stretched" if reasons.stretched[row] else f"{strength:.4g}"
+                table.append([str(number), premise, strength_text, *effects(parts[number, shown])])
+        totals = _factors(scores[row, shown]) if multiplies else [f"{score:+.6g}" for score in scores[row, shown]]
+        table.append(["", "product" if multiplies else "total", "", *totals])
+        cells = zip(model.matrix_columns, values[row].tolist(), strict=True)
         given = ", ".join(f"{name_text(name)} = {_value_text(value, columns[name])}" for name, value in cells)
         yield "\n".join(filter(None, [_verdict(model.schema, answers[row], winner), given, *_grid(table, 1)]))
 

@@ -10,8 +10,9 @@ from rulewright.model.combiner_rules import Average, Blend, BlendRule, Gate, Lin
 from rulewright.model.schema import Column, Schema
 from rulewright.model.sets import Falling, Gaussian, Rising
 from rulewright.model.text.combiners import SIGNAL_WORDS, usual_columns
+from rulewright.model.text.declarations import OF_COMBINERS, OF_SCHEMAS
 from rulewright.model.text.document import Document, position_of
-from rulewright.model.text.statements import BlendStatement, GateStatement, Heading, Models, Setting, Term, Unused
+from rulewright.model.text.statements import BlendStatement, GateStatement, Heading, Models, Term
 from rulewright.model.validation import check_blend_rule, check_combiner, check_members, located, require
 
 
@@ -43,22 +44,16 @@ def _blend(terms: Average | Sequence[Term], schema: Schema) -> Blend:
 
 
 def _without_rules(heading: Heading, document: Document) -> CombinerModel:
-    schema = Schema((), heading.target, document.declared_classes())
+    document.allow_only(OF_SCHEMAS, OF_COMBINERS)
+    schema = Schema((), heading.target, **document.declared(OF_SCHEMAS))
     members = tuple(
         Member(name, columns or usual_columns(name, schema))
         for _, statement in document.each(Models)
         for name, columns in statement.members
     )
     implied = dict.fromkeys(Column(name) for member in members for name in member.columns)
-    settings = dict(setting for _, setting in document.each(Setting))
-    model = CombinerModel(
-        replace(schema, columns=document.declared_columns() or tuple(implied)),
-        members,
-        rules=(),
-        dropped=tuple(name for _, statement in document.each(Unused) for name in statement.names),
-        log_floor=settings.get("floor"),
-        origin=settings.get("origin", 0.0),
-    )
+    schema = document.with_definitions(replace(schema, columns=document.declared_columns() or tuple(implied)))
+    model = CombinerModel(schema, members, rules=(), **document.declared(OF_COMBINERS))
     for line, _ in document.each(Models)[-1:]:
         with document.at(line):
             check_members(model)

@@ -1,16 +1,12 @@
 """A combiner as text."""
 
-from typing import TYPE_CHECKING
-
-from rulewright.model.combiner_rules import Average, Blend, BlendRule, Gate, Linear, Member, Signal
+from rulewright.model.combiner_rules import Average, Blend, BlendRule, BlendRuleBase, Gate, Linear, Member, Signal
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Schema
 from rulewright.model.text.conditions import listed, predicate_text, shape_notes
-from rulewright.model.text.printing import Line, Printout, classes_line, column_line, coverage_note, heading
+from rulewright.model.text.declarations import OF_COMBINERS, OF_SCHEMAS, column_lines, declaration_lines
+from rulewright.model.text.printout import Line, Printout, coverage_note, heading
 from rulewright.model.text.words import label_text, name_text, number_text, quoted
-
-if TYPE_CHECKING:
-    from rulewright.model.combiner import CombinerModel
 
 BLENDING = "The answer is the mean of the rules' blends, each weighted by its fit times its certainty."
 SIGNAL_WORDS = ("blend", "disagreement")
@@ -75,7 +71,7 @@ def _uses_quad(blend: Blend | str) -> bool:
     return isinstance(blend, Average) and (blend.function == "quad" or any(map(_uses_quad, blend.parts)))
 
 
-def _notes(model: "CombinerModel") -> list[str]:
+def _notes(model: BlendRuleBase) -> list[str]:
     notes = shape_notes([gate.set for rule in model.rules for gate in rule.gates])
     notes += ["AND multiplies fits."] * any(len(rule.gates) > 1 for rule in model.rules)
     notes += [note for kind, note in _SIGNAL_NOTES.items() if any(signal.kind == kind for signal in model.signals)]
@@ -93,17 +89,17 @@ def _rule_note(rule: BlendRule) -> str:
     return "   ".join(filter(None, [certainty, coverage_note(rule.coverage)]))
 
 
-def combiner_printout(model: "CombinerModel") -> Printout:
+def combiner_printout(model: BlendRuleBase) -> Printout:
     schema = model.schema
     lines = [
         Line(str(number), "IF " * bool(rule.gates) + gates_text(rule, schema), blend_text(rule.blend, schema), note)
         for number, (rule, note) in enumerate(zip(model.rules, map(_rule_note, model.rules), strict=True), 1)
     ]
-    settings = [f"models {', '.join(_member_text(member, schema) for member in model.members)}", *classes_line(schema)]
-    if model.log_floor is not None:
-        settings.append(f"floor {number_text(model.log_floor)}")
-    if model.origin:
-        settings.append(f"origin {number_text(model.origin)}")
-    unused = [f"unused {', '.join(map(model_name, model.dropped))}"] if model.dropped else []
+    settings = [
+        f"models {', '.join(_member_text(member, schema) for member in model.members)}",
+        *declaration_lines(schema, OF_SCHEMAS),
+        *declaration_lines(model, OF_COMBINERS),
+    ]
     title = heading(schema.target, model.n_rules, model.n_conditions, BLENDING)
-    return Printout(title, lines, settings, _notes(model), [*unused, *map(column_line, schema.columns)])
+    file_only = [*declaration_lines(model, OF_COMBINERS, printed=False), *column_lines(schema)]
+    return Printout(title, lines, settings, _notes(model), file_only)

@@ -1,7 +1,7 @@
 """A model's text as statements that know their lines, and the schema that they declare or imply."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,14 +9,16 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from rulewright.errors import InputError, suggestion
+from rulewright.model.expressions import Operation, sources
 from rulewright.model.rules import Condition
-from rulewright.model.schema import Column, Label
+from rulewright.model.schema import Column, Label, Schema
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising
 from rulewright.model.text.conditions import crisp_edge
-from rulewright.model.text.statements import Classes, Date, Word
+from rulewright.model.text.declarations import Table, declare
+from rulewright.model.text.statements import Date, Declared, Definition
 from rulewright.model.text.syntax import parse_statement
-from rulewright.model.text.words import date_text, number_text
-from rulewright.model.validation import check_column, located
+from rulewright.model.text.words import Word, date_text, number_text
+from rulewright.model.validation import check_column, located, require
 
 Statement = TypeVar("Statement")
 
@@ -34,14 +36,37 @@ class Document:
     def each(self, kind: type[Statement]) -> list[tuple[int, Statement]]:
         return [(line, statement) for line, statement in self.statements if isinstance(statement, kind)]
 
-    def declared_classes(self) -> tuple[Label, ...]:
-        return tuple(label for _, statement in self.each(Classes) for label in statement.labels)
+    def declared(self, table: Table) -> dict[str, Any]:
+        """The fields that the table's declarations set."""
+        fields: dict[str, Any] = {}
+        for line, (keyword, entries) in self.each(Declared):
+            if keyword in table:
+                with self.at(line):
+                    declare(fields, table, keyword, entries)
+        return fields
+
+    def allow_only(self, *tables: Table) -> None:
+        for line, (keyword, _) in self.each(Declared):
+            with self.at(line):
+                require(any(keyword in table for table in tables), f"this kind of model has no `{keyword}`.")
 
     def declared_columns(self) -> tuple[Column, ...]:
         for line, column in self.each(Column):
             with self.at(line):
                 check_column(column)
         return tuple(column for _, column in self.each(Column))
+
+    def with_definitions(self, schema: Schema) -> Schema:
+        """With the columns that `where` lines define. One that has a `column` line keeps its place and its clauses."""
+        definitions = self.each(Definition)
+        if not definitions:
+            return schema
+        defined, listed = {name for _, (name, _) in definitions}, schema.by_name()
+        extended = replace(schema, columns=tuple(column for column in schema.columns if column.name not in defined))
+        for line, (name, expression) in definitions:
+            with self.at(line):
+                extended = extended.with_derived([replace(listed.get(name, Column(name)), expression=expression)])
+        return replace(schema, columns=tuple((listed | extended.by_name()).values()))
 
 
 def read_statements(lines: Iterable[tuple[int, str]], start: str, source: str) -> Document:
@@ -73,14 +98,21 @@ def _refuse_numbers_for_dates(condition: Condition) -> None:
                 raise InputError(f"{condition.column!r} holds dates, so it needs one such as 2024-12-31, not {text}.")
 
 
-def implied_columns(conditions: Iterable[Condition]) -> tuple[Column, ...]:
+def implied_columns(conditions: Iterable[Condition], definitions: Mapping[str, Operation]) -> tuple[Column, ...]:
     """For a text without `column` lines. A category that no rule names acts as an unseen one, so none is needed."""
     sets: dict[str, list[FuzzySet]] = {}
     for condition in conditions:
-        sets.setdefault(condition.column, []).append(condition.set)
+        if condition.column in definitions:
+            sets |= {name: sets.get(name, []) for name in sources(definitions[condition.column])}
+        else:
+            sets.setdefault(condition.column, []).append(condition.set)
+    kinds = {name: kind for expression in definitions.values() for name, kind in sources(expression).items()}
     columns = []
-    for name, tested in sets.items():
-        if all(isinstance(each, Categories | Missing | Known) for each in tested):
+    for name in sets | kinds:
+        tested = sets.get(name, [])
+        if name in kinds:
+            columns.append(Column(name, kinds[name]))
+        elif all(isinstance(each, Categories | Missing | Known) for each in tested):
             named = {value for each in tested if isinstance(each, Categories) for value in each.values}
             columns.append(Column(name, "category", tuple(sorted(named))))
         else:
@@ -94,7 +126,7 @@ def _plain(fuzzy_set: Any) -> Any:
     return type(fuzzy_set)(*map(float, astuple(fuzzy_set)))
 
 
-def settled(condition: Condition, columns: dict[str, Column]) -> Condition:
+def with_plain_dates(condition: Condition, columns: dict[str, Column]) -> Condition:
     """The condition with its dates as plain numbers of days, if its column holds dates."""
     kind = columns[condition.column].kind if condition.column in columns else None
     if kind == "date":

@@ -1,18 +1,20 @@
-"""A model of any kind from its text."""
+"""A model of any kind from its text, and a derived column from its definition."""
 
 import re
 
 from rulewright.errors import InputError
 from rulewright.model.combiner import CombinerModel
+from rulewright.model.links import LINKS
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Schema
+from rulewright.model.schema import Column, Schema
 from rulewright.model.text.blend_rules import read_combiner
 from rulewright.model.text.combiners import BLENDING
 from rulewright.model.text.document import read_statements
 from rulewright.model.text.printing import METHODS, MINIMUM
 from rulewright.model.text.rule_models import read_rule_model, stated_method
 from rulewright.model.text.statements import Heading
-from rulewright.model.text.syntax import statement_lines
+from rulewright.model.text.syntax import parse_statement, statement_lines
+from rulewright.model.validation import located
 
 
 def parse_model(text: str, source: str = "the text", schema: Schema | None = None) -> RuleModel | CombinerModel:
@@ -25,9 +27,17 @@ def parse_model(text: str, source: str = "the text", schema: Schema | None = Non
         )
     ((_, heading),) = read_statements(lines[:1], "heading", source).each(Heading)
     # A slip in the sentence about AND must not quietly leave the product in force.
-    known = "|".join(map(re.escape, [*METHODS.values(), MINIMUM, BLENDING]))
+    methods = [sentence for link in LINKS.values() for sentence in link.headings.values()]
+    known = "|".join(map(re.escape, [*methods, MINIMUM, BLENDING]))
     if rest := re.sub(rf"{known}|[\d,]+ (rule|condition)s?[,.]?", "", heading.sentences).strip():
         raise InputError(f"{source}, line {lines[0][0]}: cannot read {rest!r}. Start a remark of your own with #.")
     if BLENDING in heading.sentences:
         return read_combiner(heading, read_statements(lines[1:], "combiner_statement", source))
     return read_rule_model(heading, read_statements(lines[1:], "rules_statement", source), schema)
+
+
+def parse_derived(text: str, schema: Schema) -> Column:
+    """The column that `name = expression` defines over the schema's own columns, ready for `append_derived`."""
+    with located(f"Cannot derive {text!r}"):
+        name, expression = parse_statement(text, "definition")
+        return schema.with_derived([Column(name, expression=expression)]).columns[-1]

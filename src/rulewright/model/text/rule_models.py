@@ -6,32 +6,44 @@ from typing import Any
 from msgspec.structs import replace
 
 from rulewright.errors import InputError
+from rulewright.model.links import LINKS, usual_link
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
-from rulewright.model.text.document import Document, implied_columns, position_of, read_statements, settled
-from rulewright.model.text.printing import METHODS, MINIMUM
-from rulewright.model.text.statements import Heading, RuleStatement
+from rulewright.model.text.declarations import OF_RULE_MODELS, OF_SCHEMAS
+from rulewright.model.text.document import Document, implied_columns, position_of, read_statements, with_plain_dates
+from rulewright.model.text.printing import MINIMUM
+from rulewright.model.text.statements import Definition, Factor, Heading, RuleStatement
 from rulewright.model.text.syntax import statement_lines
 from rulewright.model.validation import check_base, check_condition, check_rule, check_schema, located, require
 
 
-def stated_method(sentences: str) -> str | None:
-    return next((method for method, sentence in METHODS.items() if sentence in sentences), None)
+def stated_method(sentences: str) -> tuple[str, str] | None:
+    """The link and the inference that a heading states."""
+    methods = ((name, *heading) for name, link in LINKS.items() for heading in link.headings.items())
+    return next(((name, inference) for name, inference, sentence in methods if sentence in sentences), None)
 
 
-def _schema(document: Document, target: str, regression: bool) -> Schema:
+def _schema(document: Document, target: str, for_classes: bool) -> Schema:
     rules = [statement for _, statement in document.each(RuleStatement)]
-    columns = document.declared_columns() or implied_columns(each for rule in rules for each in rule.conditions)
-    classes = list(document.declared_classes())
-    if not classes and not regression:
+    conditions = (condition for rule in rules for condition in rule.conditions)
+    definitions = dict(definition for _, definition in document.each(Definition))
+    columns = document.declared_columns() or implied_columns(conditions, definitions)
+    schema = Schema(columns, target, **document.declared(OF_SCHEMAS))
+    if for_classes and not schema.classes:
         named = {word.label for rule in rules for word, _ in rule.outcomes}
-        classes = sorted(named, key=lambda label: (isinstance(label, str), label))
-    schema = Schema(columns, target, tuple(classes))
+        schema = replace(schema, classes=tuple(sorted(named, key=lambda label: (isinstance(label, str), label))))
     with located(document.source):
-        require(bool(classes) != regression, "the heading and the classes disagree on what is predicted.")
+        require(bool(schema.classes) == for_classes, "the heading and the classes disagree on what is predicted.")
         check_schema(schema)
     return schema
+
+
+def _check_notation(statement: RuleStatement, multiplies: bool) -> None:
+    require(
+        all(isinstance(weight, Factor) == multiplies for _, weight in statement.outcomes),
+        "these rules multiply, as in `THEN cost × 1.5`." if multiplies else "these rules have weights, not factors.",
+    )
 
 
 def _weights(statement: RuleStatement, schema: Schema) -> tuple[float, ...]:
@@ -39,7 +51,7 @@ def _weights(statement: RuleStatement, schema: Schema) -> tuple[float, ...]:
     for word, weight in statement.outcomes:
         output = position_of(word, schema.classes or (schema.target,), "class" if schema.classes else "target")
         require(output not in weights, f"{word.text!r} has two weights.")
-        weights[output] = 1.0 if weight is None else weight
+        weights[output] = 1.0 if weight is None else float(weight)
     return tuple(weights.get(output, 0.0) for output in range(schema.n_outputs))
 
 
@@ -62,25 +74,42 @@ def _base_line(statements: Sequence[tuple[int, RuleStatement]], document: Docume
     return base
 
 
-def read_rule_model(heading: Heading, document: Document, schema: Schema | None) -> RuleModel:
+def _without_rules(heading: Heading, document: Document, schema: Schema | None) -> RuleModel:
     method: Any = stated_method(heading.sentences)
-    if schema is None:
-        schema = _schema(document, heading.target, method == "regression")
-    inference: Any = "add" if method == "regression" else method
-    model = RuleModel(schema, (), (0.0,) * schema.n_outputs, inference, "product")
-    model = replace(model, conjunction="minimum") if MINIMUM in heading.sentences else model
+    link, inference = method
+    for_classes = LINKS[link].for_classes
+    document.allow_only(OF_SCHEMAS, OF_RULE_MODELS)
+    for line, (name, _) in document.each(Definition):
+        with document.at(line):
+            require(not schema or name not in schema.source_positions, f"there is a column {name!r} already.")
+    schema = document.with_definitions(schema or _schema(document, heading.target, for_classes))
+    return RuleModel(
+        schema,
+        rules=(),
+        base=(0.0,) * schema.n_outputs,
+        inference=inference,
+        conjunction="minimum" if MINIMUM in heading.sentences else "product",
+        link=None if link == usual_link(inference, for_classes) else link,
+        **document.declared(OF_RULE_MODELS),
+    )
+
+
+def read_rule_model(heading: Heading, document: Document, given: Schema | None) -> RuleModel:
+    model = _without_rules(heading, document, given)
+    schema = model.schema
     statements, columns = document.each(RuleStatement), schema.by_name()
-    base_line = _base_line(statements, document, inference == "add")
+    base_line = _base_line(statements, document, model.inference == "add")
     stretching = any(statement.certainties for _, statement in statements)
     rules = []
     for line, statement in statements:
         with document.at(line):
+            _check_notation(statement, model.link_function.multiplies)
             weights = _weights(statement, schema)
             if line == base_line:
                 model = replace(model, base=weights)
                 check_base(model)
                 continue
-            conditions = tuple(settled(condition, columns) for condition in statement.conditions)
+            conditions = tuple(with_plain_dates(condition, columns) for condition in statement.conditions)
             # A rule added by hand is as certain when stretched as when whole.
             certainties = statement.certainties or (min(1.0, max(weights)),) * (len(conditions) * stretching)
             rules.append(Rule(conditions, weights, certainties, statement.coverage))
@@ -95,7 +124,7 @@ def parse_rules(text: str, schema: Schema, source: str = "initial_rules") -> tup
     rules = []
     for line, statement in document.each(RuleStatement):
         with document.at(line):
-            conditions = tuple(settled(condition, columns) for condition in statement.conditions)
+            conditions = tuple(with_plain_dates(condition, columns) for condition in statement.conditions)
             for condition in conditions:
                 check_condition(condition, columns)
             if conditions:

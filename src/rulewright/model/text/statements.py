@@ -1,31 +1,40 @@
 """What a line of text says, before it is checked against the columns and classes."""
 
 import json
-from math import inf, nextafter
+from collections.abc import Sequence
+from itertools import pairwise
+from math import inf, log, nextafter
 from typing import Any, NamedTuple
 
 from lark import Token, Transformer, v_args
 
 from rulewright.errors import InputError
 from rulewright.model.combiner_rules import Average
+from rulewright.model.expressions import (
+    MOST_OPERANDS,
+    MOST_OPERATORS,
+    OPERATORS,
+    Expression,
+    Operation,
+    check_size,
+    operator_named,
+)
 from rulewright.model.rules import Condition
-from rulewright.model.schema import Column, Label
+from rulewright.model.schema import Column
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising, Trapezoid
 from rulewright.model.text.conditions import SHAPE_NAMES, Region
-from rulewright.model.text.words import bare_label, days_of
+from rulewright.model.text.declarations import OF_COLUMNS, Entry, declare
+from rulewright.model.text.words import Word, days_of
+
+INFIX = {symbol: name for name, operator in OPERATORS.items() for symbol in operator.symbols}
 
 
 class Date(float):
     """Days since 1970 that were written as a date."""
 
 
-class Word(NamedTuple):
-    text: str
-    is_quoted: bool
-
-    @property
-    def label(self) -> Label:
-        return self.text if self.is_quoted else bare_label(self.text)
+class Factor(float):
+    """A weight that was written as `× exp(weight)`."""
 
 
 class Heading(NamedTuple):
@@ -33,8 +42,14 @@ class Heading(NamedTuple):
     sentences: str
 
 
-class Classes(NamedTuple):
-    labels: tuple[Label, ...]
+class Declared(NamedTuple):
+    keyword: str
+    entries: tuple[Entry, ...]
+
+
+class Definition(NamedTuple):
+    name: str
+    expression: Operation
 
 
 class RuleStatement(NamedTuple):
@@ -47,15 +62,6 @@ class RuleStatement(NamedTuple):
 
 class Models(NamedTuple):
     members: tuple[tuple[str, tuple[str, ...] | None], ...]
-
-
-class Unused(NamedTuple):
-    names: tuple[str, ...]
-
-
-class Setting(NamedTuple):
-    name: str
-    value: float
 
 
 class GateStatement(NamedTuple):
@@ -90,6 +96,25 @@ def _set_name(words: tuple[Word, ...], region: Region) -> str:
     return "" if name == usual else name
 
 
+def _operation(operator: str, operands: Sequence[Expression]) -> Operation:
+    operation = Operation(operator, tuple(operands))
+    check_size(operation)
+    return operation
+
+
+def _grouped(operands: Sequence[Expression], operators: Sequence[str]) -> Expression:
+    """The tree of a run such as `a + b / c`, in which operator i stands after operand i. Equals group from the left."""
+    if not operators:
+        return operands[0]
+    loosest = min(OPERATORS[name].precedence for name in operators)
+    *earlier, last = (at for at, name in enumerate(operators) if OPERATORS[name].precedence == loosest)
+    name, cuts = operators[last], [last, len(operators)]
+    while OPERATORS[name].variadic and earlier and operators[earlier[-1]] == name:
+        cuts.insert(0, earlier.pop())
+    parts = pairwise([-1, *cuts])
+    return _operation(name, [_grouped(operands[cut + 1 : end + 1], operators[cut + 1 : end]) for cut, end in parts])
+
+
 @v_args(inline=True)
 class Statements(Transformer[Token, Any]):
     """One method for each rule or alias of the grammar."""
@@ -98,10 +123,10 @@ class Statements(Transformer[Token, Any]):
         return items
 
     names = words = premise = outcomes = outcome = certainties = _sequence
-    spellings = spelling = member = gates = offset = _sequence
+    entries = entry = member = gates = offset = _sequence
 
     def label(self, token: Token) -> Word:
-        if token.type == "NAME":
+        if token.type != "QUOTED":
             return Word(" ".join(token.split()), False)
         try:
             return Word(json.loads(token), True)
@@ -110,6 +135,13 @@ class Statements(Transformer[Token, Any]):
 
     def name(self, token: Token) -> str:
         return self.label(token).text
+
+    word, source = label, name
+
+    def factor(self, factor: float) -> Factor:
+        if factor <= 0:
+            raise InputError("a factor must be above 0.")
+        return Factor(log(factor))
 
     def number(self, token: Token) -> float:
         return float(token)
@@ -185,20 +217,33 @@ class Statements(Transformer[Token, Any]):
         opening, conditions = (premise.lower(), ()) if isinstance(premise, Token) else ("if", premise)
         return RuleStatement(opening, conditions, outcomes or (), certainties or (), coverage)
 
-    def classes(self, *words: Word) -> Classes:
-        return Classes(tuple(word.label for word in words))
+    def declaration(self, keyword: Token, entries: tuple[Entry, ...]) -> Declared:
+        return Declared(keyword.lower(), entries)
 
-    def column(self, name: str, kind: Any, categories: Any, spellings: Any) -> Column:
-        return Column(name, kind.value, categories or (), spellings or ())
+    clause = declaration
+
+    def column(self, name: str, kind: Any, categories: Any, *clauses: Declared) -> Column:
+        fields: dict[str, Any] = {}
+        for keyword, entries in clauses:
+            declare(fields, OF_COLUMNS, keyword, entries)
+        return Column(name, kind.value, categories or (), **fields)
+
+    def definition(self, name: str, expression: Expression) -> Definition:
+        if not isinstance(expression, Operation):
+            raise InputError("a derived column needs an operator, as in `share = debt / income`.")
+        return Definition(name, expression)
+
+    def expression(self, *items: Any) -> Expression:
+        if len(items) > 2 * (MOST_OPERANDS + MOST_OPERATORS):
+            raise InputError("this expression is too long.")
+        return _grouped(items[::2], [INFIX[symbol] for symbol in items[1::2]])
+
+    def call(self, function: str, *operands: Expression) -> Operation:
+        operator_named(function.lower())
+        return _operation(function.lower(), operands)
 
     def models(self, *members: Any) -> Models:
         return Models(members)
-
-    def unused(self, *names: str) -> Unused:
-        return Unused(names)
-
-    def setting(self, name: Token, value: float) -> Setting:
-        return Setting(name.value, value)
 
     def signal(self, subject: Word, label: Word | None) -> tuple[bool, Word, Word | None]:
         return False, subject, label

@@ -9,10 +9,21 @@ from typing import Any
 from lark import Lark, UnexpectedInput, UnexpectedToken
 
 from rulewright.errors import InputError
-from rulewright.model.text.statements import Statements
-from rulewright.model.text.words import BARE_NAME, NUMBER
+from rulewright.model.text.declarations import OF_COLUMNS, OF_COMBINERS, OF_RULE_MODELS, OF_SCHEMAS
+from rulewright.model.text.statements import INFIX, Statements
+from rulewright.model.text.words import BARE_NAME, IDENTIFIER, NUMBER
 
 _CONTINUATION = re.compile(r"\s*(and|or|then)\s", re.IGNORECASE)
+_TERMINALS = {
+    "NAME": BARE_NAME.replace(" ", "[ \\t]+"),
+    "IDENTIFIER": IDENTIFIER.replace(" ", "[ \\t]+"),
+    "NUMBER.1": NUMBER,
+    # A whole entry, so that it does not take the start of a name such as 7up.
+    "LONE_NUMBER.1": rf"{NUMBER}(?=\s*(?:[,=}}#]|$))",
+    "INFIX": "|".join(map(re.escape, INFIX)),
+    "KEYWORD": rf"(?i:{'|'.join([*OF_SCHEMAS, *OF_RULE_MODELS, *OF_COMBINERS])})\b",
+    "COLUMN_KEYWORD": rf"(?i:{'|'.join(OF_COLUMNS)})\b",
+}
 _EXPECTED = {
     "NAME": "a name",
     "QUOTED": "a name in double quotes",
@@ -28,7 +39,11 @@ _EXPECTED = {
     "_PLUS_MINUS": "`+-`",
     "_TIMES": "`*`",
     "SIGN": "a sign",
-    "SETTING": "`floor`, `origin`",
+    "LONE_NUMBER": "a number",
+    "IDENTIFIER": "a column",
+    "INFIX": "an operator such as `/`",
+    "KEYWORD": "a declaration such as `classes`",
+    "COLUMN_KEYWORD": "a clause such as `spelled`",
     "_IF": "`IF`",
     "_AND": "`AND`",
     "_THEN": "`THEN`",
@@ -39,9 +54,9 @@ _EXPECTED = {
 @cache
 def _parser() -> Lark:
     grammar = files(__package__).joinpath("rules.lark").read_text(encoding="utf-8")
-    for terminal, pattern in {"NAME": BARE_NAME.replace(" ", "[ \\t]+"), "NUMBER.1": NUMBER}.items():
+    for terminal, pattern in _TERMINALS.items():
         grammar += "{}: /{}/\n".format(terminal, pattern.replace("/", "\\/"))
-    starts = ["heading", "rules_statement", "combiner_statement"]
+    starts = ["heading", "rules_statement", "combiner_statement", "definition"]
     return Lark(grammar, parser="lalr", start=starts, transformer=Statements())
 
 

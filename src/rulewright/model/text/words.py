@@ -1,9 +1,11 @@
 """How names, labels, numbers and dates are written in rules, and read back exactly."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from rulewright.model.cells import EPOCH
 from rulewright.model.schema import Label
@@ -13,7 +15,18 @@ _WORD = rf"(?!(?i:{_RESERVED})(?![\w./-]))\w[\w./-]*"
 # What may stand without quotes. Later words start with a letter, so that a weight is never part of a label.
 BARE_NAME = rf"-?{_WORD}(?: (?!\d){_WORD})*"
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A column's name in an expression, where `/` and `-` are operators.
+IDENTIFIER = r"[^\W\d][\w.]*(?: \w[\w.]*)*"
 _DAY = timedelta(days=1)
+
+
+class Word(NamedTuple):
+    text: str
+    is_quoted: bool
+
+    @property
+    def label(self) -> Label:
+        return self.text if self.is_quoted else bare_label(self.text)
 
 
 def quoted(text: str) -> str:
@@ -31,6 +44,13 @@ def number_text(number: float, *, signed: bool = False) -> str:
     """The shortest text that reads back as the same float."""
     text = repr(float(number) + 0.0).removesuffix(".0")
     return f"+{text}" if signed and number >= 0 else text
+
+
+def factor_text(weight: float) -> str:
+    """exp(weight), in the fewest digits whose logarithm is the weight, or is as near to it as a factor's can be."""
+    factor = math.exp(weight)
+    shortened = (float(f"{factor:.{digits}g}") for digits in range(1, 18))
+    return number_text(next(each for each in shortened if math.log(each) in (weight, math.log(factor))))
 
 
 def bare_label(text: str) -> Label:
