@@ -201,3 +201,20 @@ def test_a_year_is_not_taken_for_a_count_of_days(test):
     schema = Schema((Column("joined", "date"),))
     with pytest.raises(InputError, match="line 1: 'joined' holds dates, so it needs one such as"):
         parse_rules(f"IF joined {test}", schema)
+
+
+def test_declarations_take_any_spelling_of_a_number_and_may_go_on():
+    text = """y: The answer is the mean of the rules' blends, each weighted by its fit times its certainty.
+        always THEN mean(a, b)
+        models a, b
+        classes 1, 2.5
+        floor .001  # A remark.
+        ORIGIN -1e+2
+        unused 7up
+        unused 1.10"""
+    model = parse_model(text)
+    assert (model.schema.classes, model.log_floor, model.origin) == ((1, 2.5), 0.001, -100)
+    assert model.dropped == ("7up", "1.10")
+    for wrong, message in {"low": "a number where it says 'low'", "1, 2": "one value", "1 = 2": "no `=`"}.items():
+        with pytest.raises(InputError, match=f"line 5: expected {message}"):
+            parse_model(text.replace(".001", wrong))

@@ -25,7 +25,7 @@ _RESERVED = (
     "atan2 atanh ceil cos cosh eq exp fabs floor fmod ge gt le log log10 log1p lt max min neq pow round sin sinh sqrt "
     "tan tanh"
 )
-# FuzzyLite skips a rule that fits by less than 1e-6, so fits are multiplied by this and weights divided by it.
+# FuzzyLite skips a rule that fires by less than 1e-6, so strengths are multiplied by this and weights divided by it.
 _BOOST = 10**9
 
 
@@ -79,7 +79,7 @@ def _unclipped(region: Region) -> str:
 
 def _term(condition: Condition, product: bool) -> str:
     match condition.set:
-        # FuzzyLite's own ramp snaps to an end within 1e-6, and gives NaN for a gap, which only a product takes as 0.
+        # FuzzyLite's own ramp snaps to an end within 1e-6, and gives NaN for NaN, which only a product takes as 0.
         case Rising(outer, inner) | Falling(inner, outer) if product and not condition.gap and abs(inner - outer) >= 1:
             return f"Ramp {outer!r} {inner!r}"
         case Missing():
@@ -90,7 +90,7 @@ def _term(condition: Condition, product: bool) -> str:
             raise AssertionError("Categories are refused before terms are written.")
         case region:
             membership = _unclipped(region)
-    # min and max pass over NaN, so the order of clipping decides what a gap counts as.
+    # min and max pass over NaN, so the order of clipping decides what a missing value counts as.
     clipped = {f"min(1, max(0, {membership}))": 1 - condition.gap, f"max(0, min(1, {membership}))": condition.gap}
     shares = [each if share == 1 else f"{_number(share)} * {each}" for each, share in clipped.items() if share]
     return f"Function {' + '.join(shares)}"

@@ -9,7 +9,7 @@ from rulewright.model.schema import Label
 
 
 class Dialect(NamedTuple):
-    # Templates that read a column; a gap becomes NULL.
+    # Templates that read a column; a missing value becomes NULL.
     number: str
     date: str
     least: str = "LEAST"
@@ -28,7 +28,7 @@ _NUMBER = "NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')"
 _DATE = "CAST(EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMP)) AS DOUBLE PRECISION) / 86400"
 DIALECTS: Mapping[str, Dialect] = {
     "sqlite": Dialect(
-        # A table imported from CSV holds gaps as text, which a bare CAST would turn into 0.
+        # A table imported from CSV holds missing values as text, which a bare CAST would turn into 0.
         "CASE WHEN TYPEOF({0}) <> 'text' OR {0} GLOB '*[0-9]*' THEN CAST({0} AS REAL) END",
         "ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) / 86400000",
         least="MIN",

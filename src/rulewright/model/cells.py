@@ -1,4 +1,4 @@
-"""What one cell means: a gap, a number, a date, or one of a column's categories."""
+"""What one cell means: a missing value, a number, a date, or one of a column's categories."""
 
 import math
 import numbers
@@ -18,7 +18,7 @@ GAP_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "Null", "null", "<null>", "\\N"}
 )
 EPOCH = datetime(1970, 1, 1)
-# Databases, and pandas once a column has a gap, hand truth values back as numbers.
+# Databases, and pandas once a column has a missing value, hand truth values back as numbers.
 _TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*|0\d+(?=\.))(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
 
@@ -44,14 +44,14 @@ def plain_number(text: str) -> float | None:
 
 
 def category_text(cell: Any) -> str:
-    """1 and 1.0 give the same text, because one gap turns a pandas column of integers into floats."""
+    """1 and 1.0 give the same text, because one NaN turns a pandas column of integers into floats."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
 def number_of(cell: Any) -> float:
-    """Raises ValueError or TypeError for a cell that is neither a number nor a gap."""
+    """Raises ValueError or TypeError for a cell that is neither a number nor missing."""
     return math.nan if is_gap(cell) else float(cell)
 
 
@@ -71,7 +71,7 @@ def days_since_epoch(cell: Any) -> float:
 
 
 def category_codes(cells: Iterable[Any], column: Column) -> list[float]:
-    """Each cell's index among the column's categories: NaN for a gap, and UNSEEN if it means none of them."""
+    """Each cell's index among the column's categories: NaN if missing, and UNSEEN if it means none of them."""
     codes: list[float] = []
     loose: dict[str | float, int] | None = None
     for cell in cells:

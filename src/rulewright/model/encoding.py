@@ -59,7 +59,7 @@ def encode_frame(frame: Frame, positions: list[int], columns: Sequence[Column]) 
 
 
 def encode_target(target: Any, schema: Schema) -> Floats:
-    """Each row's number, or its index among the classes: UNSEEN for another label. A gap is NaN."""
+    """Each row's number, or its index among the classes: UNSEEN for another label. A missing one is NaN."""
     labels = tuple(map(category_text, schema.classes))
     column = Column(schema.target, "category", labels) if labels else Column(schema.target)
     return np.asarray(encode_cells(cells_of(target), column), np.float64)

@@ -25,7 +25,7 @@ class Reasons(NamedTuple):
     rules: NDArray[np.intp]  # (terms,)
     outputs: NDArray[np.intp]  # (terms,)
     parts: Floats  # (terms, rows): summed over an output's terms, they are its score.
-    stretched: NDArray[np.bool_]  # (rows,): no rule fits, and the parts are the votes of stretched rules.
+    stretched: NDArray[np.bool_]  # (rows,): no rule fires, and the parts are the votes of stretched rules.
 
 
 def _keep_strongest(votes: Floats, outputs: NDArray[np.intp]) -> None:

@@ -37,7 +37,7 @@ def _row_hashes(values: Floats) -> NDArray[np.uint64]:
     hashes = np.zeros(len(values), np.uint64)
     for row in range(len(values)):
         for value in values[row]:
-            # Single precision forgives the last digit that parsers disagree on; zeros and gaps get one pattern each.
+            # Single precision forgives the last digit that parsers disagree on; zeros and NaNs get one pattern each.
             cell = np.float32(np.inf if np.isnan(value) else value + 0.0)
             mixed = (hashes[row] + np.uint64(cell.view(np.uint32)) + np.uint64(1)) * _SCRAMBLE
             mixed = (mixed ^ (mixed >> np.uint64(29))) * _SCRAMBLE

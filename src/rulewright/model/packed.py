@@ -115,8 +115,8 @@ def _unpack_set(shape: int, numbers: list[float], column: Column) -> FuzzySet:
 def unpack_conditions(packed: PackedConditions, columns: Sequence[Column]) -> list[tuple[Condition, ...]]:
     numbers = packed.numbers.tolist()
     flat = [
-        Condition(columns[position].name, _unpack_set(shape, numbers[start:stop], columns[position]), gap)
-        for position, shape, gap, (start, stop) in zip(
+        Condition(columns[position].name, _unpack_set(shape, numbers[start:stop], columns[position]), if_missing)
+        for position, shape, if_missing, (start, stop) in zip(
             packed.column.tolist(),
             packed.shape.tolist(),
             packed.gap.tolist(),

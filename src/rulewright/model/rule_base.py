@@ -42,7 +42,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     @property
     def stretching(self) -> bool:
-        """Whether rules are cut short for a row that none fits."""
+        """Whether rules are cut short for a row on which none fires."""
         return any(rule.prefix_certainties for rule in self.rules)
 
     @property

@@ -13,7 +13,7 @@ from rulewright.model.expressions import Operation, check_expression, sources
 Label = bool | int | float | str
 Task = Literal["classification", "regression"]
 
-# The code of a category that training never saw. It is a value, not a gap, and belongs to no listed set.
+# The code of a category that training never saw. It is a value, not missing, and belongs to no listed set.
 UNSEEN = -1
 
 

@@ -1,4 +1,4 @@
-"""Conditions in words. An arrow points from where a value starts to fit to where it fits fully."""
+"""Conditions in words. An arrow points from where membership starts to where it is full."""
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, nextafter
@@ -63,20 +63,20 @@ def listed(names: Sequence[str]) -> str:
 def predicate_text(condition: Condition, column: Column) -> str:
     """All of a condition but its column: `is high (95 → 165) or missing`."""
     share = "" if condition.gap == 1 else f" ({number_text(condition.gap)})"
-    gap = f" or missing{share}" if condition.gap else ""
+    or_missing = f" or missing{share}" if condition.gap else ""
     match condition.set:
         case Missing():
             return f"is missing{share}"
         case Known():
-            return f"is known{gap}"
+            return f"is known{or_missing}"
         case Categories((value,), negated):
-            return f"is {'not ' if negated else ''}{name_text(value)}{gap}"
+            return f"is {'not ' if negated else ''}{name_text(value)}{or_missing}"
         case Categories(values, negated):
-            return f"is {'none' if negated else 'one'} of {listed(values)}{gap}"
+            return f"is {'none' if negated else 'one'} of {listed(values)}{or_missing}"
     region = _region_text(condition.set, date_text if column.kind == "date" else number_text)
     if isinstance(condition.set, Rising | Falling) and region[0] in "<>" and not condition.name:
-        return region + gap
-    return f"is {_set_name(condition)} ({region}){gap}"
+        return region + or_missing
+    return f"is {_set_name(condition)} ({region}){or_missing}"
 
 
 def condition_text(condition: Condition, column: Column) -> str:

@@ -37,7 +37,7 @@ class Form(NamedTuple):
 class Declaration(NamedTuple):
     field: str
     form: Form
-    # Whether a model's bare printout shows it too, as it must if answers depend on it.
+    # For a model's field: whether the bare printout shows it too, as it must if answers depend on it.
     printed: bool = True
 
 

@@ -201,14 +201,14 @@ class Statements(Transformer[Token, Any]):
     def known(self) -> tuple[FuzzySet, str]:
         return Known(), ""
 
-    def gap(self, share: float | None) -> float:
+    def or_missing(self, share: float | None) -> float:
         return 1.0 if share is None else share
 
     def missing(self, column: str, share: float | None) -> Condition:
-        return Condition(column, Missing(), self.gap(share))
+        return Condition(column, Missing(), self.or_missing(share))
 
-    def condition(self, column: str, test: tuple[FuzzySet, str], gap: float | None) -> Condition:
-        return Condition(column, test[0], gap or 0.0, test[1])
+    def condition(self, column: str, test: tuple[FuzzySet, str], if_missing: float | None) -> Condition:
+        return Condition(column, test[0], if_missing or 0.0, test[1])
 
     def coverage(self, percent: float) -> float:
         return percent / 100
