@@ -1,55 +1,67 @@
 """The additive kernels against slow, obvious twins."""
 
+import itertools
+
 import numba
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from rulewright.learning.additive.candidates import Breadth, Changes, extensions, shortenings
-from rulewright.learning.additive.columns import prepare_table
-from rulewright.learning.additive.cuts import Scoring
-from rulewright.learning.additive.drafts import CONDITION, RAMP, SLOTS, SUBSET, Prices, all_cells
-from rulewright.learning.additive.foresight import GAIN, foresee
-from rulewright.learning.additive.loss import BLOCK, Goal, penalised_loss
-from rulewright.learning.additive.vectors import logarithm, negative_exp
+from rulewright.data.dataset import make_dataset
+from rulewright.learning.additive.binning import prepare_table
+from rulewright.learning.additive.optimiser import BLOCK, TunerSettings, penalised_loss, tune
+from rulewright.learning.additive.quadratic import estimate_gains
+from rulewright.learning.additive.rules import CHANGE, CONDITION, POSITIONS, RAMP, Candidates, Penalties, ramp_inputs
+from rulewright.learning.additive.splits import Totals, best_conditions, fill_histogram, split_workspace
+from rulewright.learning.objectives import OBJECTIVES, Derivatives, objective_for
+from rulewright.learning.vectors import logarithm, negative_exp
 
 ROWS = 1088  # More than one block.
 # Helpers have no entry from Python.
-EXTENSIONS, FORESEE, LOSS, SHORTENINGS = map(numba.njit, (extensions, foresee, penalised_loss, shortenings))
+BEST_CONDITIONS, ESTIMATE_GAINS, FILL_HISTOGRAM, LOSS = map(
+    numba.njit, (best_conditions, estimate_gains, fill_histogram, penalised_loss)
+)
+
+
+def gaussian_loss(scores, y, weights):
+    standardised = (y - np.average(y, weights=weights)) / np.sqrt(np.cov(y, aweights=weights, ddof=0))
+    return weights.sum() / 2 * np.log(np.average((scores[0] - standardised) ** 2, weights=weights) + 1e-4)
+
+
+# For every objective: its task, how to draw a target, and its loss in plain NumPy.
+TWINS = {
+    "squared_error": ("regression", lambda rng: rng.normal(5, 3, ROWS), gaussian_loss),
+    "logistic": (
+        "classification",
+        lambda rng: rng.integers(2, size=ROWS),
+        lambda scores, y, weights: weights @ (np.logaddexp(0, scores[0]) - y * scores[0]),
+    ),
+    "softmax": (
+        "classification",
+        lambda rng: rng.integers(4, size=ROWS),
+        lambda scores, y, weights: weights @ (logsumexp(scores, axis=0) - scores[y, np.arange(ROWS)]),
+    ),
+}
 
 
 def ramp_rules(rng, lengths, width):
-    rules = np.zeros((len(lengths) + 1, SLOTS), CONDITION)
+    rules = np.zeros((len(lengths) + 1, POSITIONS), CONDITION)
     for rule, size in zip(rules[1:], lengths, strict=True):
         used = rule[:size]
         used["kind"], used["column"] = RAMP, rng.choice(width, size, replace=False)
-        used["sign"], used["gap"] = rng.choice([-1, 1], size), rng.random(size) < 0.5
+        used["sign"], used["or_missing"] = rng.choice([-1, 1], size), rng.random(size) < 0.5
         used["centre"], used["log_width"] = rng.normal(0, 0.1, size), rng.normal(-0.7, 0.3, size)
         used["lowest"], used["highest"] = -9, 9
     return rules
 
 
-def naive_fit(rule, scaled):
+def naive_membership(rule, scaled):
     fit = np.ones(scaled.shape[1])
     for condition in rule[rule["kind"] == RAMP]:
         cells = condition["sign"] * scaled[condition["column"]].astype(float)
         height = np.clip((cells - condition["centre"]) / np.exp(condition["log_width"]) + 0.5, 0, 1)
-        fit *= np.where(np.isnan(cells), condition["gap"], height)
+        fit *= np.where(np.isnan(cells), condition["or_missing"], height)
     return fit
-
-
-def naive_loss(goal, rules, weights, scaled):
-    scores = weights.T @ np.array([naive_fit(rule, scaled) for rule in rules])
-    if goal.regression:
-        variance = goal.weights @ (scores[0] - goal.target[0]) ** 2 / goal.total_weight
-        loss = goal.total_weight / 2 * np.log(variance + 1e-4)
-    elif len(scores) == 1:
-        loss = goal.weights @ (np.logaddexp(0, scores[0]) - goal.target[0] * scores[0])
-    else:
-        loss = goal.weights @ (logsumexp(scores, axis=0) - (goal.target * scores).sum(axis=0))
-    centred = weights[1:] - (weights[1:].mean(axis=1, keepdims=True) if len(scores) > 1 else 0)
-    pull = (np.sqrt(1 + rules["log_width"][rules["kind"] == RAMP] ** 2) - 1).sum()
-    return loss + goal.ridge * goal.weight_scale * (centred**2).sum() / 2 + goal.pull * pull
 
 
 def gappy_table(rng, categories=(0, 0, 0, 0)):
@@ -67,33 +79,87 @@ def test_fast_exponential_and_logarithm():
         assert logarithm(value) == pytest.approx(np.log(float(value)), abs=2e-6)
 
 
-@pytest.mark.parametrize("classes", [0, 2, 4])
-def test_loss_and_gradient_match_finite_differences(classes):
-    rng = np.random.default_rng(classes)
-    _, table = gappy_table(rng)
-    labels = rng.integers(classes or 1, size=ROWS)
-    target = {0: rng.normal(size=(1, ROWS)), 2: labels[None], 4: np.eye(4)[:, labels]}[classes]
-    row_weights = rng.uniform(0.5, 2, ROWS).astype(np.float32)
-    goal = Goal(
-        target.astype(np.float32, order="C"), row_weights, float(row_weights.sum()), classes == 0, 0.5, 0.7, 2.0
-    )
-    rules, weights = ramp_rules(rng, [1, 2, 3], 4), rng.normal(size=(4, len(target)))
-    cells, gradient = all_cells(rules, table.scaled, table.bins), np.empty(weights.size + 12)
-    slopes, scratch = np.empty((2, *target.shape), np.float32), np.empty((6, BLOCK), np.float32)
+class Problem:
+    """Random rules and weights under one objective."""
 
-    loss = LOSS(goal, rules, weights, cells, True, gradient, slopes, scratch)
+    def __init__(self, name):
+        rng, objective = np.random.default_rng(0), OBJECTIVES[name]
+        task, draw, self.twin = TWINS[name]
+        values, self.table = gappy_table(rng)
+        self.dataset = make_dataset(values, draw(rng), task, sample_weight=rng.uniform(0.5, 2, ROWS))
+        self.targets = objective.targets(self.dataset, objective.scale(self.dataset))
+        self.rules, self.weights = ramp_rules(rng, [1, 2, 3], 4), rng.normal(size=(4, self.targets.outputs))
+        self.penalties, self.inputs = Penalties(0.35, 2.0), ramp_inputs(self.rules, self.table.scaled, self.table.bins)
 
-    assert loss == pytest.approx(naive_loss(goal, rules, weights, table.scaled), rel=1e-5)
+    def evaluate(self, block=BLOCK):
+        gradient, workspace = np.empty(self.weights.size + 12), np.empty((6, block), np.float32)
+        derivatives = Derivatives(*np.empty((2, self.targets.outputs, ROWS), np.float32))
+        arguments = self.targets, self.penalties, self.rules, self.weights, self.inputs
+        return LOSS(*arguments, True, gradient, derivatives, workspace), gradient, derivatives
+
+    def scores(self):
+        return self.weights.T @ np.array([naive_membership(rule, self.table.scaled) for rule in self.rules])
+
+    def naive_loss(self, scores):
+        rules, weights = self.rules, self.weights[1:]
+        centred = weights - (weights.mean(axis=1, keepdims=True) if len(scores) > 1 else 0)
+        widths = (np.sqrt(1 + rules["log_width"][rules["kind"] == RAMP] ** 2) - 1).sum()
+        penalty = self.penalties.ridge * (centred**2).sum() / 2 + self.penalties.width * widths
+        return self.twin(scores, self.dataset.target, self.dataset.weights) + penalty
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_each_rows_gradient_and_hessian_match_finite_differences(name):
+    problem, step = Problem(name), 1e-2
+    loss, _, derivatives = problem.evaluate()
+    scores = problem.scores()
+    middle = problem.naive_loss(scores)
+    assert loss == pytest.approx(middle, rel=1e-5)
+    for cell in itertools.product(range(len(scores)), range(0, ROWS, 53)):
+        nudge = np.zeros_like(scores)
+        nudge[cell] = step
+        above, below = problem.naive_loss(scores + nudge), problem.naive_loss(scores - nudge)
+        assert derivatives.gradient[cell] == pytest.approx((above - below) / (2 * step), abs=1e-4)
+        # The hessian holds a profiled dispersion still, which one row of many hardly moves.
+        assert derivatives.hessian[cell] == pytest.approx((above - 2 * middle + below) / step**2, rel=0.03)
+
+
+@pytest.mark.parametrize("block", [BLOCK, ROWS])
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_the_gradient_by_weights_and_ramps_matches_finite_differences(name, block):
+    problem = Problem(name)
+    _, gradient, _ = problem.evaluate(block)
+    rules, weights = problem.rules, problem.weights
     places = [(weights, place) for place in np.ndindex(weights.shape)]
     for place in np.argwhere(rules["kind"] == RAMP):
         places += [(rules["centre"], tuple(place)), (rules["log_width"], tuple(place))]
     expected = []
     for array, place in places:
         array[place] += 1e-7
-        above = naive_loss(goal, rules, weights, table.scaled)
+        above = problem.naive_loss(problem.scores())
         array[place] -= 1e-7
-        expected.append((above - naive_loss(goal, rules, weights, table.scaled)) / 1e-7)
+        expected.append((above - problem.naive_loss(problem.scores())) / 1e-7)
     np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_tuning_on_all_rows_at_once_ends_where_tuning_in_blocks_does(name):
+    losses = []
+    for separable in (True, False):
+        problem = Problem(name)
+        start, targets = problem.evaluate()[0], problem.targets._replace(separable=separable)
+        settings = TunerSettings(50, 1e-4, False, False)
+        losses.append(tune(targets, problem.penalties, problem.rules, problem.weights, problem.inputs, settings)[1])
+    assert losses[0] == pytest.approx(losses[1], abs=0.01) and losses[0] < start - 10
+
+
+def test_all_objectives_are_one_type_to_the_compiler():
+    assert len({numba.typeof(Problem(name).targets) for name in OBJECTIVES}) == 1
+
+
+@pytest.mark.parametrize("name", ["squared_error", "logistic", "softmax"])
+def test_the_target_chooses_the_objective(name):
+    assert objective_for(Problem(name).dataset).name == name
 
 
 def test_bins_keep_order_and_set_gaps_apart():
@@ -106,36 +172,24 @@ def test_bins_keep_order_and_set_gaps_apart():
     np.testing.assert_allclose(column["origin"] + column["spread"] * table.scaled[0], values[:, 0], atol=1e-6)
 
 
-def centred_gain(fit, slope, curvature, ridge):
-    centred = fit - curvature @ fit / curvature.sum()
-    return (slope @ centred) ** 2 / (2 * (curvature @ centred**2 + ridge))
+def centred_gain(fit, gradient, hessian, ridge):
+    centred = fit - hessian @ fit / hessian.sum()
+    return (gradient @ centred) ** 2 / (2 * (hessian @ centred**2 + ridge))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_histogram_search_finds_what_trying_everything_finds(seed):
     rng = np.random.default_rng(seed)
     values, table = gappy_table(rng, (0, 5))
-    slope = (
+    gradient = (
         rng.normal(size=ROWS) + np.nan_to_num(np.tanh(values[:, 0]), nan=1) + rng.normal(size=5)[table.bins[:, 1] - 1]
     )
-    slopes = np.array([[slope], [rng.uniform(0.5, 1, ROWS)]], np.float32)
-    rules, weights = np.zeros((1, SLOTS), CONDITION), np.ones((1, 1))
-    nothing = SHORTENINGS(rules, weights), np.empty(0)
+    derivatives = np.array([[gradient], [rng.uniform(0.5, 1, ROWS)]], np.float32)
+    workspace, totals = split_workspace(table), Totals(*derivatives[:, 0].sum(axis=1, dtype=float), 0.0)
 
-    found, _ = EXTENSIONS(
-        Breadth(1, 1, 2, 0, 0, False),
-        Scoring(1.0, 0.0, 0.0, 0.0),
-        table,
-        rules,
-        weights,
-        slopes,
-        1.0,
-        0,
-        np.zeros(1),
-        *nothing,
-    )
+    FILL_HISTOGRAM(table, np.ones(ROWS, np.float32), *derivatives[:, 0], workspace.histogram)
+    BEST_CONDITIONS(table, np.zeros(POSITIONS, CONDITION), True, Penalties(1.0), totals, workspace)
 
-    by_kind = {rule[0]["kind"]: rule for rule in found.rules}
     column = table.columns[0]
     binned = np.where(table.bins[:, 0], column["bin_value"][table.bins[:, 0]], np.nan)
     ramps = [
@@ -144,18 +198,18 @@ def test_histogram_search_finds_what_trying_everything_finds(seed):
         for gap in (0, 1)
     ]
     subsets = [(mask >> table.bins[:, 1].astype(int) & 1).astype(float) for mask in range(0, 64, 2)]
-    chosen_subset = by_kind[SUBSET][0]["members"][table.bins[:, 1]].astype(float)
-    for chosen, every in ((naive_fit(by_kind[RAMP], binned[None]), ramps), (chosen_subset, subsets)):
-        best = max(centred_gain(fit, *slopes[:, 0], 1.0) for fit in every)
-        assert centred_gain(chosen, *slopes[:, 0], 1.0) == pytest.approx(best, rel=1e-3)
+    chosen_subset = workspace.conditions[1]["members"][table.bins[:, 1]].astype(float)
+    for chosen, every in ((naive_membership(workspace.conditions[:1], binned[None]), ramps), (chosen_subset, subsets)):
+        best = max(centred_gain(fit, *derivatives[:, 0], 1.0) for fit in every)
+        assert centred_gain(chosen, *derivatives[:, 0], 1.0) == pytest.approx(best, rel=1e-3)
 
 
 @pytest.mark.parametrize(("replaced", "added"), [(0, True), (2, True), (1, False)])
-def test_foresight_is_exact_for_ridge_regression(replaced, added):
+def test_the_quadratic_model_is_exact_for_ridge_regression(replaced, added):
     rng = np.random.default_rng(1)
     _, table = gappy_table(rng)
     pool, target, ridge = ramp_rules(rng, [1, 2, 2, 2], 4), rng.normal(size=ROWS), 0.8
-    fits = np.array([naive_fit(rule, table.scaled) for rule in pool])
+    fits = np.array([naive_membership(rule, table.scaled) for rule in pool])
     target += fits[4] + 2 * fits[1]
 
     def solved(chosen):
@@ -167,12 +221,13 @@ def test_foresight_is_exact_for_ridge_regression(replaced, added):
     weights, errors, before = solved([0, 1, 2, 3])
     kept = [rule for rule in range(4 + added) if rule != replaced or not rule]
     expected, _, after = solved(kept)
-    change = Changes(pool[[4 if added else 0]], np.array([[replaced, 0, 0]]))
-    slopes, prices = np.array([[errors], [np.ones(ROWS)]], np.float32), Prices(0.0, 0.0, 0.0, ridge, 1.0, True)
+    candidates = Candidates(pool[[4 if added else 0]], np.zeros(1, CHANGE))
+    candidates.changes["replaced"] = replaced
+    derivatives = Derivatives(*np.array([[errors], [np.ones(ROWS)]], np.float32))
 
-    verdicts, foreseen = FORESEE(
-        change, table.scaled, table.bins, pool[:4], weights[:, None].copy(), slopes, prices, np.zeros(1)
+    estimated = ESTIMATE_GAINS(
+        candidates, table, pool[:4], weights[:, None].copy(), derivatives, Penalties(ridge), 1.0, True
     )
 
-    assert verdicts[0, GAIN] == pytest.approx(before - after, rel=1e-3, abs=1e-2)
-    np.testing.assert_allclose(foreseen[0, 0, kept], expected, atol=2e-3)
+    assert candidates.changes["gain"][0] == pytest.approx(before - after, rel=1e-3, abs=1e-2)
+    np.testing.assert_allclose(estimated[0, 0, kept], expected, atol=2e-3)

@@ -15,10 +15,11 @@ from rulewright.design.search_settings import grammar_text
 from rulewright.design.sentences import recipe_of
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.evolution.trees import Trees
-from rulewright.learning.additive.goals import sample
 from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.additive.sampling import sample
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.named import named_learners
+from rulewright.learning.objectives import objective_for
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.inference import rule_fits
 from rulewright.model.rounding import roundest
@@ -142,7 +143,8 @@ def test_a_large_table_of_few_distinct_rows_keeps_its_evidence():
 
 def test_a_sample_keeps_rare_classes_without_changing_the_odds():
     y = np.arange(100_000) < 40
-    taken = sample(make_dataset(np.zeros((len(y), 1)), y, "classification"), 5000, seed=0)
+    dataset = make_dataset(np.zeros((len(y), 1)), y, "classification")
+    taken = sample(dataset, objective_for(dataset), 5000, seed=0)
     assert taken.target.sum() == 40 and 4500 < len(taken) < 5500
     assert np.average(taken.target, weights=taken.weights) == pytest.approx(y.mean(), rel=0.1)
 

@@ -1,1 +1,1 @@
-"""Rules whose weights add up, grown on the gradient of the loss and tuned together."""
+"""Rules whose weights add up, grown on the gradient of the loss and tuned together. Start at `fit.py`."""

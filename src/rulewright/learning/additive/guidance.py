@@ -6,16 +6,18 @@ import numpy as np
 
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
-from rulewright.learning.additive.columns import Table, prepare_table
-from rulewright.learning.additive.settling import fit_matrix
+from rulewright.learning.additive.binning import Table, prepare_table
 from rulewright.learning.training import Guidance, Training
-from rulewright.model.packed import count_conditions, pack_conditions
+from rulewright.learning.vectors import Singles, padded
+from rulewright.model.inference import rule_fits
+from rulewright.model.packed import PackedConditions, count_conditions, pack_conditions
 from rulewright.model.rules import Condition
 from rulewright.model.sets import Falling, Known, Missing, Rising
 
 # Without `max_conditions`: more than this is not a model that anyone reads.
 MOST_CONDITIONS = 120
 _DIRECTIONS: Mapping[type, int] = {Rising: 1, Falling: -1}
+_CHUNK = 16384
 
 
 def demanded_sign(conditions: Sequence[Condition], monotone: Mapping[str, int]) -> float:
@@ -34,7 +36,7 @@ def demanded_sign(conditions: Sequence[Condition], monotone: Mapping[str, int]) 
     return float(sum(signs))
 
 
-def room(training: Training) -> int:
+def condition_budget(training: Training) -> int:
     """The conditions that may be learned beside those of the given rules."""
     guidance = training.guidance
     if guidance.max_conditions is None:
@@ -56,12 +58,21 @@ def named_conditions(guidance: Guidance) -> list[Condition]:
     ]
 
 
+def membership_matrix(conditions: PackedConditions, dataset: Dataset) -> Singles:
+    """Each row's membership of each rule, as prediction computes it: (rules, padded rows)."""
+    memberships = np.zeros((len(conditions.rule_start) - 1, padded(len(dataset))), np.float32)
+    for first in range(0, len(dataset), _CHUNK):
+        chunk = dataset.values[first : first + _CHUNK]
+        memberships[:, first : first + len(chunk)] = rule_fits(conditions, chunk)
+    return memberships
+
+
 def guided_table(dataset: Dataset, guidance: Guidance, cuts: str) -> Table:
-    """The dataset's columns, then one for each named set; `scaled` also ends with the fit of each given rule."""
+    """The dataset's columns, then one for each named set; `scaled` also ends with the membership of each given rule."""
     columns, named, values = dataset.schema.columns, named_conditions(guidance), dataset.values
     if named:
-        set_fits = fit_matrix(pack_conditions(zip(named), columns, True), dataset)
-        values = np.hstack([values, set_fits.T[: len(values)]])
+        memberships = membership_matrix(pack_conditions(zip(named), columns, True), dataset)
+        values = np.hstack([values, memberships.T[: len(values)]])
     categories = [max(len(column.categories), column.kind == "category") for column in columns]
     table = prepare_table(values, dataset.weights, categories + [0] * len(named), cuts)
     places = {column.name: place for place, column in enumerate(columns)}
@@ -70,7 +81,7 @@ def guided_table(dataset: Dataset, guidance: Guidance, cuts: str) -> Table:
     for name in guidance.fuzzy_sets:
         table.columns[places[name]]["ramps"] = 0
     for place, condition in enumerate(named, start=len(columns)):
-        column, table.scaled[place] = table.columns[place], set_fits[place - len(columns)]
+        column, table.scaled[place] = table.columns[place], memberships[place - len(columns)]
         column["bin_value"] = column["origin"] + column["spread"] * column["bin_value"]
         column["ramps"], column["ramp_start"][0], column["ramp_slope"][0] = 1, 0, 1
         column["named"], column["source"] = True, places[condition.column]
@@ -78,4 +89,4 @@ def guided_table(dataset: Dataset, guidance: Guidance, cuts: str) -> Table:
     if not guidance.initial_rules:
         return table
     given = pack_conditions((rule.conditions for rule in guidance.initial_rules), columns, True)
-    return table._replace(scaled=np.vstack([table.scaled, fit_matrix(given, dataset)]))
+    return table._replace(scaled=np.vstack([table.scaled, membership_matrix(given, dataset)]))

@@ -41,19 +41,19 @@ def _dot(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def _add_to_line(_: Any, histogram: Any, line: Any, amounts: Any) -> Any:
+def _add_to_line(_: Any, histogram: Any, line: Any, a: Any, b: Any, c: Any) -> Any:
     """Add a tuple of float32 to one line of a (lines, 4) array, in one step."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = builder.gep(_vectors(context, builder, histogram, values[0], 4), [values[1]])
         vector = ir.Constant(ir.VectorType(ir.FloatType(), 4), None)
-        for lane, amount in enumerate(cgutils.unpack_tuple(builder, values[2])):
+        for lane, amount in enumerate(values[2:]):
             vector = builder.insert_element(vector, amount, ir.IntType(32)(lane))
         builder.store(builder.fadd(builder.load(address, align=4), vector), address, align=4)
 
-    return types.none(histogram, line, amounts), build
+    return types.none(histogram, line, a, b, c), build
 
 
 # Type checkers cannot see that Numba fills in an intrinsic's first argument.
 dot: Any = _dot
-add_to_line: Any = _add_to_line
+add_to_bin: Any = _add_to_line

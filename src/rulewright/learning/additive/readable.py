@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from rulewright.compiled import Floats
-from rulewright.learning.additive.columns import GAP_BIN, RARE_BIN, Records, Table
-from rulewright.learning.additive.drafts import NAMED, RAMP, SUBSET, UNUSED, all_cells, complement, ramp_ends
+from rulewright.learning.additive.binning import MISSING_BIN, RARE_BIN, Records, Table
+from rulewright.learning.additive.rules import NAMED, RAMP, SUBSET, UNUSED, complement, ramp_ends, ramp_inputs
 from rulewright.model.rounding import roundest
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
@@ -22,15 +22,15 @@ Premise = tuple[Condition, ...]
 
 
 def turn_to_minority(rules: Records, weights: Floats, table: Table, row_weights: Floats) -> None:
-    """Restate each one-condition rule that fits most rows by its opposite, so that rules name the exceptions."""
-    cells = all_cells(rules, table.scaled, table.bins)
+    """Restate each one-condition rule that holds for most rows by its opposite, so that rules name the exceptions."""
+    inputs = ramp_inputs(rules, table.scaled, table.bins)
     first = 0
     for rule, size in enumerate((rules["kind"] != UNUSED).argmin(axis=1).tolist()):
         condition, first = rules[rule, 0], first + size
         if size == 1 and condition["kind"] in (RAMP, SUBSET):
             start, end = ramp_ends(condition)
-            fitting = cells[first - 1, : len(row_weights)] > (start + end) / 2
-            if row_weights[fitting].sum() > 0.55 * row_weights.sum():
+            inside = inputs[first - 1, : len(row_weights)] > (start + end) / 2
+            if row_weights[inside].sum() > 0.55 * row_weights.sum():
                 complement(condition, table.columns)
                 weights[0] += weights[rule]
                 weights[rule] *= -1
@@ -39,7 +39,7 @@ def turn_to_minority(rules: Records, weights: Floats, table: Table, row_weights:
 def readable_rule(
     rule: Records, prepared: Records, columns: Sequence[Column], named: Sequence[Condition], crisp: bool
 ) -> Premise:
-    """`named` holds the user's sets, whose fits follow `columns` in `prepared`."""
+    """`named` holds the user's sets, whose memberships follow `columns` in `prepared`."""
     conditions = []
     for condition in rule[: rule["kind"].tolist().index(UNUSED)]:
         index = condition["column"]
@@ -47,10 +47,13 @@ def readable_rule(
             conditions.append(named[index - len(columns)])
             continue
         if condition["kind"] == SUBSET:
-            fuzzy_set, gap = _subset(condition, prepared[index], columns[index]), condition["members"][GAP_BIN]
+            fuzzy_set, or_missing = (
+                _subset(condition, prepared[index], columns[index]),
+                condition["members"][MISSING_BIN],
+            )
         else:
-            fuzzy_set, gap = _ramp(condition, prepared[index], crisp), condition["gap"]
-        conditions.append(Condition(columns[index].name, fuzzy_set, float(gap)))
+            fuzzy_set, or_missing = _ramp(condition, prepared[index], crisp), condition["or_missing"]
+        conditions.append(Condition(columns[index].name, fuzzy_set, float(or_missing)))
     return _tidy(conditions)
 
 

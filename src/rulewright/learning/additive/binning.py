@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, kernel, summing_helper
-from rulewright.learning.additive.vectors import Singles
+from rulewright.compiled import Floats, inner_kernel, summing_helper
+from rulewright.learning.vectors import Singles, padded
 
 Records = NDArray[Any]
+Bins = NDArray[np.uint8]
 
 CUTS = ("quantile", "range", "crisp")
 QUANTILE, RANGE, CRISP = range(len(CUTS))
-# Bin 0 holds the gaps. The rarest categories share the last bin, and count as unseen.
-GAP_BIN, RARE_BIN, ALL_BINS = 0, 255, 256
+# Bin 0 holds the missing values. The rarest categories share the last bin, and count as unseen.
+MISSING_BIN, RARE_BIN, ALL_BINS = 0, 255, 256
 NUMBER_BINS = 32
 RAMPS = 2 * NUMBER_BINS
 _GRID = 128
@@ -25,18 +26,17 @@ EXTREME = 1e6
 COLUMN = np.dtype(
     [
         ("categorical", "?"),
-        ("named", "?"),  # It holds the fit of a user's set...
+        ("named", "?"),  # It holds the membership of a user's set...
         ("source", "i8"),  # ...on this column. Any other column is its own source.
-        ("monotone", "f8"),
-        ("bins", "i8"),  # The gap bin included.
-        ("first_bin", "i8"),  # Its place in a histogram of all columns.
-        ("has_gaps", "?"),
+        ("monotone", "f8"),  # 1 if it may only raise the score, -1 if only lower it, or 0.
+        ("bins", "i8"),  # That of missing values included.
+        ("has_missing", "?"),
         ("whole", "?"),  # All its values are whole numbers.
         ("origin", "f8"),  # scaled = (value - origin) / spread
         ("spread", "f8"),
         ("lowest", "f8"),
         ("highest", "f8"),
-        ("bin_value", "f4", NUMBER_BINS + 1),
+        ("bin_value", "f4", NUMBER_BINS + 1),  # The mean of its scaled values.
         ("bin_category", "i4", ALL_BINS),
         ("ramps", "i8"),
         ("ramp_start", "f4", RAMPS),
@@ -47,31 +47,49 @@ COLUMN = np.dtype(
 )
 
 
+# What lies between one bin of a number and the next.
+_EDGE = np.dtype([("share_below", "f8"), ("last_value", "f8"), ("next_value", "f8")])
+
+
 class Table(NamedTuple):
-    columns: Records
-    scaled: Singles  # (columns, padded rows); NaN for a gap. A category's cell holds its bin.
-    bins: NDArray[np.uint8]  # (padded rows, columns)
+    columns: Records  # (columns,) of COLUMN
+    scaled: Singles  # (columns, padded rows); NaN if missing. A category's cell holds its bin.
+    bins: Bins  # (padded rows, columns)
+    first_bins: NDArray[np.int64]  # (columns + 1,): where each starts in a histogram of all columns
 
 
-def padded(rows: int) -> int:
-    """Whole vectors, so that loops have no scalar tail. The extra rows have no weight."""
-    return -(-rows // 64) * 64
+class _Workspace(NamedTuple):
+    """For one column at a time. The first four are (rows,), with an entry for each distinct value, in order."""
+
+    raw: Floats
+    masses: Floats  # The weight of the rows that have it.
+    scaled: Floats
+    bins: Floats
+    grid: Floats  # (_GRID + 1,): evenly spaced quantiles
+    edges: Records  # (NUMBER_BINS + 1,) of _EDGE: that after each bin
 
 
 def prepare_table(values: Floats, weights: Floats, categories: list[int], cuts: str) -> Table:
-    """`categories` holds each column's number of categories, 0 for a number."""
+    """`values` is (rows, columns). `categories` holds each column's number of categories, 0 for a number."""
     rows, width = values.shape
     table = Table(
-        np.zeros(width, COLUMN), np.zeros((width, padded(rows)), np.float32), np.zeros((padded(rows), width), np.uint8)
+        np.zeros(width, COLUMN),
+        np.zeros((width, padded(rows)), np.float32),
+        np.zeros((padded(rows), width), np.uint8),
+        np.zeros(width + 1, np.int64),
     )
     table.columns["source"] = np.arange(width)
     by_column = values.T.copy()
     for index, count in enumerate(categories):
         if count:
             _bin_categories(table, index, by_column[index], weights, count)
-    # Gaps are set aside by the kernel; without NaN, NumPy sorts several times faster.
+    # Missing values are set aside by the kernel; without NaN, NumPy sorts several times faster.
     order = np.argsort(np.fmin(by_column, np.inf), axis=1)
-    _bin_numbers(table.columns, table.scaled, table.bins, by_column, order, weights.copy(), CUTS.index(cuts))
+    raw, masses, scaled, bins = np.empty((4, rows))
+    workspace = _Workspace(raw, masses, scaled, bins, np.empty(_GRID + 1), np.empty(NUMBER_BINS + 1, _EDGE))
+    # The weights are copied because a read-only array is another type, for which the kernel would be compiled again.
+    _bin_numbers(table, by_column, order, weights.copy(), CUTS.index(cuts), workspace)
+    np.cumsum(table.columns["bins"], out=table.first_bins[1:])
     return table
 
 
@@ -81,10 +99,10 @@ def _bin_categories(table: Table, index: int, cells: Floats, weights: Floats, co
     commonest = np.argsort(-totals[1:], kind="stable")[: np.count_nonzero(totals[1:])]
     named = commonest[: RARE_BIN - 1]
     bin_of = np.full(count + 1, RARE_BIN, np.uint8)
-    bin_of[0], bin_of[named + 1] = GAP_BIN, np.arange(1, len(named) + 1)
+    bin_of[0], bin_of[named + 1] = MISSING_BIN, np.arange(1, len(named) + 1)
     table.scaled[index, : len(cells)] = table.bins[: len(cells), index] = bin_of[codes]
     column = table.columns[index]
-    column["categorical"], column["has_gaps"] = True, totals[0] > 0
+    column["categorical"], column["has_missing"] = True, totals[0] > 0
     column["bins"] = min(len(commonest), RARE_BIN) + 1
     column["bin_category"][1 : len(named) + 1] = named
 
@@ -96,10 +114,10 @@ def _quantile(grid: Floats, share: float) -> float:
 
 
 @summing_helper
-def _add_ramps(column: Any, grid: Floats, edges: Floats, cuts: int) -> None:
-    """`edges` holds, after each bin: the share of rows so far, its last value and the next bin's first."""
+def _add_ramps(column: Any, grid: Floats, edges: Records, cuts: int) -> None:
+    """List the column's candidate ramps: at each edge between bins, those of `_RAMP_WIDTHS` that differ."""
     for edge in range(1, column.bins - 1):
-        share, left, right = edges[edge, 0], edges[edge, 1], edges[edge, 2]
+        share, left, right = edges[edge].share_below, edges[edge].last_value, edges[edge].next_value
         below, above = np.float64(column.bin_value[edge]), np.float64(column.bin_value[edge + 1])
         middle = (left + right) / 2
         nearby = _quantile(grid, share + 0.4) - _quantile(grid, share - 0.4) if cuts == QUANTILE else 1.0
@@ -120,7 +138,7 @@ def _add_ramps(column: Any, grid: Floats, edges: Floats, cuts: int) -> None:
 
 
 @summing_helper
-def _split_into_bins(column: Any, values: Floats, masses: Floats, total: float, edges: Floats, bins: Floats) -> None:
+def _split_into_bins(column: Any, values: Floats, masses: Floats, total: float, edges: Records, bins: Floats) -> None:
     """Bin sorted distinct `values`. Bins are narrower in the tails, where rare classes live."""
     column.bins = 2
     so_far = mass = weighted = 0.0
@@ -135,7 +153,7 @@ def _split_into_bins(column: Any, values: Floats, masses: Floats, total: float, 
             due, full = due + 1, True
         if full and index + 1 < len(values):
             edge = edges[column.bins - 1]
-            edge[0], edge[1], edge[2] = so_far / total, values[index], values[index + 1]
+            edge.share_below, edge.last_value, edge.next_value = so_far / total, values[index], values[index + 1]
             column.bins += 1
             mass = weighted = 0.0
 
@@ -145,15 +163,15 @@ _BIN_SHARES = np.round(0.35 * _EVEN + 0.65 * (1 - np.cos(np.pi * _EVEN)) / 2, 6)
 
 
 @summing_helper
-def _tally(cells: Floats, order: NDArray[np.intp], weights: Floats, distinct: Floats) -> tuple[int, float]:
-    """Fill `distinct` with the finite values in order and their weights. Gives their count and the total weight."""
+def _tally(cells: Floats, order: NDArray[np.intp], weights: Floats, raw: Floats, masses: Floats) -> tuple[int, float]:
+    """Write the distinct finite values in order, and their weights. Gives their count and the total weight."""
     count, total = 0, 0.0
     for row in order:
         if abs(cells[row]) < 1e300:
-            if count == 0 or cells[row] > distinct[0, count - 1]:
-                distinct[0, count], distinct[1, count] = cells[row], 0.0
+            if count == 0 or cells[row] > raw[count - 1]:
+                raw[count], masses[count] = cells[row], 0.0
                 count += 1
-            distinct[1, count - 1] += weights[row]
+            masses[count - 1] += weights[row]
             total += weights[row]
     return count, total
 
@@ -176,40 +194,31 @@ def _scale(column: Any, values: Floats, masses: Floats, total: float, grid: Floa
     column.lowest, column.highest = values[0], values[-1]
 
 
-@kernel
+@inner_kernel
 def _bin_numbers(
-    columns: Records,
-    scaled: Singles,
-    bins: NDArray[np.uint8],
-    by_column: Floats,
-    order: NDArray[np.intp],
-    weights: Floats,
-    cuts: int,
+    table: Table, by_column: Floats, order: NDArray[np.intp], weights: Floats, cuts: int, workspace: _Workspace
 ) -> None:
-    distinct = np.empty((4, len(weights)))
-    grid, edges = np.empty((1, _GRID + 1))[0], np.empty((NUMBER_BINS + 1, 3))
-    first_bin = 0
-    for index in range(len(columns)):
-        column, cells = columns[index], by_column[index]
-        if not column.categorical:
-            count, total = _tally(cells, order[index], weights, distinct)
-            if count == 0:
-                count, total, distinct[0, 0], distinct[1, 0] = 1, 1.0, 0.0, 1.0
-            raw, masses, values, bin_of = distinct[0][:count], distinct[1][:count], distinct[2][:count], distinct[3]
-            column.whole = True
-            for place in range(count):
-                values[place] = raw[place]
-                column.whole &= raw[place] == np.floor(raw[place])
-            _scale(column, values, masses, total, grid)
-            _split_into_bins(column, values, masses, total, edges, bin_of)
-            _add_ramps(column, grid, edges, cuts)
-            place = 0
-            for row in order[index]:
-                if np.isnan(cells[row]):
-                    scaled[index, row], column.has_gaps = np.nan, True
-                    continue
-                while place + 1 < count and cells[row] > raw[place]:
-                    place += 1
-                scaled[index, row], bins[row, index] = values[place], bin_of[place]
-        column.first_bin = first_bin
-        first_bin += column.bins
+    """Fill in the table's numeric columns. `by_column` is (columns, rows), and `order` sorts each of them."""
+    raw, masses, scaled, bins, grid, edges = workspace
+    for index in range(len(table.columns)):
+        column, cells = table.columns[index], by_column[index]
+        if column.categorical:
+            continue
+        count, total = _tally(cells, order[index], weights, raw, masses)
+        if count == 0:
+            count, total, raw[0], masses[0] = 1, 1.0, 0.0, 1.0
+        column.whole = True
+        for value in range(count):
+            scaled[value] = raw[value]
+            column.whole &= raw[value] == np.floor(raw[value])
+        _scale(column, scaled[:count], masses, total, grid)
+        _split_into_bins(column, scaled[:count], masses, total, edges, bins)
+        _add_ramps(column, grid, edges, cuts)
+        value = 0
+        for row in order[index]:
+            if np.isnan(cells[row]):
+                table.scaled[index, row], column.has_missing = np.nan, True
+                continue
+            while value + 1 < count and cells[row] > raw[value]:
+                value += 1
+            table.scaled[index, row], table.bins[row, index] = scaled[value], bins[value]

@@ -1,4 +1,8 @@
-"""Loops over rows that vectorise. Rows are stored as float32 and added up in float64, which agrees across CPUs."""
+"""Loops over rows that vectorise. Rows are stored as float32 and added up in float64, which agrees across CPUs.
+
+Kernels use these and plain loops, where NumPy's array expressions and slice assignments would allocate, and cost a
+large part of a second each to compile. Constants are float32, since one float64 would widen the whole loop.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +13,11 @@ Singles = NDArray[np.float32]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # A weight that is in use but has no effect.
 TINY = 1e-9
+
+
+def padded(rows: int) -> int:
+    """Whole vectors, so that loops have no scalar tail. The extra rows have no weight."""
+    return -(-rows // 64) * 64
 
 
 @summing_helper
@@ -39,11 +48,18 @@ def inner(left: Floats, right: Floats) -> float:
 
 
 @summing_helper
+def clearly_above(value: float, other: float) -> bool:
+    """By more than rounding errors could explain."""
+    return value - 1e-4 * abs(value) > other
+
+
+@summing_helper
 def largest(values: Floats) -> int:
-    """The place of the largest value; of those that tie to rounding, the first."""
+    """The index of the largest value; of those that tie to rounding, the first."""
     top = 0
     for index in range(len(values)):
-        top = index if values[index] - 1e-4 * abs(values[index]) > values[top] else top
+        if clearly_above(values[index], values[top]):
+            top = index
     return top
 
 

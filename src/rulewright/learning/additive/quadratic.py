@@ -1,0 +1,194 @@
+"""A quadratic model of the loss in the rules' weights, which estimates a change's gain beside the present rules.
+
+Adding a rule is a bordered Newton step, and dropping one is Optimal Brain Surgeon. Each output has a model of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewright.compiled import Floats, allocating_helper, summing_helper
+from rulewright.learning.additive.binning import Records, Table
+from rulewright.learning.additive.rules import (
+    INTERCEPT,
+    RAMP,
+    Candidates,
+    Penalties,
+    columns_tested,
+    length,
+    size_penalty,
+    weight_sign,
+    width_penalty,
+    write_membership,
+)
+from rulewright.learning.lanes import dot
+from rulewright.learning.objectives import Derivatives
+from rulewright.learning.vectors import TINY, Singles, inner, multiply
+
+# Two rules whose memberships have a squared correlation above this say the same.
+_SAME = 0.95
+# The gain of a shortening that is unsound. It is finite, since pruning to a budget must be able to take it.
+_LAST_RESORT = -1e30
+
+
+class QuadraticModels(NamedTuple):
+    """H is the hessian of the loss by the weights of one output. All but the first are (outputs, rules)."""
+
+    inverse: Floats  # (outputs, rules, rules): (H + ridge)⁻¹
+    gradient: Floats
+    newton: Floats  # inverse × gradient
+    intercept_row: Floats  # Of H: Σ h·m.
+    diagonal: Floats  # Of H: Σ h·m².
+    # For the candidate at hand: the row that it would add to H, and inverse × that.
+    border: Floats
+    projection: Floats
+
+
+@allocating_helper
+def estimate_gains(
+    candidates: Candidates,
+    table: Table,
+    rules: Records,
+    weights: Floats,
+    derivatives: Derivatives,
+    penalties: Penalties,
+    hessian_factor: float,
+    shared_rules: bool,
+) -> Floats:
+    """Set each change's gain, cost and growth.
+
+    Gives the weights that would follow each: (candidates, outputs, rules + 1), the new rule's last.
+    """
+    count, outputs = weights.shape
+    rows, block = np.empty((count + 2, len(table.bins)), np.float32), np.empty((6, outputs, count))
+    memberships, membership, weighted = rows[:count], rows[count], rows[count + 1]
+    inverse = np.empty((outputs, count, count))
+    models = QuadraticModels(inverse, block[0], block[1], block[2], block[3], block[4], block[5])
+    after = np.empty((len(candidates.rules), outputs, count + 1))
+    for rule in range(count):
+        write_membership(rules[rule], table.scaled, table.bins, memberships[rule], weighted)
+    for output in range(outputs):
+        _build_model(models, output, memberships, weights, derivatives, hessian_factor, penalties.ridge, weighted)
+    for index in range(len(candidates.rules)):
+        new, change = candidates.rules[index], candidates.changes[index]
+        old = rules[change.replaced]
+        change.cost = size_penalty(new, penalties) - size_penalty(old, penalties)
+        change.growth = columns_tested(new) - columns_tested(old)
+        gain = penalties.width * (_width_penalties(old) - _width_penalties(new)) - change.cost
+        write_membership(new, table.scaled, table.bins, membership, weighted)
+        for output in range(outputs):
+            served = length(new) > 0 and (shared_rules or output == change.output)
+            gradient = hessian = 0.0
+            if served:
+                multiply(weighted, derivatives.hessian[output], membership)
+                gradient = dot(derivatives.gradient[output], membership)
+                hessian = hessian_factor * dot(weighted, membership)
+            for rule in range(count):
+                both = served and weights[rule, output] != 0
+                models.border[output, rule] = hessian_factor * dot(weighted, memberships[rule]) if both else 0.0
+            result = after[index, output]
+            gain += _swap(models, output, weights, gradient, hessian + penalties.ridge, change.replaced, result)
+            judged = served and output == change.output and length(new) >= length(old)
+            if judged and _repeats(models, output, hessian, change.replaced):
+                gain = -np.inf
+            if served and result[count] == 0:
+                result[count] = TINY
+        if after[index, 0, count] * weight_sign(new) < 0 or np.isnan(gain):
+            gain = -np.inf if change.growth >= 0 else _LAST_RESORT
+        change.gain = gain
+    return after
+
+
+@summing_helper
+def _build_model(
+    models: QuadraticModels,
+    output: int,
+    memberships: Singles,
+    weights: Floats,
+    derivatives: Derivatives,
+    hessian_factor: float,
+    ridge: float,
+    workspace: Singles,
+) -> None:
+    """`memberships` is (rules, padded rows), and `workspace` (padded rows,)."""
+    matrix, gradient = models.inverse[output], models.gradient[output]
+    for rule in range(len(memberships)):
+        weight, penalty = weights[rule, output], 0.0 if rule == INTERCEPT else ridge
+        multiply(workspace, derivatives.hessian[output], memberships[rule])
+        for other in range(rule + 1):
+            both = weight != 0 and weights[other, output] != 0
+            entry = hessian_factor * dot(workspace, memberships[other]) if both else 0.0
+            matrix[rule, other] = matrix[other, rule] = entry
+        models.intercept_row[output, rule], models.diagonal[output, rule] = matrix[rule, INTERCEPT], matrix[rule, rule]
+        matrix[rule, rule] += penalty + 1e-3
+        gradient[rule] = dot(derivatives.gradient[output], memberships[rule]) + penalty * weight if weight != 0 else 0.0
+    _invert(matrix)
+    for rule in range(len(memberships)):
+        models.newton[output, rule] = inner(matrix[rule], gradient)
+
+
+@summing_helper
+def _invert(matrix: Floats) -> None:
+    """Gauss-Jordan in place; the ridge makes pivoting needless."""
+    for pivot in range(len(matrix)):
+        line = matrix[pivot]
+        scale, line[pivot] = 1 / max(line[pivot], TINY), 1.0
+        for column in range(len(line)):
+            line[column] *= scale
+        for row in range(len(matrix)):
+            if row != pivot:
+                other = matrix[row]
+                factor, other[pivot] = other[pivot], 0.0
+                for column in range(len(line)):
+                    other[column] -= factor * line[column]
+
+
+@summing_helper
+def _swap(
+    models: QuadraticModels, output: int, weights: Floats, gradient: float, hessian: float, replaced: int, after: Floats
+) -> float:
+    """One output's fall in loss when the candidate is added and rule `replaced` goes.
+
+    `gradient` and `hessian` are by the candidate's own weight. `after`, (rules + 1,), receives the weights that follow.
+    """
+    inverse, border, projection = models.inverse[output], models.border[output], models.projection[output]
+    count = len(border)
+    for rule in range(count):
+        projection[rule] = inner(inverse[rule], border)
+    unexplained = max(hessian - inner(border, projection), 1e-3)  # The Schur complement.
+    weight = (inner(border, models.newton[output]) - gradient) / unexplained
+    gain = weight * weight * unexplained / 2
+    for rule in range(count):
+        after[rule] = weights[rule, output] - projection[rule] * weight
+    after[count] = weight
+    if replaced != INTERCEPT:
+        leaving, share = after[replaced], projection[replaced] / unexplained
+        multiplier = leaving / (inverse[replaced, replaced] + projection[replaced] * share)
+        for rule in range(count):
+            after[rule] -= multiplier * (inverse[replaced, rule] + projection[rule] * share)
+        after[count] += multiplier * share
+        gain -= multiplier * leaving / 2
+    return gain
+
+
+@summing_helper
+def _repeats(models: QuadraticModels, output: int, hessian: float, replaced: int) -> bool:
+    """Whether the candidate all but equals another rule, or its opposite. A ridge rewards that; a reader does not."""
+    border, sums, squares = models.border[output], models.intercept_row[output], models.diagonal[output]
+    total = squares[INTERCEPT] + TINY
+    mean = border[INTERCEPT] / total
+    for rule in range(1, len(border)):
+        covariance = border[rule] - mean * sums[rule]
+        variances = (hessian - mean * border[INTERCEPT]) * (squares[rule] - sums[rule] * sums[rule] / total)
+        if rule != replaced and variances > 0 and covariance * covariance > _SAME * variances:
+            return True
+    return False
+
+
+@summing_helper
+def _width_penalties(rule: Records) -> float:
+    total = 0.0
+    for position in range(length(rule)):
+        if rule[position].kind == RAMP:
+            total += width_penalty(rule[position].log_width - rule[position].log_usual_width)[0]
+    return total

@@ -1,0 +1,251 @@
+"""The best condition on each column to add to a partial rule, from one histogram per column.
+
+With g and h for a row's gradient and hessian, and m for its membership of the extended rule, a split gains
+(Σ g·m)² / 2(Σ h·m² + ridge), after centring m, less its penalties.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulewright.compiled import Floats, summing_helper
+from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, Records, Table
+from rulewright.learning.additive.rules import CONDITION, NAMED, RAMP, SUBSET, Penalties, length, width_penalty
+from rulewright.learning.lanes import add_to_bin
+from rulewright.learning.vectors import Singles, clip_to_unit
+
+# "Or missing" is said only where it gains this much.
+_MISSING_PENALTY = 0.5
+# Rows that are fitted well, or lie outside the rule, decide nothing.
+_NEGLIGIBLE = np.float32(2e-3)
+
+# Σ g·p, Σ h·p and Σ h·p² over a bin's rows, where p is their membership of the partial rule. Padded to one vector.
+HISTOGRAM_BIN = np.dtype([("gradient", "f4"), ("hessian", "f4"), ("square", "f4"), ("padding", "f4")])
+# For the splits of one column. Each field is an array, so that a loop over ramps vectorises.
+_SCAN = np.dtype(
+    [
+        # With r for a rising ramp's height: Σ g·p·r, Σ h·p·r, Σ h·p²·r and Σ h·p²·r².
+        ("gradient", "f4", RAMPS),
+        ("hessian", "f4", RAMPS),
+        ("cross", "f4", RAMPS),
+        ("square", "f4", RAMPS),
+        ("gain", "f4", RAMPS),
+        # A subset's bins in order of their Newton steps, and those steps.
+        ("order", "i4", ALL_BINS),
+        ("key", "f4", ALL_BINS),
+    ]
+)
+
+
+class SplitWorkspace(NamedTuple):
+    # For each padded row: the derivatives that the split is sought on, and its membership of the partial rule.
+    gradient: Singles
+    hessian: Singles
+    membership: Singles
+    inputs: Singles
+    histogram: Records  # (all columns' bins,) of HISTOGRAM_BIN
+    scan: Records  # (1,) of _SCAN
+    conditions: Records  # (columns,): each column's best
+    gains: Floats  # (columns,): their gains, or -inf where there is none
+
+
+class Totals(NamedTuple):
+    """Over all rows, in the rule or not."""
+
+    gradient: float
+    hessian: float
+    weight_sign: float  # What the partial rule demands of its weight, or 0.
+
+
+def split_workspace(table: Table) -> SplitWorkspace:
+    gradient, hessian, membership, inputs = np.empty((4, len(table.bins)), np.float32)
+    histogram, width = np.empty(table.first_bins[-1], HISTOGRAM_BIN), len(table.columns)
+    return SplitWorkspace(
+        gradient,
+        hessian,
+        membership,
+        inputs,
+        histogram,
+        np.zeros(1, _SCAN),
+        np.zeros(width, CONDITION),
+        np.empty(width),
+    )
+
+
+@summing_helper
+def fill_histogram(table: Table, membership: Singles, gradient: Singles, hessian: Singles, histogram: Records) -> int:
+    """Gives the number of rows that counted."""
+    for bin in range(len(histogram)):
+        sums = histogram[bin]
+        sums.gradient = sums.hessian = sums.square = sums.padding = 0
+    visited, first_bins = 0, table.first_bins
+    for row in range(len(membership)):
+        row_gradient, row_hessian = gradient[row] * membership[row], hessian[row] * membership[row]
+        if abs(row_gradient) + row_hessian > _NEGLIGIBLE:
+            visited += 1
+            row_square, bins = row_hessian * membership[row], table.bins[row]
+            for column in range(len(bins)):
+                add_to_bin(histogram, first_bins[column] + bins[column], row_gradient, row_hessian, row_square)
+    return visited
+
+
+@summing_helper
+def best_conditions(
+    table: Table, partial: Records, may_lengthen: bool, penalties: Penalties, totals: Totals, workspace: SplitWorkspace
+) -> None:
+    """Write each column's best condition to add to `partial`, and its gain, from the workspace's histogram.
+
+    A column that has a ramp in the rule may only get the opposite one, to make an interval.
+    """
+    columns, gains, scan = table.columns, workspace.gains, workspace.scan[0]
+    for index in range(len(columns)):
+        column, best = columns[index], workspace.conditions[index]
+        gains[index], best.column = -np.inf, index
+        tested = closed = or_missing = False
+        used_sign = 0.0
+        for position in range(length(partial)):
+            present = partial[position]
+            if columns[present.column].source == column.source:
+                closed = tested or present.kind != RAMP
+                tested, used_sign, or_missing = True, present.sign, present.or_missing
+        if closed or not (tested or may_lengthen):
+            continue
+        histogram = workspace.histogram[table.first_bins[index] : table.first_bins[index + 1]]
+        if column.ramps:
+            _scan_ramps(column, histogram, scan)
+            gains[index] = _best_ramp(column, histogram, penalties, totals, used_sign, scan, best)
+            best.or_missing |= or_missing
+        if not tested and (column.categorical or column.has_missing):
+            gains[index] = _best_subset(column, histogram, penalties, totals, gains[index], scan, best)
+
+
+@summing_helper
+def _gain(ridge: float, totals: Totals, demanded_sign: float, gradient: float, hessian: float, square: float) -> float:
+    """From Σ g·m, Σ h·m and Σ h·m². It is -inf if the weight would go against `demanded_sign`."""
+    mean = hessian / totals.hessian
+    gradient -= mean * totals.gradient
+    spread = square - mean * hessian
+    gain = gradient * gradient / (2 * ((spread if spread > 0 else 0.0) + ridge + 1e-3))
+    return gain if gradient * demanded_sign <= 0 else -np.inf
+
+
+@summing_helper
+def _sum_bins(histogram: Records) -> tuple[float, float, float]:
+    gradient = hessian = square = 0.0
+    for bin in range(len(histogram)):
+        gradient += histogram[bin].gradient
+        hessian += histogram[bin].hessian
+        square += histogram[bin].square
+    return gradient, hessian, square
+
+
+@summing_helper
+def _scan_ramps(column: Any, histogram: Records, scan: Any) -> None:
+    """Sum the bins under each of the column's ramps, as if it rose."""
+    starts, slopes = column.ramp_start, column.ramp_slope
+    gradients, hessians, crosses, squares = scan.gradient, scan.hessian, scan.cross, scan.square
+    ramps = (column.ramps + 15) // 16 * 16  # Whole vectors: a scalar tail costs more than the spare ramps.
+    for ramp in range(ramps):
+        gradients[ramp] = hessians[ramp] = crosses[ramp] = squares[ramp] = 0
+    for bin in range(MISSING_BIN + 1, column.bins):
+        value, sums = column.bin_value[bin], histogram[bin]
+        gradient, hessian, square = sums.gradient, sums.hessian, sums.square
+        if hessian != 0 or gradient != 0:
+            for ramp in range(ramps):
+                height = clip_to_unit((value - starts[ramp]) * slopes[ramp])
+                gradients[ramp] += gradient * height
+                hessians[ramp] += hessian * height
+                crosses[ramp] += square * height
+                squares[ramp] += square * height * height
+
+
+@summing_helper
+def _best_ramp(
+    column: Any, histogram: Records, penalties: Penalties, totals: Totals, used_sign: float, scan: Any, best: Any
+) -> float:
+    """Write the best scanned ramp to `best`, and give its gain. One of `used_sign` (unless 0) is in the rule."""
+    known, missing = _sum_bins(histogram[MISSING_BIN + 1 :]), histogram[MISSING_BIN]
+    gradients, hessians, crosses, squares, gains = scan.gradient, scan.hessian, scan.cross, scan.square, scan.gain
+    record, width_factor = -np.inf, 0.0 if column.named else penalties.width
+    for variant in range(4):
+        falling, or_missing = variant % 2 == 1, variant >= 2
+        sign = -1.0 if falling else 1.0
+        demanded = column.monotone * sign if column.monotone != 0 else totals.weight_sign
+        if (column.named and variant > 0) or (or_missing and (used_sign != 0 or not column.has_missing)):
+            break
+        if sign == used_sign or demanded * totals.weight_sign < 0:
+            continue
+        # A falling ramp is 1 - r on the known rows, and its square is 1 - 2r + r².
+        gradient, hessian, square = known if falling else (0.0, 0.0, 0.0)
+        cross_factor, penalty = -2.0 if falling else 0.0, 0.0
+        if or_missing:
+            gradient, hessian, square = gradient + missing.gradient, hessian + missing.hessian, square + missing.square
+            penalty = _MISSING_PENALTY
+        for ramp in range((column.ramps + 15) // 16 * 16):
+            gain = _gain(
+                penalties.ridge,
+                totals,
+                demanded,
+                gradient + sign * gradients[ramp],
+                hessian + sign * hessians[ramp],
+                square + squares[ramp] + cross_factor * crosses[ramp],
+            )
+            excess = column.ramp_excess[ramp] - penalties.log_softness
+            gains[ramp] = gain - penalty - width_factor * width_penalty(excess)[0]
+        winner, improved = 0, False
+        for ramp in range(column.ramps):
+            if gains[ramp] > record:  # The margin settles ties by order, and not by rounding.
+                record, winner, improved = gains[ramp] + 1e-4 * abs(gains[ramp]), ramp, True
+        if improved:
+            width = 1 / np.float64(column.ramp_slope[winner])
+            best.kind, best.sign, best.or_missing = NAMED if column.named else RAMP, sign, or_missing
+            best.centre, best.log_width = sign * (column.ramp_start[winner] + width / 2), np.log(width)
+            best.log_usual_width = best.log_width - column.ramp_excess[winner] + penalties.log_softness
+            best.lowest = -column.highest if falling else column.lowest
+            best.highest = -column.lowest if falling else column.highest
+            best.weight_sign, best.surcharge = column.monotone * sign, 0.0
+    return record
+
+
+@summing_helper
+def _best_subset(
+    column: Any, histogram: Records, penalties: Penalties, totals: Totals, record: float, scan: Any, best: Any
+) -> float:
+    """The best run of categories in order of gradient, or for a number "is missing" or "is known".
+
+    It is written to `best` only if it beats `record`. Gives the record that then stands.
+    """
+    keys, order, count = scan.key, scan.order, 0
+    for bin in range(column.bins if column.categorical else MISSING_BIN + 1):
+        sums = histogram[bin]
+        if sums.square > 0:  # An insertion sort, since NumPy's would allocate, and take seconds to compile.
+            key = (sums.gradient - sums.hessian * totals.gradient / totals.hessian) / (sums.square + 1)
+            rank = count
+            while rank > 0 and keys[rank - 1] > key:
+                keys[rank], order[rank] = keys[rank - 1], order[rank - 1]
+                rank -= 1
+            keys[rank], order[rank] = key, bin
+            count += 1
+    surcharge = penalties.category * (count - 2) if count > 2 else 0.0
+    all_gradient, all_hessian, all_square = _sum_bins(histogram)
+    ridge, sign = penalties.ridge, totals.weight_sign
+    gradient = hessian = square = 0.0
+    size, negated = 0, False
+    for rank in range(count - 1 if column.categorical else count):  # A run of all categories would split nothing.
+        sums = histogram[order[rank]]
+        gradient, hessian, square = gradient + sums.gradient, hessian + sums.hessian, square + sums.square
+        inside = _gain(ridge, totals, sign, gradient, hessian, square) - surcharge
+        outside = (
+            _gain(ridge, totals, sign, all_gradient - gradient, all_hessian - hessian, all_square - square) - surcharge
+        )
+        if max(inside, outside) > record:
+            record, size = max(inside, outside), rank + 1
+            tied = abs(inside - outside) <= 1e-3 * abs(inside)  # Then take the smaller side.
+            negated = 2 * hessian > all_hessian if tied else outside > inside
+    if size:
+        best.kind, best.surcharge, best.weight_sign, best.centre, best.log_width = SUBSET, surcharge, 0.0, 0.0, 0.0
+        for bin in range(column.bins):
+            best.members[bin] = negated and bin != MISSING_BIN and not column.categorical
+        for rank in range(count):
+            best.members[order[rank]] = (rank < size) != negated
+    return record
