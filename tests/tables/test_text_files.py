@@ -148,7 +148,7 @@ def test_a_late_line_that_is_unlike_the_first_ones_is_not_misread(saved, any_siz
 
 def test_a_late_change_of_encoding_names_the_option(saved):
     path = saved("a,b\n".encode("utf-8-sig") + b"1.5,x\n" * 800_000 + "2.5,é\n".encode("cp1252"))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding='cp1252'"):
         read_table(path)
 
 
@@ -159,31 +159,31 @@ def test_codes_keep_their_spelling_in_a_long_file(saved, any_size):
 
 
 AMBIGUOUS = [
-    ("a;b\n72.401;x\n850;y\n", "line 2, column 'a'.*'72.401'.*--decimal", {"decimal": ","}, [72401, 850]),
-    ("a\tb\n72.401\tx\n850\ty\n", "line 2, column 'a'.*--decimal", {"decimal": "."}, [72.401, 850]),
-    ('a,b\n"1,250",x\n3,y\n', "line 2, column 'a'.*--decimal", {"decimal": "."}, [1250, 3]),
+    ("a;b\n72.401;x\n850;y\n", "line 2, column 'a'.*'72.401'.*decimal=','", {"decimal": ","}, [72401, 850]),
+    ("a\tb\n72.401\tx\n850\ty\n", "line 2, column 'a'.*decimal=','", {"decimal": "."}, [72.401, 850]),
+    ('a,b\n"1,250",x\n3,y\n', "line 2, column 'a'.*decimal=','", {"decimal": "."}, [1250, 3]),
     (
         "a,b\n01/01/2024,x\n01/02/2024,y\n",
-        "line 3, column 'a'.*--date-order",
+        "line 3, column 'a'.*date_order='mdy'",
         {"date_order": "mdy"},
         [pd.Timestamp("2024-01-01"), pd.Timestamp("2024-01-02")],
     ),
-    ("a,b\n1.5,x\n\noops,y\n3,x\n", "line 4, column 'a'.*'oops'.*--missing", {"missing": "oops"}, [1.5, None, 3]),
-    ("a,b\n1,x\nfew,y\n3,x\n", "line 3.*--categorical", {"categorical": "a"}, ["1", "few", "3"]),
+    ("a,b\n1.5,x\n\noops,y\n3,x\n", "line 4, column 'a'.*'oops'.*missing='oops'", {"missing": "oops"}, [1.5, None, 3]),
+    ("a,b\n1,x\nfew,y\n3,x\n", "line 3.*categorical='a'", {"categorical": "a"}, ["1", "few", "3"]),
     ("a,b\n1,x\nfew,y\n3,x\n", "line 3", {"numeric": "a"}, [1, None, 3]),
-    ("a,b\nAA,1\nAa,2\naa,3\n", "line 3, column 'a'.*--case keep", {"case": "keep"}, ["AA", "Aa", "aa"]),
-    ("a,b\nGP,1\ngp,2\nGP,3\n", "--case ignore", {"case": "ignore"}, ["GP", "GP", "GP"]),
-    ("a,b,A \n1,2,3\n", "columns 1 and 3.*--rename-duplicates", {"rename_duplicates": True}, [1]),
+    ("a,b\nAA,1\nAa,2\naa,3\n", "line 3, column 'a'.*case='keep'", {"case": "keep"}, ["AA", "Aa", "aa"]),
+    ("a,b\nGP,1\ngp,2\nGP,3\n", "case='ignore'", {"case": "ignore"}, ["GP", "GP", "GP"]),
+    ("a,b,A \n1,2,3\n", "columns 1 and 3.*rename_duplicates=True", {"rename_duplicates": True}, [1]),
     (
         "a,b\n24/01/30,x\n24/02/01,y\n",
-        "line 2, column 'a'.*--date-order",
+        "line 2, column 'a'.*date_order='mdy'",
         {"date_order": "ymd"},
         [pd.Timestamp("2024-01-30"), pd.Timestamp("2024-02-01")],
     ),
-    ("land,2019,2020\nPeru,1.5,3\nMali,2.5,1\n", "--header", {"header": True}, ["Peru", "Mali"]),
-    ("a,2020,2021\n7,1.5,3\n8,2.5,1\n", "Line 1.*--header or --no-header", {"header": True}, [7, 8]),
-    ("0,1,2\n7,1.5,3\n8,2.5,1\n", "Line 1.*--header or --no-header", {"header": False}, [0, 7, 8]),
-    ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 has only 2.*--pad-rows", {"pad_rows": True}, [1, 4, 6]),
+    ("land,2019,2020\nPeru,1.5,3\nMali,2.5,1\n", "header=True", {"header": True}, ["Peru", "Mali"]),
+    ("a,2020,2021\n7,1.5,3\n8,2.5,1\n", "Line 1.*header=True or header=False", {"header": True}, [7, 8]),
+    ("0,1,2\n7,1.5,3\n8,2.5,1\n", "Line 1.*header=True or header=False", {"header": False}, [0, 7, 8]),
+    ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 has only 2.*pad_rows=True", {"pad_rows": True}, [1, 4, 6]),
 ]
 
 

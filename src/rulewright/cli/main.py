@@ -2,13 +2,14 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from rulewright.cli.console import note, showing_library_notes
-from rulewright.errors import InputError
+from rulewright.errors import InputError, spelling_options
 
 # The summaries are here so that `--help` imports no command.
 _COMMANDS = {
@@ -58,6 +59,15 @@ def _app() -> App:
     return app
 
 
+def _as_flag(name: str, value: object) -> str:
+    flag = name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--no-{flag}" if value is False else f"--{flag}"
+    text = str(value) if re.fullmatch(r"[\w.,-]+", str(value)) else repr(value)
+    # After a space, a value such as -x would be taken for another flag.
+    return f"--{flag}{'=' if str(value).startswith('-') else ' '}{text}"
+
+
 def _missing_extra(error: BaseException | None) -> str | None:
     """What to install, if an optional package is behind the failed import."""
     while isinstance(error, ImportError):
@@ -78,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Rules print with arrows, and must load back from a redirected file whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with showing_library_notes():
+        with showing_library_notes(), spelling_options(_as_flag):
             code = _app()(arguments)
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rulewright.data.limits import MAX_CATEGORIES
 from rulewright.data.spellings import describe_merges, merge_spellings
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.model.cells import GAP_WORDS
 from rulewright.tables.columns import Request, spread_sample
 from rulewright.tables.numbers import has_byte
@@ -37,7 +37,8 @@ def categories_of(request: Request, cells: pa.ChunkedArray, unit: str, case: str
         row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])
         raise InputError(
             f"In {unit} {request.lines[row]}, column {request.name!r}: {' and '.join(map(repr, forms))} differ only "
-            "by case. Pass --case keep if they are different codes, or --case ignore if they are the same."
+            f"by case. Pass {option('case', 'keep')} if they are different codes, "
+            f"or {option('case', 'ignore')} if they are the same."
         )
     codes = {category: code for code, category in enumerate(sorted(set(merged.category_of.values())))}
     others = dict(merged.others())

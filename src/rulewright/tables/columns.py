@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.model.cells import GAP_WORDS, category_text, is_gap, plain_number
 from rulewright.tables import dates, numbers
 from rulewright.tables.grid import Grid
@@ -23,9 +23,10 @@ _NO_NUMBER = frozenset(
     | {"#NAME?", "#NULL!", "#NV"}
 )
 _SAMPLE = 300
-_HOW_TO_SETTLE = {
-    "decimal": "has a decimal mark or a thousands separator. Pass --decimal . or --decimal , to name the decimal mark.",
-    "date_order": "starts with the day, the month or the year. Pass --date-order dmy, mdy or ymd.",
+# By the option that settles it: what is in doubt, with a place for the option, and the option's values.
+_DOUBTS = {
+    "decimal": ("has a decimal mark or a thousands separator. Pass {} to name the decimal mark.", (".", ",")),
+    "date_order": ("starts with the day, the month or the year. Pass {}.", ("dmy", "mdy", "ymd")),
 }
 
 # Numbers, datetime64, or text as it was written.
@@ -105,7 +106,9 @@ class ColumnReader:
         point = numbers.shows_decimal_point(text)
         if point is None and request.kind is None:
             if numbers.has_leading_zeros(text):
-                self.grid.notes.append(f"{request.name!r} has leading zeros, so it is read as codes. See --numeric.")
+                self.grid.notes.append(
+                    f"{request.name!r} has leading zeros, so it is read as codes. See {option('numeric')}."
+                )
                 return request.cells
             return self._without_marked_gaps(numbers.as_integers(text, values))
         if point is False or (point and self.options.decimal == ","):
@@ -140,12 +143,12 @@ class ColumnReader:
             "date_order", {order: each.values for order, each in found.items() if not each.unread.any()}
         )
 
-    def _agreed(self, option: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
+    def _agreed(self, convention: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
         first, *others = readings.values()
         if not others:
-            self._shown[option].update(readings)
+            self._shown[convention].update(readings)
         elif not all(np.array_equal(first, other, equal_nan=True) for other in others):
-            return _Either(option, readings)
+            return _Either(convention, readings)
         return first
 
     def _settled(self, request: Request, either: _Either) -> NDArray[Any]:
@@ -158,8 +161,9 @@ class ColumnReader:
             return either.readings[next(iter(shown))]
         first, *others = either.readings.values()
         row = int((np.any([first != other for other in others], axis=0) & ~np.isnan(first)).argmax())
-        doubt = f"it is unclear whether {_cell(request, row)!r} {_HOW_TO_SETTLE[either.option]}"
-        raise InputError(f"{self._place(request, row)}: {doubt}")
+        wording, choices = _DOUBTS[either.option]
+        doubt = wording.format(option(either.option, *choices))
+        raise InputError(f"{self._place(request, row)}: it is unclear whether {_cell(request, row)!r} {doubt}")
 
     def _mixed(self, request: Request, values: NDArray[Any], unread: NDArray[np.bool_], kind: str) -> Values:
         """A column with some cells of another kind is text if they are too many to be slips."""
@@ -170,11 +174,11 @@ class ColumnReader:
             return request.cells
         row = int(unread.argmax())
         word = _cell(request, row)
-        remedies = f"Mend it, or pass --missing {word!r} if it marks a gap"
+        remedies = f"Mend it, or pass {option('missing', word)} if it marks a gap"
         if word.isascii() and not word.isdigit() and any(map(str.isdigit, word)) and not any(map(str.isalpha, word)):
-            remedies += f", or {'--decimal' if kind == 'number' else '--date-order'} if the column is misread"
+            remedies += f", or {option('decimal' if kind == 'number' else 'date_order')} if the column is misread"
         if request.kind is None:
-            remedies += f", or --categorical {request.name!r} to read the column as text"
+            remedies += f", or {option('categorical', request.name)} to read the column as text"
         others = f", nor are {n_words - 1:,} later cells" if n_words > 1 else ""
         raise InputError(f"{self._place(request, row)}: {word!r} is not a {kind}{others}. {remedies}.")
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.tables.bulk import arrow_table, read_in_bulk, spans_lines
 from rulewright.tables.dialects import Dialect, find_dialect
 from rulewright.tables.grid import Block, Grid, text_block
@@ -31,7 +31,7 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collection[str]) -> Grid:
     skipped, separator = options.skip_lines or 0, options.separator
     if skipped < 0:
-        raise InputError("--skip-lines must not be negative.")
+        raise InputError(f"{option('skip_lines')} must not be negative.")
     if hint := _EXCEL_HINT.fullmatch(text.readline()):
         skipped, separator = max(skipped, 1), separator or hint[1]
     lines = _sample_lines(_from_line(text, skipped + 1))
@@ -156,11 +156,11 @@ class _Rows:
         if len(wrong) < self.width and not self.pad_rows:
             raise InputError(
                 f"Line {line} has only {len(wrong)} of the table's {self.width} cells. "
-                "Mend it, or pass --pad-rows if the missing ones are gaps at its end."
+                f"Mend it, or pass {option('pad_rows', True)} if the missing ones are gaps at its end."
             )
         if n_filled(cells[self.width :]):
             raise InputError(
                 f"Line {line} has {len(cells)} cells, but the table has {self.width} columns. "
-                f"Put quotes around any cell that contains {self.dialect.separator!r}, or pass --separator."
+                f"Put quotes around any cell that contains {self.dialect.separator!r}, or pass {option('separator')}."
             )
         return cells[: self.width] + [""] * (self.width - len(cells))

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.model.cells import category_text
 from rulewright.model.schema import folded
 from rulewright.tables.grid import Block, Grid
@@ -31,9 +31,8 @@ def excel_grid(stream: IO[bytes], options: FileOptions, expected: Collection[str
     layout = find_layout(sample, options, expected, unit="row")
     notes = layout.notes
     if len(book.sheet_names) > 1 and options.sheet is None:
-        notes.insert(
-            0, f"Read the sheet {sheet!r}, of {', '.join(map(repr, book.sheet_names))}. --sheet picks another."
-        )
+        listed = ", ".join(map(repr, book.sheet_names))
+        notes.insert(0, f"Read the sheet {sheet!r}, of {listed}. {option('sheet')} picks another.")
     body = rows[layout.first_line - 1 :]
     columns = [pa.chunked_array([_column(cells)]) for cells in zip(*body, strict=True)]
     blocks = [Block(columns, np.arange(len(body)) + layout.first_line)] if body else []

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.model.schema import folded
 from rulewright.tables.options import FileOptions
 
@@ -86,10 +86,10 @@ def distinct_names(names: Sequence[str], options: FileOptions) -> list[str]:
         if earlier == position:
             continue
         if not options.rename_duplicates:
-            by_case = "" if named[earlier] == name else ", or --case keep if case tells them apart"
+            by_case = "" if named[earlier] == name else f", or {option('case', 'keep')} if case tells them apart"
             raise InputError(
                 f"In the header line, columns {earlier + 1} and {position + 1} have the duplicate name {name!r}. "
-                f"Pass --rename-duplicates to number them{by_case}."
+                f"Pass {option('rename_duplicates', True)} to number them{by_case}."
             )
         while key(named[position]) in taken:
             copies[key(name)] += 1

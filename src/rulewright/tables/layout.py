@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from rulewright.data.limits import check_width
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.model.cells import is_gap, plain_number
 from rulewright.model.schema import folded
 from rulewright.tables.grid import automatic_name
@@ -131,7 +131,8 @@ def _headerless(records: Sequence[Record], start: int) -> Layout:
         if n_filled(cells) > 1 and not cells[0].startswith("#"):
             raise InputError(
                 f"Line {line} has {n_filled(cells)} names, but the rows below have {width} cells. "
-                f"Pass --skip-lines {records[start].line - 1} if it is a title, or --separator if that is misread."
+                f"Pass {option('skip_lines', records[start].line - 1)} if it is a title, "
+                f"or {option('separator')} if that is misread."
             )
     notes = [f"Found no header, so the columns are {automatic_name(0)} to {automatic_name(width - 1)}."]
     return Layout([""] * width, records[start].line, False, notes)
@@ -185,7 +186,7 @@ def _is_header(first: Record, body: Sequence[Record], unit: str) -> bool:
         position = for_data[0]
         raise InputError(
             f"{unit.capitalize()} {first.line} may be a header or data: column {position + 1} has "
-            f"{first.cells[position].strip()!r}. Pass --header or --no-header."
+            f"{first.cells[position].strip()!r}. Pass {option('header', True, False)}."
         )
     return False
 

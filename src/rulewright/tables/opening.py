@@ -17,7 +17,7 @@ from typing import IO, Any
 import chardet
 
 from rulewright.data.limits import check_width
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.files import PathLike
 from rulewright.tables.arff import arff_grid
 from rulewright.tables.delimited import delimited_grid
@@ -49,7 +49,7 @@ def naming(path: PathLike) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(
             f"{label_of(path)}: The text is not all in one encoding ({error}). "
-            "Save it as UTF-8, or pass --encoding, such as --encoding cp1252."
+            f"Save it as UTF-8, or pass {option('encoding')}, such as {option('encoding', 'cp1252')}."
         ) from error
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
         raise InputError(f"{label_of(path)}: The compressed file is damaged or cut short ({error}).") from error
@@ -107,5 +107,5 @@ def _text_grid(text: io.TextIOWrapper, options: FileOptions, expected: Collectio
         raise InputError("This is JSON, XML or HTML, not a table. Save it as CSV.")
     grid = arff_grid(text) if _ARFF_START.match(start) else delimited_grid(text, options, expected)
     if not options.encoding and not text.encoding.lower().startswith("utf"):
-        grid.notes.append(f"Read the text as {text.encoding}. If letters look wrong, pass --encoding.")
+        grid.notes.append(f"Read the text as {text.encoding}. If letters look wrong, pass {option('encoding')}.")
     return grid

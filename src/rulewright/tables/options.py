@@ -1,9 +1,17 @@
-"""What a user can say about a table. The docstrings are also the command line's help."""
+"""What a user can say about a table. The docstrings are also the help of the commands and of `read_table`."""
 
+import inspect
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from rulewright.model.schema import Task
+
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+LetterCase = Literal["keep", "ignore"]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +37,7 @@ class FileOptions:
     date_order
         Whether 01/02/2024 starts with the day or the month, or 24/02/01 with the year.
     missing
-        A further word that marks a gap, such as -999. Repeat for several.
+        A further word that marks a gap, such as -999. There may be several.
     case
         Whether short codes such as AA, Aa and aa are different (keep) or the same (ignore).
     rename_duplicates
@@ -42,10 +50,10 @@ class FileOptions:
     skip_lines: int | None = None
     pad_rows: bool = False
     encoding: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
     missing: tuple[str, ...] = ()
-    case: Literal["keep", "ignore"] | None = None
+    case: LetterCase | None = None
     rename_duplicates: bool = False
 
 
@@ -61,7 +69,7 @@ class ReadingOptions(FileOptions):
     task
         By default regression for a numeric target with many values, else classification.
     ignore
-        A column to leave out. Repeat for several.
+        A column to leave out. There may be several.
     use
         A column to learn from although it looks like an identifier, free text or a copy of the target.
     categorical
@@ -76,3 +84,12 @@ class ReadingOptions(FileOptions):
     use: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+
+
+def documenting_options(function: Function) -> Function:
+    """Ends the Parameters of a function's docstring with the entries above for the options that it takes."""
+    described = "\n".join(inspect.getdoc(options) or "" for options in (FileOptions, ReadingOptions))
+    entries = dict(re.findall(r"^(\w+)((?:\n    .+)+)", described, re.MULTILINE))
+    added = "".join(f"\n{name}{entries[name]}" for name in inspect.signature(function).parameters if name in entries)
+    function.__doc__ = (inspect.getdoc(function) or "").replace("\n\nReturns\n", f"{added}\n\nReturns\n")
+    return function

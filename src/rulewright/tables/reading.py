@@ -1,8 +1,9 @@
 """A whole file as a pandas frame."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -19,7 +20,7 @@ from rulewright.tables.categories import categories_of
 from rulewright.tables.columns import ColumnReader, Request
 from rulewright.tables.grid import Grid, distinct_names, whole
 from rulewright.tables.opening import naming, open_grid
-from rulewright.tables.options import ReadingOptions
+from rulewright.tables.options import DateOrder, DecimalMark, LetterCase, ReadingOptions, documenting_options
 from rulewright.tables.tidying import tidy_blocks
 
 
@@ -64,15 +65,46 @@ def _find_columns(given: Sequence[str], names: Collection[str], *, strict: bool)
     return found
 
 
-def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
-    """Read CSV or other text, Excel, Parquet, ARFF or KEEL, compressed or not; "-" is standard input.
+@documenting_options
+def read_table(
+    path: PathLike,
+    *,
+    header: bool | None = None,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    skip_lines: int | None = None,
+    pad_rows: bool = False,
+    encoding: str | None = None,
+    decimal: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
+    case: LetterCase | None = None,
+    rename_duplicates: bool = False,
+    ignore: str | int | Iterable[str | int] | None = None,
+    categorical: str | int | Iterable[str | int] | None = None,
+    numeric: str | int | Iterable[str | int] | None = None,
+) -> pd.DataFrame:
+    """Read CSV or other text, Excel, Parquet, ARFF or KEEL, compressed or not.
 
-    Columns come back as numbers, dates or categories, and `frame.attrs["notes"]` says how the file was read. An
-    ambiguous file raises InputError. The options are the command line's: `header`, `sheet`, `separator`, `skip_lines`,
-    `pad_rows`, `encoding`, `decimal`, `date_order`, `missing`, `case`, `rename_duplicates`, `ignore`, `categorical`
-    and `numeric`.
+    What is not given is worked out from the file. `missing`, `ignore`, `categorical` and `numeric` take one value
+    or a list. A column is given by its name, or by its number from 1.
+
+    Parameters
+    ----------
+    path
+        The file, or "-" for standard input.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns of numbers, dates or categories. `attrs["notes"]` says how the file was read.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, or reads two ways. The message names the place, and any keyword that settles it.
     """
-    reading = _keyword_options(options)
+    reading = _keyword_options(locals())
     with naming(path):
         table = raw_table(path, reading)
         columns = typed_columns(table, reading, table.find_all(reading.ignore), table.find_all(reading.categorical))
@@ -83,18 +115,14 @@ def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
     return frame
 
 
-def _keyword_options(options: dict[str, Any]) -> ReadingOptions:
-    defaults = {
-        each.name: each.default for each in fields(ReadingOptions) if each.name not in ("target", "task", "use")
-    }
+def _keyword_options(arguments: dict[str, Any]) -> ReadingOptions:
     given: dict[str, Any] = {}
-    for name, value in options.items():
-        if name not in defaults:
-            raise TypeError(f"read_table() has no option {name!r}. It takes {', '.join(defaults)}.")
-        if defaults[name] == () and value is not None:
-            given[name] = tuple(map(str, [value] if np.isscalar(value) else value))
-        elif value is not None:
-            given[name] = str(value) if name == "sheet" else value
+    for each in fields(ReadingOptions):
+        if (value := arguments.get(each.name)) is None:
+            continue
+        if each.default == ():
+            value = tuple(map(str, [value] if np.isscalar(value) else value))
+        given[each.name] = str(value) if each.name == "sheet" else value
     return ReadingOptions(**given)
 
 
@@ -135,9 +163,10 @@ def typed_columns(
         (request, cells) for request, cells in zip(requests, values, strict=True) if not isinstance(cells, np.ndarray)
     ]
     columns = {request.name: cells for request, cells in zip(requests, values, strict=True)}
+    caller = copy_context()  # For the spelling of options in messages.
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         run = pool.map if texts and len(texts[0][1]) > MAX_CATEGORIES else map
-        found = list(run(lambda text: categories_of(text[0], text[1], table.grid.unit, options.case), texts))
+        found = list(run(lambda text: caller.copy().run(categories_of, *text, table.grid.unit, options.case), texts))
     for (request, _), categories in zip(texts, found, strict=True):
         columns[request.name] = categories.cells
         table.merges += categories.notes
