@@ -11,7 +11,7 @@ from rulewright.data.limits import MAX_CATEGORIES
 from rulewright.tables.options import ReadingOptions
 
 MISTAKES = {
-    "a number": ("a,b,c\n" + "1,2,3,4,5\n9,7,3,2,1\n" * 3, "skip_lines=1", "--skip-lines 1"),
+    "a number": ("a,b\n" + "4,2,8,4,5\n9,7,3,2,1\n" * 3, "skip_lines=1", "--skip-lines 1"),
     "a switch": ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "pad_rows=True", "--pad-rows if"),
     "on or off": ("0,1,2\n7,1.5,3\n8,2.5,1\n", "header=True or header=False", "--header or --no-header"),
     "no value": ("a,b\n1,2\n3,4,5\n6,7\n", "pass `separator`.", "pass --separator."),

@@ -304,3 +304,9 @@ def test_whatever_the_csv_module_writes_reads_back(tmp_path_factory, rows, separ
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_text(text_of([("a", "b", "c"), *rows], delimiter=separator), encoding="utf-8")
     assert list(zip(*cells(read_table(path, decimal=".")).values(), strict=True)) == rows
+
+
+def test_a_blank_among_many_identifiers_is_missing(saved):
+    frame = read_table(saved("a,b\n" + "".join(f"{'' if row == 500 else f'id{row}'},1\n" for row in range(100_100))))
+    assert frame.index[frame["a"].isna()].tolist() == [500]
+    assert frame["a"][501] == "id501"

@@ -12,17 +12,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import GAP_WORDS, category_text, is_gap, plain_number
+from rulewright.model.cells import GAP_WORDS, is_gap, plain_number
 from rulewright.tables import dates, numbers
-from rulewright.tables.grid import Grid
+from rulewright.tables.grid import Grid, as_text, has, spread_sample
 from rulewright.tables.options import FileOptions
 
-# Gaps in a column of numbers or dates, though they could be categories.
+# Missing values in a column of numbers or dates, though they could be categories.
 _NO_NUMBER = frozenset(
     {"-", "--", "---", "–", "—", ".", "..", "na", "n.a.", "N.A.", "N/a", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}
     | {"#NAME?", "#NULL!", "#NV"}
 )
-_SAMPLE = 300
+_GLANCE = 300
 # By the option that settles it: what is in doubt, with a place for the option, and the option's values.
 _DOUBTS = {
     "decimal": ("has a decimal mark or a thousands separator. Pass {} to name the decimal mark.", (".", ",")),
@@ -39,7 +39,7 @@ class Request(NamedTuple):
     lines: NDArray[np.int64]
     # "number", "category" or "date"; None to find out.
     kind: str | None = None
-    # Whether a cell that is no number becomes a gap.
+    # Whether a cell that is no number counts as missing.
     lenient: bool = False
 
 
@@ -77,7 +77,7 @@ class ColumnReader:
             if kind in (None, stored):
                 stored_values = cells.to_numpy()
                 whole = kind is None and self.grid.freeform and pa.types.is_floating(cells.type)
-                return self._without_marked_gaps(numbers.as_integers(cells, stored_values) if whole else stored_values)
+                return self._mask_missing(numbers.as_integers(cells, stored_values) if whole else stored_values)
             request = request._replace(cells=(cells := as_text(cells)))
         if self.options.missing:
             marked = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(self.options.missing))
@@ -98,7 +98,7 @@ class ColumnReader:
             return self._dates(request, text)
         return self._spelled(request, text)
 
-    def _without_marked_gaps(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _mask_missing(self, values: NDArray[Any]) -> NDArray[Any]:
         marks = [number for word in self.options.missing if (number := plain_number(word)) is not None]
         return np.where(np.isin(values, marks), np.nan, values) if marks and values.dtype.kind != "M" else values
 
@@ -110,17 +110,17 @@ class ColumnReader:
                     f"{request.name!r} has leading zeros, so it is read as codes. See {option('numeric')}."
                 )
                 return request.cells
-            return self._without_marked_gaps(numbers.as_integers(text, values))
+            return self._mask_missing(numbers.as_integers(text, values))
         if point is False or (point and self.options.decimal == ","):
             return self._spelled(request, pc.if_else(np.isnan(values), None, pc.utf8_trim_whitespace(text)))
         if point:
             self._shown["decimal"].add(".")
-        return self._without_marked_gaps(values)
+        return self._mask_missing(values)
 
     def _spelled(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
         marks = self.options.decimal or ".,"
         # Only a cell such as 72.401 reads both ways, so a glance mostly rules one of them out.
-        glance = text.drop_null().slice(0, _SAMPLE)
+        glance = text.drop_null().slice(0, _GLANCE)
         unread = {mark: numbers.spelled_numbers(glance, mark).n_unread for mark in marks}
         if request.kind is None and min(unread.values()) > 0.7 * len(glance):
             return request.cells
@@ -129,7 +129,7 @@ class ColumnReader:
         if best.unread is not None and not request.lenient:
             return self._mixed(request, best.values, best.unread, "number")
         readings = {mark: each.values for mark, each in found.items() if each.n_unread == best.n_unread}
-        return self._agreed("decimal", {mark: self._without_marked_gaps(each) for mark, each in readings.items()})
+        return self._agreed("decimal", {mark: self._mask_missing(each) for mark, each in readings.items()})
 
     def _dates(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
         if (values := dates.iso_dates(text)) is not None:
@@ -139,9 +139,8 @@ class ColumnReader:
         best = min(found.values(), key=lambda reading: reading.unread.sum())
         if best.unread.any():
             return self._mixed(request, best.values, best.unread, "date")
-        return self._agreed(
-            "date_order", {order: each.values for order, each in found.items() if not each.unread.any()}
-        )
+        readings = {order: each.values for order, each in found.items() if not each.unread.any()}
+        return self._agreed("date_order", readings)
 
     def _agreed(self, convention: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
         first, *others = readings.values()
@@ -153,7 +152,7 @@ class ColumnReader:
 
     def _settled(self, request: Request, either: _Either) -> NDArray[Any]:
         shown = self._shown[either.option]
-        if either.option == "decimal" and self.grid.expects_point and not numbers.has(request.cells, ","):
+        if either.option == "decimal" and self.grid.expects_point and not has(request.cells, ","):
             shown = shown | {"."}
         if either.option == "decimal":
             shown = shown | self.grid.decimal_marks
@@ -186,30 +185,12 @@ class ColumnReader:
         return f"In {self.grid.unit} {request.lines[row]}, column {request.name!r}"
 
 
-def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_string(cells.type):
-        return cells
-    encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-    texts = ["" if is_gap(cell) else category_text(cell) for cell in encoded.dictionary.to_pylist()]
-    if pa.types.is_timestamp(cells.type):
-        texts = [text.removesuffix(" 00:00:00") for text in texts]
-    return pa.chunked_array([pa.array(texts, pa.string()).take(encoded.indices)])
-
-
-def spread_sample(cells: pa.ChunkedArray) -> list[str]:
-    """A few cells from each part of a column."""
-    if len(cells) <= _SAMPLE:
-        return cells.to_pylist()
-    starts = np.linspace(0, len(cells) - _SAMPLE // 10, 10).astype(int).tolist()
-    return [cell for start in starts for cell in cells.slice(start, _SAMPLE // 10).to_pylist()]
-
-
 def _cell(request: Request, row: int) -> str:
     return str(request.cells[row].as_py()).strip()
 
 
 def _blank(cells: pa.ChunkedArray) -> Values:
-    """A column of nothing but gaps counts as numbers, unless it has marks such as "-" that may be categories."""
+    """A column that is all missing counts as numbers, unless it has marks such as "-" that may be categories."""
     return np.full(len(cells), np.nan) if all(map(is_gap, cells.unique().to_pylist())) else cells
 
 

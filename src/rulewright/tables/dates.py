@@ -42,7 +42,7 @@ _MOMENT = "datetime64[us]"
 
 class Dates(NamedTuple):
     values: NDArray[np.datetime64]
-    # The cells that are neither dates nor gaps.
+    # The cells that are neither dates nor missing.
     unread: NDArray[np.bool_]
 
 
@@ -74,7 +74,7 @@ def plausible_readings(text: pa.ChunkedArray) -> dict[str, Dates]:
 
 
 def spelled_dates(text: pa.ChunkedArray, order: str, *, insisted: bool = False) -> Dates:
-    """`text` is trimmed, with nulls for gaps. A time with a zone becomes UTC."""
+    """`text` is trimmed, with nulls for missing values. A time with a zone becomes UTC."""
     encoded = text.combine_chunks().dictionary_encode()
     distinct = pc.utf8_lower(encoded.dictionary)
     moments = np.full(len(distinct) + 1, "NaT", _MOMENT)

@@ -1,24 +1,38 @@
-"""CSV, TSV and other text with a row to a line."""
+"""CSV, TSV and other text with a row to a line: its dialect, and its rows.
 
+Rows are read in blocks. A large, regular file that is wanted whole takes a short cut: Arrow reads all of it at once,
+and converts the columns that its first rows show to be plain numbers. A later cell that disagrees rules that out.
+"""
+
+import codecs
+import csv
 import mmap
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from io import BufferedReader, StringIO, TextIOWrapper
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from rulewright.errors import InputError, option
-from rulewright.tables.bulk import arrow_table, read_in_bulk, spans_lines
-from rulewright.tables.dialects import Dialect, find_dialect
-from rulewright.tables.grid import Block, Grid, text_block
-from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout, is_figure, n_filled
+from rulewright.model.cells import GAP_WORDS
+from rulewright.model.schema import folded
+from rulewright.tables import numbers
+from rulewright.tables.grid import Block, Grid, has, has_byte, text_block
+from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout, is_figure, n_filled, usual_width
 from rulewright.tables.options import FileOptions
 
+# On a tie the earlier wins: in 1,5;2,5 both the semicolon and the comma split every line alike.
+_SEPARATORS = "\t;|,"
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", "space": " "}
+_SPACE_BEFORE_QUOTE = re.compile(r"""[\t;|,] +["']""")
+_SINGLE_QUOTED = re.compile(r"(?:^|[\t;|, ])'[^'\n]+'(?=$|[\t;|, ])", re.MULTILINE)
+_ESCAPED_QUOTE = re.compile(r'[^\t;|,"\\]\\"[^\t;|,\n"]')
 BLOCK_CHARACTERS = 1 << 22
 # From this size, a file that is wanted whole is read in bulk.
 BULK_CHARACTERS = 1 << 20
@@ -26,6 +40,98 @@ _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_SAMPLE_LINES = 20
 _DOS_END = "\x1a"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+_MOST_LABELS = 100
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quote: str = '"'
+    escape: str | None = None
+    # Whether spaces after a separator are padding. With " " as the separator, any run of blanks is one.
+    padded: bool = False
+
+    def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[tuple[Record, int]]:
+        """Each record, with the number of lines read so far."""
+        if self.separator == " " and self.padded:
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        seen: list[str] = []
+        done = 0
+        try:
+            for cells in self._reader((seen.append(line) or line for line in lines), strict=False):  # type: ignore[func-returns-value]
+                if len(seen) > 1 or (cells and cells[-1].endswith("\n")):
+                    # A quote that is never closed would swallow the rows after it.
+                    next(self._reader(seen, strict=True))
+                yield Record(first_line + done, cells), done + len(seen)
+                done += len(seen)
+                seen.clear()
+        except csv.Error as error:
+            raise InputError(
+                f"Line {first_line + done} opens a quote that is not closed, or has a cell of over "
+                f"{csv.field_size_limit():,} characters."
+            ) from error
+
+    def _reader(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
+
+    def sample(self, lines: Sequence[str], first_line: int) -> list[Record]:
+        """The records up to the first that is broken, or cut off by the end of `lines`."""
+        records: list[Record] = []
+        try:
+            for record, _ in self.records(lines, first_line):
+                records.append(record)
+        except InputError:
+            pass  # Reading the rows finds it again, if it is real.
+        return records
+
+
+def _find_dialect(lines: Sequence[str], separator: str | None, expected: Collection[str]) -> Dialect:
+    text = "".join(lines)
+    single = len(_SINGLE_QUOTED.findall(text)) >= max(2, len(lines) / 2, text.count('"') / 2)
+    base = Dialect(
+        ",",
+        quote="'" if single else '"',
+        escape="\\" if _ESCAPED_QUOTE.search(text) else None,
+        padded=bool(_SPACE_BEFORE_QUOTE.search(text)),
+    )
+    blanks = base._replace(separator=" ", padded=True)
+    if separator == "spaces":
+        return blanks
+    if separator is not None:
+        separator = _NAMED_SEPARATORS.get(separator, separator)
+        if len(separator.encode()) != 1 or separator in '"\r\n':
+            raise InputError(f'A separator is one character, "tab" or "spaces", not {separator!r}.')
+        return base._replace(separator=separator)
+    wanted = set(map(folded, expected))
+    scores = {base._replace(separator=mark): (0, 0.0) for mark in _SEPARATORS if mark in text}
+    scores = {dialect: _score(dialect, lines, wanted) for dialect in scores}
+    best = max(scores, key=scores.__getitem__, default=base)
+    score = scores.get(best, (0, 0.0))
+    if not score[1]:
+        best, score = base, _score(base, lines, wanted)
+    # Spaces are also part of ordinary text, so they only win if the first line has no other separator.
+    if score[1] < 0.5 or (score[1] < 1 and best.separator not in lines[0]) or best.separator == "\t":
+        for dialect in (blanks, base._replace(separator=" ", padded=False)):
+            if (spaced := _score(dialect, lines, wanted)) > score and spaced[1] > 0.8:
+                best, score = dialect, spaced
+    return best
+
+
+def _score(dialect: Dialect, lines: Sequence[str], wanted: set[str]) -> tuple[int, float]:
+    """The most expected names in one line, then the share of lines that have the usual number of cells."""
+    records = [record for record in dialect.sample(lines, 1) if record.cells and not record.cells[0].startswith("#")]
+    named = max((len(wanted.intersection(map(folded, cells))) for _, cells in records[:50]), default=0) if wanted else 0
+    width = usual_width(records)
+    if width < 2:
+        return named, 0.0
+    # A header without the separator speaks against it, as when decimal commas split the rows alone.
+    return named, sum(len(cells) == width or not n_filled(cells) for _, cells in records) / len(records)
 
 
 def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collection[str]) -> Grid:
@@ -35,7 +141,7 @@ def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collecti
     if hint := _EXCEL_HINT.fullmatch(text.readline()):
         skipped, separator = max(skipped, 1), separator or hint[1]
     lines = _sample_lines(_from_line(text, skipped + 1))
-    dialect = find_dialect(lines, separator, expected)
+    dialect = _find_dialect(lines, separator, expected)
     sample = dialect.sample(lines, skipped + 1) or [record for record, _ in dialect.records(lines, skipped + 1)]
     layout = find_layout(sample, options, expected)
     rows = _Rows(dialect, len(layout.names), options.pad_rows, layout.notes)
@@ -46,21 +152,18 @@ def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collecti
         has_header=layout.has_header,
         expects_point=dialect.separator == ",",
     )
-    grid.gather = partial(_gather, grid, text, rows, layout.first_line, options)
+
+    def gather(as_text: Collection[int]) -> None:
+        if len(piece := _from_line(text, layout.first_line).read(BULK_CHARACTERS)) < BULK_CHARACTERS:
+            return
+        end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * rows.width)) + 1
+        glance = rows.regular(piece[: end or piece.rfind("\n") + 1], layout.first_line)
+        found = glance and _read_in_bulk(_all_bytes(text.buffer), text.encoding, dialect, glance, options, as_text)
+        if found:
+            grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
+
+    grid.gather = gather
     return grid
-
-
-def _gather(
-    grid: Grid, text: TextIOWrapper, rows: "_Rows", first_line: int, options: FileOptions, as_text: Collection[int]
-) -> None:
-    if len(piece := _from_line(text, first_line).read(BULK_CHARACTERS)) < BULK_CHARACTERS:
-        return
-    end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * rows.width)) + 1
-    glance = rows.regular(piece[: end or piece.rfind("\n") + 1], first_line)
-    if glance and (
-        found := read_in_bulk(_all_bytes(text.buffer), text.encoding, rows.dialect, glance, options, as_text)
-    ):
-        grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
 
 
 def _all_bytes(stream: Any) -> bytes | mmap.mmap:
@@ -117,11 +220,11 @@ class _Rows:
 
     def regular(self, piece: str, line: int) -> Block | None:
         """None unless each line is one row of the right width."""
-        # To Arrow an empty line would be a row of gaps.
+        # To Arrow an empty line would be a row of missing values.
         if self.dialect.padded or piece.startswith("\n") or "\n\n" in piece:
             return None
-        table = arrow_table(piece.encode(), self.dialect, [pa.string()] * self.width, {}, {})
-        if table is None or spans_lines(table):
+        table = _arrow_table(piece.encode(), self.dialect, [pa.string()] * self.width, {}, {})
+        if table is None or _spans_lines(table):
             return None
         return Block(table.columns, np.arange(line, line + len(table)))
 
@@ -141,7 +244,7 @@ class _Rows:
     def _mended(self, record: Record) -> list[str] | None:
         """The cells of a row of the wrong width, or None if it is no row at all."""
         cells = record.cells
-        if not cells and self.width == 1:  # How a spreadsheet saves a gap in its only column.
+        if not cells and self.width == 1:  # How a spreadsheet saves a missing value in its only column.
             return [""]
         if not n_filled(cells) or cells == [_DOS_END]:
             return None
@@ -164,3 +267,88 @@ class _Rows:
                 f"Put quotes around any cell that contains {self.dialect.separator!r}, or pass {option('separator')}."
             )
         return cells[: self.width] + [""] * (self.width - len(cells))
+
+
+def _arrow_table(
+    data: Any, dialect: Dialect, types: list[pa.DataType], reading: dict[str, Any], converting: dict[str, Any]
+) -> pa.Table | None:
+    """None if a line has another width, or a cell is not of its column's type. The UTF-8 is not checked."""
+    names = list(map(str, range(len(types))))
+    parsing = arrow_csv.ParseOptions(
+        delimiter=dialect.separator,
+        quote_char=dialect.quote,
+        escape_char=dialect.escape or False,
+        ignore_empty_lines=False,
+    )
+    try:
+        return arrow_csv.read_csv(
+            pa.py_buffer(data),
+            # A block must hold a whole line.
+            arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1000 * len(names)), **reading),
+            parsing,
+            arrow_csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), check_utf8=False, **converting),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def _read_in_bulk(
+    data: Any, encoding: str, dialect: Dialect, glance: Block, options: FileOptions, as_text: Collection[int]
+) -> tuple[Block, set[str]] | None:
+    """All rows from the first of `glance` on, and the decimal mark that the converted columns show, if any."""
+    missing = sorted({*GAP_WORDS, *options.missing, " "})
+    texts = [pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells) for cells in glance.columns]
+    shown = [mark for mark in options.decimal or ".," if any(_shows(text, mark) for text in texts)]
+    decimal = shown[0] if shown else options.decimal or "."
+    types = [
+        pa.string() if position in as_text else _type_of(text, decimal, dialect.separator == "," and shown == ["."])
+        for position, text in enumerate(texts)
+    ]
+    first_line = int(glance.lines[0])
+    codec = "utf8" if codecs.lookup(encoding).name.startswith("utf-8") else encoding
+    reading = {"skip_rows": first_line - 1, "encoding": codec}
+    table = _arrow_table(data, dialect, types, reading, {"null_values": missing, "decimal_point": decimal})
+    if table is None or _spans_lines(table) or not _is_utf8(table):
+        return None
+    return Block(table.columns, np.arange(first_line, first_line + len(table))), set(shown[:1])
+
+
+def _spans_lines(table: pa.Table) -> bool:
+    """Whether a cell has a line end in it: rows are then not lines, and a quote may be unclosed."""
+    return any(has_byte(cells, "\n") for cells in table.columns if pa.types.is_string(cells.type))
+
+
+def _is_utf8(table: pa.Table) -> bool:
+    """Each chunk of text is checked as one long cell, which is several times faster than cell by cell."""
+    chunks = (chunk for cells in table.columns if pa.types.is_string(cells.type) for chunk in cells.chunks)
+    try:
+        for chunk in chunks:
+            _, offsets, text = chunk.buffers()
+            ends = np.frombuffer(offsets, np.int32, len(chunk) + 1)[[0, -1]]
+            pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(ends), text]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _with_point(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    return text if decimal == "." else pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+
+
+def _shows(text: pa.ChunkedArray, decimal: str) -> bool:
+    pointed = _with_point(text, decimal)
+    return numbers.plain_numbers(pointed) is not None and bool(numbers.shows_decimal_point(pointed))
+
+
+def _type_of(text: pa.ChunkedArray, decimal: str, point_is_certain: bool) -> pa.DataType:
+    pointed = _with_point(text, decimal)
+    values = numbers.plain_numbers(pointed)
+    if values is None or np.isnan(values).all():
+        return pa.string()
+    known, point = values[~np.isnan(values)], numbers.shows_decimal_point(pointed)
+    if (known != np.round(known)).any():
+        return pa.float64() if point or point_is_certain else pa.string()
+    # Codes such as 007, and labels such as 1.0 or +1, keep their spelling.
+    if point is None and not has(text, "+") and not numbers.has_leading_zeros(text):
+        return pa.float64() if point_is_certain and np.abs(known).max() < 2**31 else pa.int64()
+    return pa.float64() if point and len(np.unique(known)) > _MOST_LABELS else pa.string()

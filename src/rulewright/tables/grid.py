@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
+from rulewright.model.cells import category_text, is_gap
 from rulewright.model.schema import folded
 from rulewright.tables.options import FileOptions
 
 # Rows are passed on in blocks of about this many cells, whatever the size of the file.
 BLOCK_CELLS = 1_000_000
+_SAMPLE = 300
 
 
 class Block(NamedTuple):
@@ -96,3 +99,31 @@ def distinct_names(names: Sequence[str], options: FileOptions) -> list[str]:
             named[position] = f"{name}_{copies[key(name)] + 1}"
         taken.add(key(named[position]))
     return named
+
+
+def has(text: pa.ChunkedArray, mark: str) -> bool:
+    return has_byte(text, mark) and bool(pc.any(pc.match_substring(text, mark)).as_py())
+
+
+def has_byte(text: pa.ChunkedArray, mark: str) -> bool:
+    """Looks at the storage, many times faster than at each cell. It may also see cells that are null or sliced off."""
+    buffers = (chunk.buffers()[2] for chunk in text.chunks)
+    return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
+
+
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_string(cells.type):
+        return cells
+    encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
+    texts = ["" if is_gap(cell) else category_text(cell) for cell in encoded.dictionary.to_pylist()]
+    if pa.types.is_timestamp(cells.type):
+        texts = [text.removesuffix(" 00:00:00") for text in texts]
+    return pa.chunked_array([pa.array(texts, pa.string()).take(encoded.indices)])
+
+
+def spread_sample(cells: pa.ChunkedArray) -> list[str]:
+    """A few cells from each part of a column."""
+    if len(cells) <= _SAMPLE:
+        return cells.to_pylist()
+    starts = np.linspace(0, len(cells) - _SAMPLE // 10, 10).astype(int).tolist()
+    return [cell for start in starts for cell in cells.slice(start, _SAMPLE // 10).to_pylist()]

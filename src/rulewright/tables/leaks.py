@@ -1,7 +1,6 @@
 """Columns that a model should not learn from: identifiers, free text, and copies of the target."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,9 +69,9 @@ def mirrors(cells: pd.Series, target: pd.Series, classes: bool) -> bool:
     """Whether the column is the target again: the same numbers, or one value for each class."""
     if not classes:
         return cells.dtype.kind in "fiu" and np.array_equal(cells.to_numpy(), target.to_numpy())
-    return len(cells) >= _MANY_VALUES and all(
-        _one_to_one(cells.array[:stop], target.array[:stop]) for stop in (50, None)
-    )
+    # Codes follow the order of first appearance, so equal codes mean the same partition of the rows.
+    codes = ([pd.factorize(each.iloc[:stop])[0] for each in (cells, target)] for stop in (50, None))
+    return len(cells) >= _MANY_VALUES and all(np.array_equal(ours, theirs) for ours, theirs in codes)
 
 
 def is_copy(name: str, cells: pd.Series, target: pd.Series) -> bool:
@@ -80,8 +79,3 @@ def is_copy(name: str, cells: pd.Series, target: pd.Series) -> bool:
     ours, theirs = ({word.lower() for word in _WORD.findall(str(each))} for each in (name, target.name))
     same_cells = all(folded(str(a)) == folded(str(b)) or a == b for a, b in zip(cells[:200], target[:200], strict=True))
     return same_cells or bool(ours & theirs - {"column"})
-
-
-def _one_to_one(first: Any, second: Any) -> bool:
-    # Codes follow the order of first appearance, so equal codes mean the same partition of the rows.
-    return np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rulewright.tables.grid import has, has_byte
+
 _CURRENCY = "(?:[$€£¥₹₽₩₺]|US\\$|R\\$|USD|EUR|GBP|CHF)"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _DECORATION = f"^([+-]?){_SPACE}*{_CURRENCY}{_SPACE}*|{_SPACE}*(?:{_CURRENCY}|%)$"
@@ -23,7 +25,7 @@ class Numbers(NamedTuple):
     """A column of text, read with one decimal mark."""
 
     values: NDArray[np.float64]
-    # The cells that are neither numbers nor gaps, if there are any.
+    # The cells that are neither numbers nor missing, if there are any.
     unread: NDArray[np.bool_] | None = None
 
     @property
@@ -46,7 +48,7 @@ def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
 
 
 def spelled_numbers(text: pa.ChunkedArray, decimal: str) -> Numbers:
-    """`text` is trimmed, with nulls for gaps. 12% is 0.12, and (5) is -5 as in accounts."""
+    """`text` is trimmed, with nulls for missing values. 12% is 0.12, and (5) is -5 as in accounts."""
     thousands = "," if decimal == "." else "."
     if decimal == "," and not has(text, "."):
         values = plain_numbers(pc.replace_substring(text, ",", "."))
@@ -69,16 +71,6 @@ def spelled_numbers(text: pa.ChunkedArray, decimal: str) -> Numbers:
     return Numbers(values, unread if unread.any() else None)
 
 
-def has(text: pa.ChunkedArray, mark: str) -> bool:
-    return has_byte(text, mark) and bool(pc.any(pc.match_substring(text, mark)).as_py())
-
-
-def has_byte(text: pa.ChunkedArray, mark: str) -> bool:
-    """Looks at the storage, many times faster than at each cell. It may also see cells that are null or sliced off."""
-    buffers = (chunk.buffers()[2] for chunk in text.chunks)
-    return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
-
-
 def shows_decimal_point(text: pa.ChunkedArray) -> bool | None:
     """Of plain numbers: True if some point must be a decimal one, False if all could group thousands, None if none."""
     if not has_byte(text, "."):
@@ -97,7 +89,7 @@ def has_leading_zeros(text: pa.ChunkedArray) -> bool:
 
 
 def as_integers(text: pa.ChunkedArray, values: NDArray[np.float64]) -> NDArray[np.float64] | NDArray[np.int64]:
-    """The values as int64, if all are whole and none is a gap."""
+    """The values as int64, if all are whole and none is missing."""
     if not all((part == np.round(part)).all() for part in (values[:_GLANCE], values)):
         return values
     if np.abs(values).max() < 2**53:

@@ -20,8 +20,7 @@ def parquet_grid(stream: IO[bytes]) -> Grid:
         fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level_")]
     names = [field.name for field in fields]
     kinds = {position: "category" for position, field in enumerate(fields) if pa.types.is_dictionary(field.type)}
-    stripped = [name.strip() for name in names]
-    return Grid(stripped, _blocks(file, names), [], unit="row", freeform=False, declared_kinds=kinds)
+    return Grid(list(map(str.strip, names)), _blocks(file, names), [], unit="row", freeform=False, declared_kinds=kinds)
 
 
 @contextmanager

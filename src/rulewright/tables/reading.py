@@ -1,11 +1,11 @@
-"""A whole file as a pandas frame."""
+"""A whole file as a pandas frame of numbers, dates and categories."""
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewright.data.limits import MAX_CATEGORIES
-from rulewright.errors import InputError
+from rulewright.data.spellings import describe_merges, merge_spellings
+from rulewright.errors import InputError, option
 from rulewright.files import PathLike
+from rulewright.model.cells import GAP_WORDS
 from rulewright.model.schema import find_column
-from rulewright.tables.categories import categories_of
 from rulewright.tables.columns import ColumnReader, Request
-from rulewright.tables.grid import Grid, distinct_names, whole
+from rulewright.tables.grid import Grid, distinct_names, has_byte, spread_sample, whole
+from rulewright.tables.layout import tidy_blocks
 from rulewright.tables.opening import naming, open_grid
 from rulewright.tables.options import DateOrder, DecimalMark, LetterCase, ReadingOptions, documenting_options
-from rulewright.tables.tidying import tidy_blocks
+
+# pandas' own type for text: str, or before pandas 3 object, where "str" would turn a missing value into "None".
+_TEXT = pd.Index([""]).dtype
 
 
 @dataclass
@@ -159,14 +163,12 @@ def typed_columns(
         if name not in ignored:
             requests.append(request)
     values = ColumnReader(table.grid, options).read(requests)
-    texts = [
-        (request, cells) for request, cells in zip(requests, values, strict=True) if not isinstance(cells, np.ndarray)
-    ]
     columns = {request.name: cells for request, cells in zip(requests, values, strict=True)}
-    caller = copy_context()  # For the spelling of options in messages.
+    texts = [(each, columns[each.name]) for each in requests if not isinstance(columns[each.name], np.ndarray)]
+    unit, case, caller = table.grid.unit, options.case, copy_context()  # The context spells options in messages.
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         run = pool.map if texts and len(texts[0][1]) > MAX_CATEGORIES else map
-        found = list(run(lambda text: caller.copy().run(categories_of, *text, table.grid.unit, options.case), texts))
+        found = list(run(lambda text: caller.copy().run(_categories_of, text[0], text[1], unit, case), texts))
     for (request, _), categories in zip(texts, found, strict=True):
         columns[request.name] = categories.cells
         table.merges += categories.notes
@@ -191,3 +193,52 @@ def _is_blank(cells: pa.ChunkedArray) -> bool:
     if not pa.types.is_string(cells.type):
         return cells.null_count == len(cells)
     return not any(pc.any(pc.not_equal(pc.ascii_trim_whitespace(part), "")).as_py() for part in (cells[:1], cells))
+
+
+class _Categories(NamedTuple):
+    cells: Any
+    # Spelling -> the category that it was merged into.
+    spellings: dict[str, str]
+    notes: list[str]
+
+
+def _categories_of(request: Request, cells: pa.ChunkedArray, unit: str, case: str | None) -> _Categories:
+    if len(cells) > MAX_CATEGORIES and len(set(sample := spread_sample(cells))) == len(sample):
+        return _Categories(_plain_text(cells), {}, [])
+    encoded = cells.dictionary_encode()
+    spellings = encoded.chunk(0).dictionary.to_pylist()  # The chunks share it.
+    indices = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp)
+    merged = merge_spellings(dict.fromkeys(spellings, 1), merge_short_codes=case == "ignore")
+    if merged.others():  # Only then do the counts matter, to choose the commonest spelling.
+        counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
+        merged = merge_spellings(counts, merge_short_codes=case == "ignore")
+    if merged.doubtful and case is None:
+        forms = merged.doubtful[0]
+        row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])
+        raise InputError(
+            f"In {unit} {request.lines[row]}, column {request.name!r}: {' and '.join(map(repr, forms))} differ only "
+            f"by case. Pass {option('case', 'keep')} if they are different codes, "
+            f"or {option('case', 'ignore')} if they are the same."
+        )
+    codes = {category: code for code, category in enumerate(sorted(set(merged.category_of.values())))}
+    others = dict(merged.others())
+    notes = describe_merges(request.name, merged.category_of) if others else []
+    notes += [
+        f"In {request.name!r}, {each!r} may be a slip for {each[:-1]!r}. They are kept apart."
+        for each in codes
+        if each.endswith(".") and each[:-1] in codes
+    ]
+    of_spelling = [codes.get(merged.category_of.get(each, ""), -1) for each in spellings]
+    # The width that pandas would convert them to.
+    narrow = np.array(of_spelling, np.min_scalar_type(-len(codes) - 2))
+    categories = pd.Index(list(codes), dtype=_TEXT)
+    return _Categories(pd.Categorical.from_codes(narrow.take(indices), categories, validate=False), others, notes)
+
+
+def _plain_text(cells: pa.ChunkedArray) -> Any:
+    """For identifiers and free text: listing their categories would take longer than reading the file."""
+    text = pc.utf8_trim_whitespace(cells) if has_byte(cells, " ") else cells
+    short = text.filter(pc.less_equal(pc.binary_length(text), max(map(len, GAP_WORDS))))
+    if pc.any(pc.is_in(short, missing := pa.array(GAP_WORDS))).as_py():
+        text = pc.if_else(pc.is_in(text, missing), None, text)
+    return text.to_numpy() if isinstance(_TEXT, np.dtype) else pd.array(text, dtype=_TEXT)

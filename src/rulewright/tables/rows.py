@@ -14,11 +14,11 @@ from rulewright.errors import InputError
 from rulewright.files import PathLike
 from rulewright.model.cells import category_codes
 from rulewright.model.schema import UNSEEN, Column, Schema, find_column, folded
-from rulewright.tables.columns import ColumnReader, Request, Values, as_text
-from rulewright.tables.grid import Grid, automatic_name, distinct_names
+from rulewright.tables.columns import ColumnReader, Request, Values
+from rulewright.tables.grid import Grid, as_text, automatic_name, distinct_names
+from rulewright.tables.layout import tidy_blocks
 from rulewright.tables.opening import naming, open_grid
 from rulewright.tables.options import FileOptions
-from rulewright.tables.tidying import tidy_blocks
 
 _AUTOMATIC_NAME = re.compile(r"column([1-9]\d*)")
 _MOST_EXAMPLES = 5
@@ -55,7 +55,7 @@ def open_rows(
         names = _file_names(grid, schema, options)
         positions = _match(names, needed, optional, schema, grid.notes)
         kept = [_position(names, name) for name in keep]
-        # A row with nothing at all is spacing if it lacks the file's other columns too, else a row of gaps.
+        # A row with nothing at all is spacing if it lacks the file's other columns too, else all missing.
         only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.positions))
         by_folded = {folded(column.name): column for column in schema.columns if column.categories}
         known = {at: by_folded[folded(name)] for at, name in enumerate(names) if folded(name) in by_folded}

@@ -16,11 +16,10 @@ _MOST_LINES = 30
 
 def describe_columns(features: pd.DataFrame) -> str:
     kinds = Counter(_KIND_NAMES.get(dtype.kind, "numeric") for dtype in features.dtypes)
-    gaps = features.isna().to_numpy().sum(axis=0)
+    missing = features.isna().to_numpy().sum(axis=0)
     listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
-    where = (
-        f"{counted(int(gaps.sum()), 'gap')} in {counted(int((gaps > 0).sum()), 'column')}" if gaps.any() else "no gaps"
-    )
+    n_missing, n_incomplete = int(missing.sum()), int((missing > 0).sum())
+    where = f"{counted(n_missing, 'gap')} in {counted(n_incomplete, 'column')}" if n_missing else "no gaps"
     return f"{counted(len(features), 'row')}, {counted(features.shape[1], 'column')} to learn from ({listed}), {where}."
 
 

@@ -11,7 +11,7 @@ from rulewright.data.targets import task_of
 from rulewright.errors import InputError
 from rulewright.model.cells import category_text
 from rulewright.model.schema import Task, folded
-from rulewright.tables.columns import as_text
+from rulewright.tables.grid import as_text
 from rulewright.tables.options import ReadingOptions
 from rulewright.tables.reading import RawTable
 
