@@ -1,5 +1,6 @@
-"""Loops over rows that vectorise. Rows are stored as float32 and added up in float64, which agrees across CPUs.
+"""Loops over rows that vectorise.
 
+Rows are stored as float32, and added up in float64 or in a fixed order, so that sums agree across CPUs.
 Kernels use these and plain loops, where NumPy's array expressions and slice assignments would allocate, and cost a
 large part of a second each to compile. Constants are float32, since one float64 would widen the whole loop.
 """
@@ -7,12 +8,14 @@ large part of a second each to compile. Constants are float32, since one float64
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, summing_helper
+from rulewright.compiled import Floats, helper, summing_helper
 
 Singles = NDArray[np.float32]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # A weight that is in use but has no effect.
 TINY = 1e-9
+# The running sums of `dot`.
+LANES = 32
 
 
 def padded(rows: int) -> int:
@@ -37,6 +40,36 @@ def add_scaled(target: Singles, source: Singles, factor: float) -> None:
 def multiply(target: Singles, left: Singles, right: Singles) -> None:
     for row in range(len(target)):
         target[row] = left[row] * right[row]
+
+
+@helper
+def dot(left: Singles, right: Singles, lanes: Singles) -> float:
+    """The dot product, in float32 and in one order whatever the CPU's vector width.
+
+    Row i goes to running sum i % LANES, in `lanes`: a workspace of at least that length, apart from the other two.
+    """
+    for lane in range(LANES):
+        lanes[lane] = 0
+    # Odd for the compiler's sake: a sum that takes several rows before it is stored waits less on memory, and
+    # unsigned indices spare the check for a negative one, which would keep the loops over lanes from vectorising.
+    done = 0
+    while done + 8 * LANES <= len(left):
+        for lane in range(LANES):
+            total = lanes[lane]
+            for term in range(8):
+                index = np.uint64(done + term * LANES + lane)
+                total += left[index] * right[index]
+            lanes[lane] = total
+        done += 8 * LANES
+    while done < len(left):
+        for lane in range(min(LANES, len(left) - done)):
+            index = np.uint64(done + lane)
+            lanes[lane] += left[index] * right[index]
+        done += LANES
+    for half in (16, 8, 4, 2, 1):
+        for lane in range(half):
+            lanes[lane] += lanes[lane + half]
+    return np.float64(lanes[0])
 
 
 @summing_helper

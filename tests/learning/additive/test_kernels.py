@@ -14,7 +14,7 @@ from rulewright.learning.additive.quadratic import estimate_gains
 from rulewright.learning.additive.rules import CHANGE, CONDITION, POSITIONS, RAMP, Candidates, Penalties, ramp_inputs
 from rulewright.learning.additive.splits import Totals, best_conditions, fill_histogram, split_workspace
 from rulewright.learning.objectives import OBJECTIVES, Derivatives, objective_for
-from rulewright.learning.vectors import logarithm, negative_exp
+from rulewright.learning.vectors import LANES, dot, logarithm, negative_exp
 
 ROWS = 1088  # More than one block.
 # Helpers have no entry from Python.
@@ -77,6 +77,18 @@ def test_fast_exponential_and_logarithm():
         assert negative_exp(value) == pytest.approx(np.exp(-float(value)), rel=5e-6)
     for value in np.geomspace(1, 1000, 200, dtype=np.float32):
         assert logarithm(value) == pytest.approx(np.log(float(value)), abs=2e-6)
+
+
+def test_dot_counts_every_row_and_adds_in_one_order():
+    compiled, rng, lanes = numba.njit(dot), np.random.default_rng(0), np.empty(LANES, np.float32)
+    assert compiled(np.ones(40, np.float32), np.ones(40, np.float32), lanes) == 40
+    for rows in (0, 1, 33, 64, 100, 1088):
+        left, right = rng.normal(size=(2, rows)).astype(np.float32)
+        sums = np.zeros(LANES, np.float32)
+        np.add.at(sums, np.arange(rows) % LANES, left * right)
+        while len(sums) > 1:
+            sums = np.add(*np.split(sums, 2))
+        assert compiled(left, right, lanes) == sums[0] == pytest.approx(left.astype(float) @ right, abs=1e-4)
 
 
 class Problem:

@@ -26,9 +26,8 @@ from rulewright.learning.additive.rules import (
     write_membership,
 )
 from rulewright.learning.additive.splits import SplitWorkspace, Totals, best_conditions, fill_histogram
-from rulewright.learning.lanes import dot
 from rulewright.learning.objectives import Derivatives, Targets
-from rulewright.learning.vectors import TINY, Singles, add_scaled, clearly_above, fill, inner, largest
+from rulewright.learning.vectors import TINY, Singles, add_scaled, clearly_above, dot, fill, inner, largest
 
 # With more outputs, a round looks only at those whose new rules had the best estimated gain when last tried.
 _OUTPUTS_PER_ROUND, _OUTPUTS_WHEN_THOROUGH = 2, 12
@@ -282,11 +281,15 @@ def extensions(
         if replaced == INTERCEPT:
             _along_output(derivatives, output, settings.reweighting, gradient, hessian)
         else:
-            write_membership(rules[replaced], table.scaled, table.bins, membership, workspace.inputs)
+            write_membership(rules[replaced], table.scaled, table.bins, membership, workspace.spare)
             _along_rule(derivatives, weights[replaced], membership, settings.hessian_factor, gradient, hessian)
         fill(membership, 1.0)
-        totals = Totals(dot(gradient, membership), dot(hessian, membership) + TINY, weight_sign(partial))
-        write_membership(partial, table.scaled, table.bins, membership, workspace.inputs)
+        all_gradient, all_hessian = (
+            dot(gradient, membership, workspace.spare),
+            dot(hessian, membership, workspace.spare),
+        )
+        totals = Totals(all_gradient, all_hessian + TINY, weight_sign(partial))
+        write_membership(partial, table.scaled, table.bins, membership, workspace.spare)
         visited = fill_histogram(table, membership, gradient, hessian, workspace.histogram)
         best_conditions(table, partial, columns_tested(partial) < settings.length, penalties, totals, workspace)
         work += 0.5 * visited * len(gains) + 15 * len(workspace.histogram) + 2 * len(membership)

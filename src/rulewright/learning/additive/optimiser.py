@@ -20,9 +20,8 @@ from rulewright.learning.additive.rules import (
     weight_sign,
     width_penalty,
 )
-from rulewright.learning.lanes import dot
 from rulewright.learning.objectives import Derivatives, Targets, block_loss, profile_dispersion
-from rulewright.learning.vectors import ONE, TINY, ZERO, Singles, add_scaled, fill, inner, moments
+from rulewright.learning.vectors import ONE, TINY, ZERO, Singles, add_scaled, dot, fill, inner, moments
 
 # Rows are taken so many at a time, so that their memberships stay in the CPU's cache from scores to gradient.
 BLOCK = 1024
@@ -136,9 +135,7 @@ def penalised_loss(
         stop = min(first + block, rows)
         _forward(rules, weights, inputs, first, stop, memberships, derivatives.gradient)
         total += block_loss(targets, first, stop, derivatives, spare)
-        _backward(
-            rules, weights, inputs, first, stop, memberships, derivatives.gradient, tune_ramps, spare[0], gradient
-        )
+        _backward(rules, weights, inputs, first, stop, memberships, derivatives.gradient, tune_ramps, spare, gradient)
     total, dispersion = profile_dispersion(targets, total)
     if dispersion != 1:
         for parameter in range(len(gradient)):
@@ -184,18 +181,24 @@ def _backward(
     workspace: Singles,
     gradient: Floats,
 ) -> None:
-    """Add a block's part to `gradient`, by the chain rule from the gradient `by_score`, (outputs, padded rows)."""
-    outputs, index, by_membership = len(by_score), 0, workspace[: stop - first]
+    """Add a block's part to `gradient`, by the chain rule from the gradient `by_score`, (outputs, padded rows).
+
+    `workspace` is (2, the rows in a block).
+    """
+    outputs, index, by_membership = len(by_score), 0, workspace[0][: stop - first]
     for rule in range(len(rules)):
         membership = memberships[rule][: stop - first]
-        fill(by_membership, 0.0)
+        moving = tune_ramps and rule != INTERCEPT
+        if moving:
+            fill(by_membership, 0.0)
         for output in range(outputs):
             if weights[rule, output] != 0:
-                gradient[rule * outputs + output] += dot(by_score[output][first:stop], membership)
-                add_scaled(by_membership, by_score[output][first:stop], weights[rule, output])
+                gradient[rule * outputs + output] += dot(by_score[output][first:stop], membership, workspace[1])
+                if moving:
+                    add_scaled(by_membership, by_score[output][first:stop], weights[rule, output])
         for position in range(length(rules[rule])):
             condition, centre = rules[rule, position], weights.size + 2 * index
-            if tune_ramps and condition.kind == RAMP:
+            if moving and condition.kind == RAMP:
                 start, end = ramp_ends(condition)
                 by_start, by_end = _ramp_gradient(by_membership, membership, inputs[index][first:stop], start, end)
                 # An end that is cut off at the data's range does not move.

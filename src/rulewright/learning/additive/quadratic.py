@@ -21,9 +21,8 @@ from rulewright.learning.additive.rules import (
     width_penalty,
     write_membership,
 )
-from rulewright.learning.lanes import dot
 from rulewright.learning.objectives import Derivatives
-from rulewright.learning.vectors import TINY, Singles, inner, multiply
+from rulewright.learning.vectors import TINY, Singles, dot, inner, multiply
 
 # Two rules whose memberships have a squared correlation above this say the same.
 _SAME = 0.95
@@ -60,15 +59,16 @@ def estimate_gains(
     Gives the weights that would follow each: (candidates, outputs, rules + 1), the new rule's last.
     """
     count, outputs = weights.shape
-    rows, block = np.empty((count + 2, len(table.bins)), np.float32), np.empty((6, outputs, count))
-    memberships, membership, weighted = rows[:count], rows[count], rows[count + 1]
+    rows, block = np.empty((count + 3, len(table.bins)), np.float32), np.empty((6, outputs, count))
+    memberships, membership, workspace = rows[:count], rows[count], rows[count + 1 :]
+    weighted, lanes = workspace[0], workspace[1]
     inverse = np.empty((outputs, count, count))
     models = QuadraticModels(inverse, block[0], block[1], block[2], block[3], block[4], block[5])
     after = np.empty((len(candidates.rules), outputs, count + 1))
     for rule in range(count):
         write_membership(rules[rule], table.scaled, table.bins, memberships[rule], weighted)
     for output in range(outputs):
-        _build_model(models, output, memberships, weights, derivatives, hessian_factor, penalties.ridge, weighted)
+        _build_model(models, output, memberships, weights, derivatives, hessian_factor, penalties.ridge, workspace)
     for index in range(len(candidates.rules)):
         new, change = candidates.rules[index], candidates.changes[index]
         old = rules[change.replaced]
@@ -81,11 +81,11 @@ def estimate_gains(
             gradient = hessian = 0.0
             if served:
                 multiply(weighted, derivatives.hessian[output], membership)
-                gradient = dot(derivatives.gradient[output], membership)
-                hessian = hessian_factor * dot(weighted, membership)
+                gradient = dot(derivatives.gradient[output], membership, lanes)
+                hessian = hessian_factor * dot(weighted, membership, lanes)
             for rule in range(count):
                 both = served and weights[rule, output] != 0
-                models.border[output, rule] = hessian_factor * dot(weighted, memberships[rule]) if both else 0.0
+                models.border[output, rule] = hessian_factor * dot(weighted, memberships[rule], lanes) if both else 0.0
             result = after[index, output]
             gain += _swap(models, output, weights, gradient, hessian + penalties.ridge, change.replaced, result)
             judged = served and output == change.output and length(new) >= length(old)
@@ -110,18 +110,21 @@ def _build_model(
     ridge: float,
     workspace: Singles,
 ) -> None:
-    """`memberships` is (rules, padded rows), and `workspace` (padded rows,)."""
+    """`memberships` is (rules, padded rows), and `workspace` (2, padded rows)."""
     matrix, gradient = models.inverse[output], models.gradient[output]
+    weighted, lanes = workspace[0], workspace[1]
     for rule in range(len(memberships)):
         weight, penalty = weights[rule, output], 0.0 if rule == INTERCEPT else ridge
-        multiply(workspace, derivatives.hessian[output], memberships[rule])
+        multiply(weighted, derivatives.hessian[output], memberships[rule])
         for other in range(rule + 1):
             both = weight != 0 and weights[other, output] != 0
-            entry = hessian_factor * dot(workspace, memberships[other]) if both else 0.0
+            entry = hessian_factor * dot(weighted, memberships[other], lanes) if both else 0.0
             matrix[rule, other] = matrix[other, rule] = entry
         models.intercept_row[output, rule], models.diagonal[output, rule] = matrix[rule, INTERCEPT], matrix[rule, rule]
         matrix[rule, rule] += penalty + 1e-3
-        gradient[rule] = dot(derivatives.gradient[output], memberships[rule]) + penalty * weight if weight != 0 else 0.0
+        gradient[rule] = 0.0
+        if weight != 0:
+            gradient[rule] = dot(derivatives.gradient[output], memberships[rule], lanes) + penalty * weight
     _invert(matrix)
     for rule in range(len(memberships)):
         models.newton[output, rule] = inner(matrix[rule], gradient)

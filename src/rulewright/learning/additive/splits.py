@@ -11,7 +11,6 @@ import numpy as np
 from rulewright.compiled import Floats, summing_helper
 from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, Records, Table
 from rulewright.learning.additive.rules import CONDITION, NAMED, RAMP, SUBSET, Penalties, length, width_penalty
-from rulewright.learning.lanes import add_to_bin
 from rulewright.learning.vectors import Singles, clip_to_unit
 
 # "Or missing" is said only where it gains this much.
@@ -19,7 +18,7 @@ _MISSING_PENALTY = 0.5
 # Rows that are fitted well, or lie outside the rule, decide nothing.
 _NEGLIGIBLE = np.float32(2e-3)
 
-# Σ g·p, Σ h·p and Σ h·p² over a bin's rows, where p is their membership of the partial rule. Padded to one vector.
+# Σ g·p, Σ h·p and Σ h·p² over a bin's rows, where p is their membership of the partial rule. Padded to 16 bytes.
 HISTOGRAM_BIN = np.dtype([("gradient", "f4"), ("hessian", "f4"), ("square", "f4"), ("padding", "f4")])
 # For the splits of one column. Each field is an array, so that a loop over ramps vectorises.
 _SCAN = np.dtype(
@@ -42,7 +41,7 @@ class SplitWorkspace(NamedTuple):
     gradient: Singles
     hessian: Singles
     membership: Singles
-    inputs: Singles
+    spare: Singles
     histogram: Records  # (all columns' bins,) of HISTOGRAM_BIN
     scan: Records  # (1,) of _SCAN
     conditions: Records  # (columns,): each column's best
@@ -58,13 +57,13 @@ class Totals(NamedTuple):
 
 
 def split_workspace(table: Table) -> SplitWorkspace:
-    gradient, hessian, membership, inputs = np.empty((4, len(table.bins)), np.float32)
+    gradient, hessian, membership, spare = np.empty((4, len(table.bins)), np.float32)
     histogram, width = np.empty(table.first_bins[-1], HISTOGRAM_BIN), len(table.columns)
     return SplitWorkspace(
         gradient,
         hessian,
         membership,
-        inputs,
+        spare,
         histogram,
         np.zeros(1, _SCAN),
         np.zeros(width, CONDITION),
@@ -85,7 +84,10 @@ def fill_histogram(table: Table, membership: Singles, gradient: Singles, hessian
             visited += 1
             row_square, bins = row_hessian * membership[row], table.bins[row]
             for column in range(len(bins)):
-                add_to_bin(histogram, first_bins[column] + bins[column], row_gradient, row_hessian, row_square)
+                sums = histogram[np.uint64(first_bins[column] + bins[column])]  # Unsigned: no check for a negative.
+                sums.gradient += row_gradient
+                sums.hessian += row_hessian
+                sums.square += row_square
     return visited
 
 
