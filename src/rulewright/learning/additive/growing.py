@@ -100,7 +100,7 @@ def grow_or_prune(
         if growing:
             turn = Round(thorough, -1 - number if thorough else number)  # The two kinds rotate in opposite ways.
             partials, pending = _partial_rules(settings, table.columns, rules, weights, turn, output_gains)
-            candidates, spent = extensions(
+            candidates, spent = _extensions(
                 settings, penalties, table, workspace, rules, weights, derivatives, partials, pending, candidates
             )
             work += spent
@@ -184,7 +184,8 @@ def _allocate(capacity: int) -> Candidates:
     return Candidates(np.empty((capacity, POSITIONS), CONDITION), np.empty(capacity, CHANGE))
 
 
-@summing_helper
+# This and `_carry_over` allocate nothing, but Numba compiles a helper again for each kind of helper that calls it.
+@allocating_helper
 def _put(
     candidates: Candidates, index: int, rule: Records, without: int, replaced: int, output: int, depth: int
 ) -> int:
@@ -253,7 +254,7 @@ def _partial_rules(
 
 
 @allocating_helper
-def extensions(
+def _extensions(
     settings: SearchSettings,
     penalties: Penalties,
     table: Table,
@@ -312,7 +313,7 @@ def extensions(
     return Candidates(candidates.rules[:count], candidates.changes[:count]), work
 
 
-@summing_helper
+@allocating_helper
 def _carry_over(earlier: Candidates, candidates: Candidates) -> int:
     """Of the best `earlier` changes, whose gains this uses up, copy those that add a rule. Gives their number."""
     changes, count = earlier.changes, 0

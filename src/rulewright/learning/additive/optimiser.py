@@ -54,6 +54,7 @@ class History(NamedTuple):
     gradient_changes: Floats  # y: (_MEMORY, parameters)
     curvatures: Floats  # s·y: (_MEMORY,)
     alphas: Floats  # (_MEMORY,)
+    next_change: Floats  # (parameters,): minus the gradient before a step, to which that after it is added
 
 
 @kernel
@@ -67,9 +68,9 @@ def tune(
     derivatives, row_workspace = Derivatives(per_row[:outputs], per_row[outputs:-2]), per_row[-2:]
     block_workspace = np.empty((len(rules) + 2, BLOCK if targets.separable else rows), np.float32)
     vectors, ring, scalars = np.empty((6, size)), np.empty((2 * _MEMORY, size)), np.empty((2, _MEMORY))
-    gradient, gradient_change, step = vectors[0], vectors[1], vectors[2]
+    gradient, step = vectors[0], vectors[1]
     preconditioner = Preconditioner(vectors[3], vectors[4], vectors[5][:outputs])
-    history = History(ring[:_MEMORY], ring[_MEMORY:], scalars[0], scalars[1])
+    history = History(ring[:_MEMORY], ring[_MEMORY:], scalars[0], scalars[1], vectors[2])
 
     loss = penalised_loss(
         targets, penalties, rules, weights, inputs, settings.ramps, gradient, derivatives, block_workspace
@@ -77,10 +78,9 @@ def tune(
     _measure(preconditioner, penalties, rules, weights, inputs, settings, derivatives.hessian, row_workspace)
     evaluations, stored, gamma = 1, 0, 0.5
     while evaluations <= settings.steps:
-        _write_direction(rules, weights, preconditioner, history, stored, gamma, gradient, step)
-        if not inner(step, gradient) < -settings.tolerance:  # Written so that NaN stops it too.
+        descent = _write_direction(rules, weights, preconditioner, history, stored, gamma, gradient, step)
+        if not descent < -settings.tolerance:  # Written so that NaN stops it too.
             break
-        _assign(gradient_change, -1.0, gradient)
         step_length = _trusted_length(rules, weights, step)
         _move(rules, weights, step, step_length)
         for attempt in range(_BACKTRACKS + 1):
@@ -96,17 +96,7 @@ def tune(
         gain, loss = loss - trial, trial
         if not gain > settings.tolerance:
             break
-        _add(gradient_change, 1.0, gradient)
-        curvature = step_length * inner(step, gradient_change)
-        if curvature > 1e-9:
-            newest = stored % _MEMORY
-            _assign(history.steps[newest], 1.0, step)
-            _scale(history.steps[newest], step_length)
-            _assign(history.gradient_changes[newest], 1.0, gradient_change)
-            history.curvatures[newest] = curvature
-            _precondition(rules, weights, preconditioner, gradient_change)
-            gamma = curvature / inner(gradient_change, history.gradient_changes[newest])
-            stored += 1
+        stored, gamma = _remember(rules, weights, preconditioner, history, stored, gamma, gradient, step, step_length)
     work = (evaluations + 2) * (0.35 * inputs.size + (0.4 + 0.1 * len(rules)) * (2 * outputs * rows))
     return derivatives, loss, work
 
@@ -344,13 +334,17 @@ def _write_direction(
     gamma: float,
     gradient: Floats,
     step: Floats,
-) -> None:
-    """The two-loop recursion, from `gamma` × the preconditioner. A weight at its bound loses its gradient."""
+) -> float:
+    """Write `step` by the two-loop recursion, from `gamma` × the preconditioner. Gives the loss's derivative along it.
+
+    A weight that is held at its bound loses its gradient.
+    """
     for rule in range(len(rules)):
         parameter = rule * weights.shape[1]
         if weight_sign(rules[rule]) * gradient[parameter] > 0 and abs(weights[rule, 0]) <= 2 * TINY:
             gradient[parameter] = 0.0
-    steps, gradient_changes, curvatures, alphas = history
+    steps, gradient_changes, curvatures, alphas, next_change = history
+    _assign(next_change, -1.0, gradient)
     oldest = max(stored - _MEMORY, 0)
     _assign(step, -1.0, gradient)
     for number in range(stored - 1, oldest - 1, -1):
@@ -362,6 +356,33 @@ def _write_direction(
     for number in range(oldest, stored):
         entry = number % _MEMORY
         _add(step, alphas[entry] - inner(step, gradient_changes[entry]) / curvatures[entry], steps[entry])
+    return inner(step, gradient)
+
+
+@summing_helper
+def _remember(
+    rules: Records,
+    weights: Floats,
+    preconditioner: Preconditioner,
+    history: History,
+    stored: int,
+    gamma: float,
+    gradient: Floats,
+    step: Floats,
+    step_length: float,
+) -> tuple[int, float]:
+    """Store the step just taken, if the loss curved upward along it. Gives `stored` and `gamma` as they then are."""
+    change, newest = history.next_change, stored % _MEMORY
+    _add(change, 1.0, gradient)
+    curvature = step_length * inner(step, change)
+    if not curvature > 1e-9:
+        return stored, gamma
+    _assign(history.steps[newest], 1.0, step)
+    _scale(history.steps[newest], step_length)
+    _assign(history.gradient_changes[newest], 1.0, change)
+    history.curvatures[newest] = curvature
+    _precondition(rules, weights, preconditioner, change)
+    return stored + 1, curvature / inner(change, history.gradient_changes[newest])
 
 
 @summing_helper
