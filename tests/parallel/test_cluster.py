@@ -8,13 +8,14 @@ from distributed import Client, LocalCluster
 
 from rulewright.compiled import cancel_flag
 from rulewright.errors import InputError
+from rulewright.parallel import cluster
 from rulewright.parallel.workers import Cancelled, open_workers
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, processes=True, **options) as local, Client(local) as client:
         yield client
 
 
@@ -33,6 +34,26 @@ def test_results_come_in_order_and_errors_as_they_are(client):
         assert list(workers.map(scaled, [])) == []
         with pytest.raises(InputError, match="no item"):
             list(workers.map(scaled, [None]))
+
+
+def test_a_result_that_is_slow_to_fetch_arrives(client):
+    class Slow:
+        def __reduce__(self):
+            time.sleep(0.4)
+            return str, ("arrived",)
+
+    cancel = cancel_flag()
+    give_up = threading.Timer(20, cancel.fill, [1])
+    give_up.start()
+    with open_workers(None, scheduler=client.scheduler.address, cancel=cancel) as workers:
+        assert list(workers.map(lambda *_: Slow(), [0])) == ["arrived"]
+    give_up.cancel()
+
+
+def test_workers_of_another_version_are_refused(client, monkeypatch):
+    monkeypatch.setattr(cluster, "_release", lambda: "0.0.1")
+    with open_workers(None, scheduler=client) as workers, pytest.raises(InputError, match=r"this machine 0\.0\.1"):
+        list(workers.map(lambda *_: 1, [0]))
 
 
 def test_cancelling_frees_the_cluster_and_leaves_no_data(client):
@@ -78,6 +99,12 @@ def test_a_worker_lost_just_before_the_data_is_sent(client):
     os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
     with open_workers(2, scheduler=client) as workers:
         assert list(workers.map(lambda factor, item, cancel: factor * item, range(5))) == [0, 2, 4, 6, 8]
+
+
+def test_work_that_keeps_killing_workers_gets_a_message(client):
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    with open_workers(None, scheduler=client) as workers, pytest.raises(ConnectionError, match="workers died"):
+        list(workers.map(lambda *_: os._exit(1), [0]))
 
 
 def test_an_address_that_makes_no_sense_is_refused():

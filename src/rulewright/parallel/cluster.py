@@ -1,28 +1,26 @@
 """Workers on a Dask cluster."""
 
-import ctypes
 import logging
-import os
-import platform
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
 
-from distributed import Client, Future, Reschedule, WorkerPlugin, get_worker
-from distributed.client import FutureCancelledError
+from distributed import Client, Future, KilledWorker, Reschedule, WorkerPlugin, get_worker, wait
 from distributed.comm import get_address_host_port
 
-from rulewright.compiled import CancelFlag, cancel_flag
+from rulewright.compiled import CancelFlag, cancel_flag, learning_code_digest
 from rulewright.errors import InputError
-from rulewright.parallel.workers import POLL_SECONDS, Cancelled, Item, Result, Workers
+from rulewright.parallel.protocol import POLL_SECONDS, Cancelled, Item, Result, Workers
 
 _CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 3
 _SEND_TRIES = 3
 # A task costs Dask milliseconds, so items travel in batches. Several for each thread even out the load.
 _BATCHES_PER_THREAD = 2
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 class _Shared(WorkerPlugin):
@@ -33,27 +31,23 @@ class _Shared(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.cancel = cancel_flag()
-        _keep_freed_memory(True)
 
     def teardown(self, worker: Any) -> None:
         # A closing worker must not report a fit that was cut short, so `_run_batch` looks at the flag too.
         self.cancel[0] = 1
-        _keep_freed_memory(False)
 
 
-def _keep_freed_memory(keep: bool) -> None:
-    """Dask has glibc hand freed memory back at once, which adds a third to fits that allocate scratch arrays.
-
-    While our work runs, the thresholds are those that glibc would reach if left alone.
-    """
-    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if trim.isdigit() and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 2**26 if keep else int(trim))
-        mallopt(_M_MMAP_THRESHOLD, 2**25 if keep else int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 2**17)))
+@cache
+def _release() -> str:
+    return f"{version('rulewright')} (code {learning_code_digest()})"
 
 
-def _run_batch(batch: list[Any], plugin: str, function: Callable[..., Any]) -> list[Any]:
+def _run_batch(batch: list[Any], plugin: str, function: Callable[..., Any], release: str) -> list[Any]:
+    # Each batch checks, since workers may join at any time.
+    if release != _release():
+        raise InputError(
+            f"A Dask worker has Rulewright {_release()}, and this machine {release}. Install the same on all."
+        )
     shared: Any = get_worker().plugins.get(plugin)
     results = [function(shared.value, item, shared.cancel) for item in batch if shared and not shared.cancel[0]]
     if not shared or shared.cancel[0]:
@@ -77,6 +71,7 @@ class _Cluster:
             key=[f"rulewright-{name}-{index:06}" for index in range(len(batches))],
             plugin=self.plugin,
             function=function,
+            release=_release(),
         )
         for future in self.futures:
             yield from self._result(future)
@@ -88,15 +83,20 @@ class _Cluster:
         return max(1, threads)
 
     def _result(self, future: Future) -> list[Any]:
-        while not self.cancel[0]:
-            try:
-                return future.result(POLL_SECONDS)
-            except TimeoutError:
-                if future.status == "error":
-                    raise
-            except FutureCancelledError as error:
-                raise ConnectionError("The Dask scheduler was lost, or it cancelled the work.") from error
-        raise Cancelled
+        """A time limit on `result` would also cut off the download, so this waits first and then fetches."""
+        try:
+            while not (future.done() or self.cancel[0]):
+                with suppress(TimeoutError), self.client.as_current():
+                    wait(future, POLL_SECONDS)
+            if self.cancel[0]:
+                raise Cancelled
+            return future.result()
+        except KilledWorker as error:
+            raise ConnectionError(
+                "Several Dask workers died on the same work, perhaps for lack of memory. Their logs give the cause."
+            ) from error
+        except CancelledError as error:
+            raise ConnectionError("The Dask scheduler was lost, or it cancelled the work.") from error
 
     def send(self, shared: Any) -> None:
         """Dask reports a worker that dies meanwhile as a failure of the whole, so this tries again."""

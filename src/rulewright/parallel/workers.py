@@ -3,30 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from joblib import cpu_count
 
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.errors import InputError
+from rulewright.parallel.protocol import POLL_SECONDS, Cancelled, Item, Result, Workers
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-# How long a wait lasts before the cancel flag is looked at again.
-POLL_SECONDS = 0.1
-
-
-class Cancelled(Exception):
-    """The cancel flag was set during a map, so its remaining results are missing or cut short."""
-
-
-class Workers(Protocol):
-    count: int
-
-    def map(self, function: Callable[[Any, Item, CancelFlag], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`function(shared, item, cancel)` for each item, in order. It must be importable by name."""
-        ...
+__all__ = ["Cancelled", "Workers", "open_workers", "thread_count"]
 
 
 def open_workers(
