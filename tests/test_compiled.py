@@ -1,5 +1,6 @@
 """The kernels' cache. Loading a module again stands for a new run: it makes new kernels, with nothing compiled."""
 
+import gc
 import importlib
 import os
 import subprocess
@@ -124,6 +125,13 @@ def test_a_damaged_entry_is_a_miss_and_is_replaced(toy, damage):
     (entry,) = toy.entries()
     entry.write_bytes(damage(entry.read_bytes()))
     assert [toy.run(), toy.run()] == [(11, "compiled"), (11, "cached")]
+
+
+def test_garbage_collection_resumes_after_a_compile_that_fails(toy):
+    toy.write(added="'text'")
+    with pytest.raises(numba.TypingError):
+        toy.run()
+    assert gc.isenabled()
 
 
 def test_stale_entries_are_bounded(toy, monkeypatch):

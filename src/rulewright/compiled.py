@@ -1,11 +1,12 @@
 """How kernels are compiled, cached and cancelled."""
 
+import gc
 import hashlib
 import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -91,7 +92,7 @@ def _ingredients(value: Any, packages: set[str], seen: set[Any]) -> Iterator[obj
         parts = list(value.co_consts)
     elif isinstance(value, numba.types.BaseTuple):
         yield getattr(value, "fields", None)  # The name of a named tuple's type leaves these out.
-        parts = list(value)
+        parts = list(cast(Any, value))
     elif isinstance(value, tuple | list | dict):
         yield len(value), getattr(value, "_fields", None)
         parts = list(value.items() if isinstance(value, dict) else value)
@@ -168,13 +169,27 @@ def _warn_of_no_cache(folder: Path) -> None:
     )
 
 
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """The compiler makes millions of objects that stay alive, which Python would keep searching for cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _kernel(**options: Any) -> Callable[[Function], Function]:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
 
     def decorate(function: Any) -> Any:
         function.compile_options = options
-        dispatcher: Any = numba.njit(**options)(function)
+        dispatcher: Any = cast(Any, numba.njit)(**options)(function)
         dispatcher._cache = _KernelCache(function)
+        if not vars(numba.config)["DISABLE_JIT"]:
+            dispatcher.compile = _collection_paused()(dispatcher.compile)
         return dispatcher
 
     return decorate
@@ -195,6 +210,8 @@ kernel = _kernel(fastmath=False)
 # For inner loops that allocate nothing: without reference counts, slices are free and compiling is quicker.
 # Reassociation lets sums vectorise. The flags that assume finite values stay off, since missing values are NaN.
 inner_kernel = _kernel(fastmath={"reassoc"}, _nrt=False)
+# The same, but sums keep the order that they are written in.
+exact_kernel = _kernel(fastmath=False, _nrt=False)
 # For calls of a few microseconds. Giving up the GIL for so short a time costs a thread its turn.
 brief_kernel = _kernel(fastmath=False, nogil=False)
 
@@ -202,6 +219,9 @@ brief_kernel = _kernel(fastmath=False, nogil=False)
 helper = _helper(fastmath=False)
 summing_helper = _helper(fastmath={"reassoc"})
 allocating_helper = _helper(fastmath=False, _nrt=True)
+# A helper is optimised again, with all that it calls, inside each function above it. This is pasted into its caller
+# instead, and takes the caller's options: for a function with one caller and large callees.
+inlined = _kernel(fastmath=False, _nrt=False, inline="always")
 
 # Helpers are compiled anew for each width of integer that they are given, and `int` leaves the width as it is.
 as_int = cast(Callable[[Any], int], np.int64)

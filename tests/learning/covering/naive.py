@@ -10,8 +10,7 @@ from rulewright.compiled import cancel_flag
 from rulewright.data.dataset import make_dataset
 from rulewright.design.sentences import recipe_of
 from rulewright.learning.covering.preparation import prepare
-from rulewright.learning.covering.state import NONE, RULE
-from rulewright.learning.covering.workspace import room_for_candidates, room_to_gather, settings_of
+from rulewright.learning.covering.workspace import NONE, RULE, new_search, new_workspace, settings_of
 from rulewright.learning.training import Guidance, Training
 
 
@@ -47,23 +46,23 @@ class Bench:
         self.recipe, self.training = recipe_of(sentence), training
         self.prepared = prepare(self.recipe, training)
         self.table, self.rows, self.settings = self.prepared.table, self.prepared.every_row, settings_of(self.recipe)
-        self.room = room_to_gather(self.recipe, self.prepared, training.seed)
-        self.candidates = room_for_candidates(self.table, self.settings, cancel_flag())
-        self.target, self.weights = training.dataset.target, self.table.weights
-        self.selector_count = self.table.terms + 2 * len(self.table.selectors.slot_group)
+        self.workspace = new_workspace(self.table, self.prepared.term_rows, training.seed)
+        self.histogram, self.cuts, self.candidates, *_ = new_search(self.table, self.settings, cancel_flag())
+        self.target, self.weights = training.dataset.target, self.table.classes.weights
+        self.selector_count = self.table.terms + 2 * len(self.table.bins.group)
 
     def fits(self, selector):
-        """Each row's fit after the alpha cut. Crisp selectors are read from the values, not from the rows' slots."""
-        meanings, terms = self.prepared.meanings, self.table.terms
+        """Each row's fit after the alpha cut. Crisp selectors are read from the values, not from the rows' bins."""
+        selector_table, terms = self.prepared.selectors, self.table.terms
         if selector < terms:
-            fits = self.table.selectors.term_fits[:, selector]
+            fits = self.table.memberships[:, selector]
             return np.where(fits >= self.table.alpha, fits, 0) / 255
-        slot, side = divmod(selector - terms, 2)
-        column, (least, greatest) = meanings.slot_column[slot], meanings.extremes[:, slot]
+        bin, side = divmod(selector - terms, 2)
+        column, (least, greatest) = selector_table.bin_column[bin], selector_table.extremes[:, bin]
         cells = self.training.dataset.values[:, column]
         if np.isnan(least):
             return 1.0 * (np.isnan(cells) != side)
-        if meanings.categories[column] < 0:
+        if selector_table.categories[column] < 0:
             return 1.0 * (cells >= least if side else cells <= greatest)
         return 1.0 * (((cells == least) != side) & ~np.isnan(cells))
 

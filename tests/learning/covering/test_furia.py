@@ -9,10 +9,10 @@ import pytest
 from rulewright.compiled import cancel_flag, kernel
 from rulewright.design.sentences import recipe_of
 from rulewright.learning.covering.classics import CLASSICS
-from rulewright.learning.covering.description_length import error_bits, rule_bits, shortest_description
-from rulewright.learning.covering.fuzzification import fuzzify
+from rulewright.learning.covering.conditions import fuzzify
 from rulewright.learning.covering.preparation import row_bits
-from rulewright.learning.covering.state import IN_PLAY, RULE
+from rulewright.learning.covering.pruning import error_bits, rule_bits, shortest_description
+from rulewright.learning.covering.workspace import IN_PLAY
 from rulewright.learning.engine import learn
 from rulewright.model.sets import Falling, Rising
 from tests.learning.covering.naive import Bench, description_bits, make_rules, mixed_training, training_of
@@ -47,7 +47,7 @@ def test_description_length_and_deletion_match_their_twin(first, step):
         own_rows.append((bench.rule_fits(premise) > 0) & ~taken)
         taken |= own_rows[-1]
 
-    choices = bench.table.selectors.choices
+    choices = bench.table.choices
     assert choices == 2 * sum(len(set(cells[~np.isnan(cells)])) for cells in bench.prepared.values.T[[0, 1, 2, 4]]) + 4
 
     def bits(kept):
@@ -59,19 +59,21 @@ def test_description_length_and_deletion_match_their_twin(first, step):
         if bits(kept - {index}) <= bits(kept) or 2 * positive[own_rows[index]].sum() <= own_rows[index].sum():
             kept.remove(index)
     rules = make_rules(*premises, target=2)
-    rule_rows, bench.room.sets[IN_PLAY] = (
+    rule_rows, bench.workspace.sets[IN_PLAY] = (
         row_bits(np.array([bench.rule_fits(each) > 0 for each in premises])),
         bench.rows,
     )
-    found = shortest_description(bench.table, bench.room, rules, rule_rows, 0.3, first, step)
+    found = shortest_description(
+        bench.table.classes, choices, bench.workspace.sets, bench.workspace.counters, rules, rule_rows, 0.3, first, step
+    )
     assert found == pytest.approx(bits(kept))
-    assert set(np.flatnonzero(rules["p"] >= 0)) == kept
+    assert set(np.flatnonzero(~rules["deleted"])) == kept
     assert first == 6 or 0 < len(kept) < 6
 
 
 def ramp_ends(bench, selectors, target):
-    rules, extremes = make_rules(selectors, target=target), bench.prepared.meanings.extremes
-    fuzzify((bench.table, bench.room), extremes, bench.rows, rules, np.empty(2, RULE), cancel_flag())
+    rules, extremes = make_rules(selectors, target=target), bench.prepared.selectors.extremes
+    fuzzify(bench.table, bench.workspace, extremes, bench.rows, rules, cancel_flag())
     return extremes[0, rules["ramp_ends"][0, : len(selectors)]].tolist()
 
 
@@ -82,11 +84,13 @@ def test_fuzzification_by_hand():
 
 
 def naive_ramp_ends(bench, selectors, target):
-    meanings, values = bench.prepared.meanings, bench.training.dataset.values
+    selector_table, values = bench.prepared.selectors, bench.training.dataset.values
     # Each cut as "x <= v", by negating those that rise.
     signs = [1 - 2 * (each % 2) for each in selectors]
-    cells = [sign * values[:, meanings.slot_column[each // 2]] for sign, each in zip(signs, selectors, strict=True)]
-    cuts = [sign * meanings.extremes[0, each // 2] for sign, each in zip(signs, selectors, strict=True)]
+    cells = [
+        sign * values[:, selector_table.bin_column[each // 2]] for sign, each in zip(signs, selectors, strict=True)
+    ]
+    cuts = [sign * selector_table.extremes[0, each // 2] for sign, each in zip(signs, selectors, strict=True)]
     ends = [x[x > cut].min() for x, cut in zip(cells, cuts, strict=True)]
 
     def purest(at):
@@ -111,7 +115,7 @@ def test_fuzzification_matches_its_twin(seed):
     target = cells @ [1, 1, -1] + rng.normal(0, 15, 200) > 35
     cells = cells.mask(rng.random(cells.shape) < 0.05)
     bench = Bench("cuts", training_of(cells, target, rng.uniform(1, 3, 200)))
-    a, b, c = bench.table.selectors.group_start[:3].tolist()
+    a, b, c = bench.table.bins.group_start[:3].tolist()
     selectors = [2 * (a + 9) + 1, 2 * (b + 7) + 1, 2 * (c + 6)]
     assert ramp_ends(bench, selectors, 1) == naive_ramp_ends(bench, selectors, 1)
 

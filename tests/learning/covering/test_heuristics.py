@@ -5,12 +5,18 @@ import pytest
 
 from rulewright.compiled import kernel
 from rulewright.errors import InputError
-from rulewright.learning.covering.formulas import HEURISTICS, program_of, tidy_formula
-from rulewright.learning.covering.scoring import score_candidates
-from rulewright.learning.covering.state import CLASSES, SCORE, TOTAL_P
+from rulewright.learning.covering.formulas import (
+    CLASSES,
+    HEURISTICS,
+    SCORE,
+    TOTAL_P,
+    program_of,
+    run_program,
+    tidy_formula,
+)
 from tests.learning.covering.naive import Bench, mixed_training
 
-score_all = kernel(score_candidates)
+score_all = kernel(run_program)
 
 
 def scores(formula, p, n, length=2, inverted=False):
@@ -19,7 +25,7 @@ def scores(formula, p, n, length=2, inverted=False):
     count = np.size(p)
     candidates.variables[TOTAL_P : CLASSES + 1] = 10, 30, 8, 7, 3
     candidates.measures[0, :count], candidates.measures[1, :count], candidates.measures[2, :count] = p, n, length
-    score_all(program_of(formula, inverted), candidates, count)
+    score_all(program_of(formula, inverted), candidates.measures, candidates.variables, candidates.stack, count)
     return candidates.measures[SCORE, :count]
 
 

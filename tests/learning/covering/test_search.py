@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from rulewright.compiled import cancel_flag, kernel
-from rulewright.learning.covering.classes import covered_rules
-from rulewright.learning.covering.inclusions import list_inclusions
+from rulewright.learning.covering.coverage import tally
+from rulewright.learning.covering.fit import covered_rules
+from rulewright.learning.covering.formulas import SCORE, TOTAL_N, TOTAL_P, VARIABLES
 from rulewright.learning.covering.pruning import hold_out, prune
-from rulewright.learning.covering.removals import list_removals, measure_removals
+from rulewright.learning.covering.refinements import list_inclusions, list_removals, measure_removals
 from rulewright.learning.covering.search import is_eligible
-from rulewright.learning.covering.state import (
+from rulewright.learning.covering.workspace import (
     DROP_ANY,
     DROP_FINAL_RUN,
     DROP_LAST,
@@ -19,16 +20,20 @@ from rulewright.learning.covering.state import (
     HELD_OUT,
     NONE,
     REMAINING,
-    SCORE,
-    TOTAL_N,
-    TOTAL_P,
-    VARIABLE_COUNT,
 )
-from rulewright.learning.covering.tally import tally
 from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
 
 tally, list_inclusions, list_removals, measure_removals, hold_out, prune, is_eligible = map(
-    kernel, (tally, list_inclusions, list_removals, measure_removals, hold_out, prune, is_eligible)
+    kernel,
+    (
+        tally,
+        list_inclusions,
+        list_removals,
+        measure_removals.py_func,
+        hold_out,
+        prune,
+        is_eligible,
+    ),
 )
 VOCABULARIES = ["cuts termRanges", "triangles termRanges alpha=0.3", "trapezoids atClusters excludeTerms"]
 every_kind = pytest.mark.parametrize(
@@ -60,16 +65,18 @@ def test_inclusions_have_true_counts_and_miss_nothing_better(sets, weighted, see
     selectors = next(each for each in keeping if bench.rule_fits(each)[7])
     rule = counted_rule(bench, selectors, target)
     for _ in range(2):  # The second time, the negatives' counts are remembered.
-        tally(bench.table, bench.room, rule, bench.rows)
-        count = list_inclusions(bench.table, bench.settings, bench.room, bench.candidates, rule, seed_row, 0)
+        tally(bench.table, bench.workspace, bench.histogram, rule, bench.rows)
+        count = list_inclusions(
+            bench.table, bench.settings, bench.histogram.counts, bench.cuts, bench.candidates, rule, 0.0, seed_row, 0
+        )
         found = listed(bench, count)
         for selector, counts in found.items():
             assert counts == pytest.approx(bench.counts([*selectors, selector], target), abs=1e-6)
             assert seed_row == NONE or bench.fits(selector)[seed_row]
-    first_slot = bench.table.terms + 2 * bench.table.selectors.group_start[-2]
+    first_bin = bench.table.terms + 2 * bench.table.bins.group_start[-2]
     allowed = [each for each in range(bench.selector_count) if seed_row == NONE or bench.fits(each)[seed_row]]
     for selector in allowed:
-        if "exclude" in sets and bench.table.terms <= selector < first_slot and selector % 2 == 0:
+        if "exclude" in sets and bench.table.terms <= selector < first_bin and selector % 2 == 0:
             continue
         p, n = bench.counts([*selectors, selector], target)
         if p > 0 and n < rule["n"] - 0.01 and p * rule["n"] > n * rule["p"] + 0.01:
@@ -82,18 +89,20 @@ def test_removals_are_bounded_then_measured(sets, weighted):
     selectors = bench.broad_rule(np.random.default_rng(0), 4)
     rule = counted_rule(bench, selectors)
     expected = {
-        -sum(1 << position for position in removed): bench.counts(np.delete(selectors, removed), 1)
+        sum(1 << position for position in removed): bench.counts(np.delete(selectors, removed), 1)
         for size in (1, 2)
         for removed in combinations(range(4), size)
     }
-    count = list_removals(bench.table, bench.room, bench.candidates, rule, bench.rows, 2)
+    count = list_removals(bench.table, bench.workspace, bench.candidates, rule, bench.rows, 2)
     bounds = listed(bench, count)
     assert bounds.keys() == expected.keys()
     for move, (p, n) in expected.items():
         assert bounds[move][0] >= p - 1e-9 and bounds[move][1] <= n + 1e-9
         assert bench.table.terms or bounds[move] == pytest.approx((p, n))
     bench.candidates.measures[SCORE, :count] = np.arange(count)
-    kept = measure_removals(bench.table, bench.room, bench.candidates, rule, bench.rows, count, 3.0)
+    kept = measure_removals(
+        bench.table, bench.workspace, bench.candidates, rule, make_rules([])[0], bench.rows, count, 3.0
+    )
     assert listed(bench, kept) == {move: pytest.approx(expected[move]) for move in list(bounds)[3:]}
 
 
@@ -119,7 +128,7 @@ def naive_greedy_rule(bench, target, within):
 def test_greedy_covering_matches_its_twin():
     # With continuous weights no two rules tie unless they cover the same rows.
     bench = Bench("cuts termRanges laplace greedy minCover=2", mixed_training(3, 60, weighted=True))
-    rules = covered_rules(bench.recipe, bench.training, bench.prepared, bench.room, cancel_flag())
+    rules = covered_rules(bench.recipe, bench.training, bench.prepared, bench.workspace, cancel_flag())
     assert len(rules) > 6
     for target in range(3):
         within = np.ones(60)
@@ -133,7 +142,7 @@ def test_greedy_covering_matches_its_twin():
 
 def first_rule_counts(sentence, columns, target):
     bench = Bench(sentence, training_of(columns, target))
-    rules = covered_rules(bench.recipe, bench.training, bench.prepared, bench.room, cancel_flag())
+    rules = covered_rules(bench.recipe, bench.training, bench.prepared, bench.workspace, cancel_flag())
     rule = rules[rules["target"] == 1][0]
     return *bench.counts(rule["selectors"][: rule["length"]], 1), rule["length"]
 
@@ -160,22 +169,22 @@ def test_significance_is_the_likelihood_ratio_against_chi_square():
     # Where half of the rows are positive, 3 of 3 gives 2 × 3 ln 2 = 4.16: above 3.84, below 6.63.
     rule = make_rules([0])[0]
     rule["p"], rule["n"] = 3, 0
-    variables = np.zeros(VARIABLE_COUNT)
+    variables = np.zeros(len(VARIABLES))
     variables[[TOTAL_P, TOTAL_N]] = 50
     levels = {level: Bench(f"significance={level}", mixed_training(0)).settings for level in (0.05, 0.01)}
-    assert is_eligible(levels[0.05], variables, rule)
-    assert not is_eligible(levels[0.01], variables, rule)
+    assert is_eligible(levels[0.05], variables, 0.0, rule)
+    assert not is_eligible(levels[0.01], variables, 0.0, rule)
     rule["p"], rule["n"] = 2, 40
-    assert not is_eligible(levels[0.05], variables, rule)
+    assert not is_eligible(levels[0.05], variables, 0.0, rule)
 
 
 def test_a_third_of_each_side_is_held_out():
     bench = Bench("cuts", mixed_training(4, 200))
-    bench.room.sets[REMAINING] = bench.rows
+    bench.workspace.sets[REMAINING] = bench.rows
     splits = []
     for _ in range(2):
-        hold_out(bench.table, bench.room, 1)
-        held, growing = unpack(bench.room.sets[HELD_OUT], 200), unpack(bench.room.sets[GROWING], 200)
+        hold_out(bench.table.classes, bench.workspace.sets, bench.workspace.counters, 1)
+        held, growing = unpack(bench.workspace.sets[HELD_OUT], 200), unpack(bench.workspace.sets[GROWING], 200)
         assert (held != growing).all()
         for side in (bench.target == 1, bench.target != 1):
             assert abs(held[side].sum() - side.sum() / 3) < 1
@@ -202,7 +211,7 @@ def test_pruning_matches_its_twin(sets, weighted, method):
     for _ in range(40):
         selectors = bench.broad_rule(rng, 4)
         rule, spare = make_rules(selectors, [], target=2)
-        helps = prune(bench.table, bench.room, rule, spare, bench.rows, method, False)
+        helps = prune(bench.table, bench.workspace, rule, spare, bench.rows, method, False)
         assert helps == (worth(pruned(selectors)) > worth([]))
         assert rule["selectors"][: rule["length"]].tolist() == (pruned(selectors) if helps else selectors)
         shortened += rule["length"] < 4

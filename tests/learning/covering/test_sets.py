@@ -1,4 +1,4 @@
-"""Slots, automatic fuzzy sets, and the numbers and names that rules are printed with."""
+"""Bins, automatic fuzzy sets, and the numbers and names that rules are printed with."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,10 @@ import pytest
 from rulewright.compiled import read_only
 from rulewright.design.sentences import recipe_of
 from rulewright.errors import InputError
-from rulewright.learning.covering.packing import pack
-from rulewright.learning.covering.partitions import cluster_centres, partition, set_names, summarise, union_name
-from rulewright.learning.covering.seeds import seed_order
-from rulewright.learning.covering.slots import make_slots
+from rulewright.learning.covering.binning import make_bins
+from rulewright.learning.covering.conditions import pack
+from rulewright.learning.covering.fuzzy_sets import cluster_centres, partition, set_names, summarise, union_name
+from rulewright.learning.covering.preparation import seed_order
 from rulewright.learning.engine import learn
 from rulewright.model.inference import rule_fits, trapezoid_fit
 from rulewright.model.rounding import shortest_decimal
@@ -35,39 +35,39 @@ def test_shortest_decimal(near, far, expected):
     assert shortest_decimal(near, far) == expected
 
 
-def numeric_slots(values, target, intervals):
+def numeric_bins(values, target, intervals):
     columns, target = np.arange(values.shape[1], dtype=np.int32), read_only(np.asarray(target, np.int32))
-    return make_slots(values, columns, np.full(len(columns), -1, np.int32), target, intervals)[0]
+    return make_bins(values, columns, np.full(len(columns), -1, np.int32), target, intervals)[0]
 
 
 @pytest.mark.parametrize(("intervals", "counts"), [(2, [2, 2, 2, 0]), (5, [5, 4, 2, 0]), (0, [256, 4, 2, 0])])
-def test_slots_are_ordered_runs_of_about_equal_count(intervals, counts):
+def test_bins_are_ordered_runs_of_about_equal_count(intervals, counts):
     rng = np.random.default_rng(0)
     values = np.column_stack([rng.random(600), rng.integers(0, 4, 600), np.arange(600) > 2, np.full(600, np.nan)])
     values[rng.random(600) < 0.1, 1] = np.nan
-    slots = numeric_slots(values, np.arange(600), intervals)
-    least, greatest = slots.extremes[:, slots.by_row]
+    bins = numeric_bins(values, np.arange(600), intervals)
+    least, greatest = bins.extremes[:, bins.by_row]
     assert np.where(np.isnan(values), np.isnan(least), (least <= values) & (values <= greatest)).all()
-    assert not (slots.extremes[1, :-1] >= slots.extremes[0, 1:]).any()
-    assert (np.diff(slots.group_start) - 1).tolist() == counts
-    assert np.ptp(np.bincount(slots.by_group[0])) <= 1
+    assert not (bins.extremes[1, :-1] >= bins.extremes[0, 1:]).any()
+    assert (np.diff(bins.group_start) - 1).tolist() == counts
+    assert np.ptp(np.bincount(bins.by_group[0])) <= 1
 
 
-def test_a_rare_value_at_either_end_keeps_a_slot():
+def test_a_rare_value_at_either_end_keeps_a_bin():
     values = np.array([[1, 2, 3] + [9] * 97, [0] * 97 + [1, 2, 3]], float).T
-    assert np.diff(numeric_slots(values, np.zeros(100), 3).group_start).tolist() == [3, 3]
+    assert np.diff(numeric_bins(values, np.zeros(100), 3).group_start).tolist() == [3, 3]
 
 
 def test_many_values_are_parted_only_where_the_class_changes():
     values = np.r_[np.arange(5000.0), 70][:, None]
     target = np.r_[np.arange(5000) >= 4997, 1]
-    assert numeric_slots(values, target, 0).extremes[:, :-1].T.tolist() == [[0, 69], [70, 70], [71, 4996], [4997, 4999]]
+    assert numeric_bins(values, target, 0).extremes[:, :-1].T.tolist() == [[0, 69], [70, 70], [71, 4996], [4997, 4999]]
 
 
 def test_packed_crisp_selectors_cover_the_rows_that_the_search_saw():
     bench = Bench("cuts termRanges", mixed_training(0))
     selectors = [each for each in range(bench.selector_count) if bench.fits(each).sum() < 120]
-    packed = pack(bench.prepared.meanings, make_rules(*([each] for each in selectors)))
+    packed = pack(bench.prepared.selectors, make_rules(*([each] for each in selectors)))
     assert (rule_fits(packed, bench.prepared.values) == [bench.fits(each) for each in selectors]).all()
 
 
@@ -75,8 +75,8 @@ def test_the_two_sides_of_a_cut_share_no_value_and_leave_none_out():
     bench = Bench("cuts", training_of({"x": [-0.37, 0.61, 2.93, 3, 7.25, 7.31]}, [0, 1] * 3))
     probes = np.arange(-100, 800)[:, None] / 100
     probes.flags.writeable = False
-    for slot in range(5):
-        packed = pack(bench.prepared.meanings, make_rules([2 * slot], [2 * slot + 3]))
+    for bin in range(5):
+        packed = pack(bench.prepared.selectors, make_rules([2 * bin], [2 * bin + 3]))
         assert (rule_fits(packed, probes).sum(axis=0) == 1).all()
 
 

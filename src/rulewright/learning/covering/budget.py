@@ -1,13 +1,13 @@
-"""Spends a limit on conditions where it buys the most training accuracy, whatever the class."""
+"""Spends a budget of conditions where it buys the most training accuracy, whatever the class."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats, read_only
-from rulewright.learning.covering.packing import Meanings, pack
+from rulewright.learning.covering.conditions import SelectorTable, pack
 from rulewright.learning.covering.preparation import Prepared, row_bits
-from rulewright.learning.covering.state import Rules
 from rulewright.learning.covering.votes import Labels, Premises, fire, firing_votes
+from rulewright.learning.covering.workspace import Rules
 from rulewright.model.packed import SUM_VOTE
 
 # Larger tables are sampled.
@@ -30,9 +30,9 @@ class _Choice:
     """A growing choice among rules, with the training accuracy that each other rule would add."""
 
     def __init__(
-        self, meanings: Meanings, rules: Rules, values: Floats, labels: Labels, inference: int, product: bool
+        self, selectors: SelectorTable, rules: Rules, values: Floats, labels: Labels, inference: int, product: bool
     ) -> None:
-        conditions, self.classes = pack(meanings, rules, product), rules["target"]
+        conditions, self.classes = pack(selectors, rules, product), rules["target"]
         every_row = row_bits(np.ones((1, len(values)), np.bool_))
         firings = fire(Premises(conditions, rules, every_row, False), values, labels)
         votes = firing_votes(firings, firings.prefix_certainties[conditions.rule_start[1:] - 1], inference)
@@ -76,15 +76,15 @@ def _choose(choice: _Choice, limit: int, thrift: float, cancel: CancelFlag) -> t
         total, limit, chosen[best] = total + gains[best], limit - choice.costs[best], True
 
 
-def within_limit(
+def within_budget(
     prepared: Prepared, rules: Rules, inference: int, product: bool, limit: int, cancel: CancelFlag
 ) -> Rules:
     """The best of the rules and their beginnings, with at most `limit` conditions in all."""
-    meanings, values, labels = prepared.meanings, prepared.values, prepared.labels
+    selectors, values, labels = prepared.selectors, prepared.values, prepared.labels
     rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS])
     sample = Labels(read_only(labels.target[rows]), labels.weights[rows], labels.priors)
     prefixes = _prefixes(rules)
-    choice = _Choice(meanings, prefixes, read_only(values[rows]), sample, inference, product)
+    choice = _Choice(selectors, prefixes, read_only(values[rows]), sample, inference, product)
     # Short rules are the better buy under a tight limit, but their errors cannot be taken back under a loose one.
     _, chosen = max(
         (_choose(choice, limit, thrift, cancel) for thrift in (1.0, 0.4, 0.0)), key=lambda outcome: outcome[0]

@@ -1,50 +1,65 @@
 """Runs a covering recipe: cover each class, polish the rules, and weigh them."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from rulewright.compiled import CancelFlag
-from rulewright.learning.covering.budget import within_limit
-from rulewright.learning.covering.classes import covered_rules
-from rulewright.learning.covering.fuzzification import fuzzify
-from rulewright.learning.covering.packing import pack
-from rulewright.learning.covering.preparation import Prepared, prepare
+from rulewright.compiled import CancelFlag, Ints
+from rulewright.learning.covering.budget import within_budget
+from rulewright.learning.covering.conditions import fuzzify, pack
+from rulewright.learning.covering.fuzzy_sets import fuzzy_sets, name_set
+from rulewright.learning.covering.loop import LOOP, MOST_RULES, Task, cover
+from rulewright.learning.covering.preparation import Prepared, prepare, seed_order
 from rulewright.learning.covering.pruning import tidy
 from rulewright.learning.covering.recipe import CoveringRecipe
-from rulewright.learning.covering.state import NONE, RULE, WORK, Rules
-from rulewright.learning.covering.vocabulary import fuzzy_sets, name_set
 from rulewright.learning.covering.votes import Firings, Premises, fire, needed_rules, weigh
-from rulewright.learning.covering.workspace import room_to_gather
+from rulewright.learning.covering.workspace import (
+    IN_PLAY,
+    NONE,
+    RULE,
+    WORK,
+    Rules,
+    Workspace,
+    new_search,
+    new_workspace,
+    settings_of,
+)
 from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import FIRST_MATCH, MAX_VOTE, SUM_VOTE, PackedRules, count_conditions
 from rulewright.model.rules import Condition
 
 # The work of a fit outside the kernels.
 _OVERHEAD = 60_000
+# Results kept for each training set: enough for the parents of a population.
+_REMEMBERED = 300
 
 
 def fit_covering(recipe: CoveringRecipe, training: Training, cancel: CancelFlag) -> Fit:
     """Once `cancel` is set, this returns at once, with no rules."""
     prepared, limit = prepare(recipe, training), training.guidance.max_conditions
-    room, spare = room_to_gather(recipe, prepared, training.seed), np.empty(2, RULE)
-    held, rows = (prepared.table, room), prepared.every_row
+    table, rows = prepared.table, prepared.every_row
+    workspace = new_workspace(table, prepared.term_rows, training.seed)
 
-    rules = covered_rules(recipe, training, prepared, room, cancel)
-    rules = rules[: tidy(held, rows, rules, spare, recipe.is_list, recipe.post_prune == "conditions", cancel)]
+    rules = covered_rules(recipe, training, prepared, workspace, cancel)
+    spare = np.empty(1, RULE) if recipe.post_prune == "conditions" else None
+    rules = rules[: tidy(table, workspace, rows, rules, spare, recipe.is_list, cancel)]
     rules["ramp_ends"] = NONE
     if recipe.fuzzify:
-        fuzzify(held, prepared.meanings.extremes, rows, rules, spare, cancel)
+        fuzzify(table, workspace, prepared.selectors.extremes, rows, rules, cancel)
     if cancel[0]:
         rules = rules[:0]
     packed, firings = _weighed(recipe, prepared, rules)
-    work = _OVERHEAD + int(room.counters[WORK]) + 2 * len(rules) * len(prepared.values)
+    work = _OVERHEAD + int(workspace.counters[WORK]) + 2 * len(rules) * len(prepared.values)
     if recipe.post_prune == "rules":
         rules = rules[needed_rules(packed, firings, prepared.labels)]
         packed, _ = _weighed(recipe, prepared, rules)
     if limit is not None and count_conditions(packed.conditions) > limit:
-        rules = within_limit(prepared, rules, packed.inference, packed.conditions.product, limit, cancel)
+        rules = within_budget(prepared, rules, packed.inference, packed.conditions.product, limit, cancel)
         # The limit may leave a class to the base, whose rows stretching would hand to other classes.
         packed, _ = _weighed(msgspec.structs.replace(recipe, stretch=False), prepared, rules)
     return Fit(packed, work)
@@ -52,7 +67,7 @@ def fit_covering(recipe: CoveringRecipe, training: Training, cancel: CancelFlag)
 
 def _weighed(recipe: CoveringRecipe, prepared: Prepared, rules: Rules) -> tuple[PackedRules, Firings]:
     # Stretching cuts a rule between its conditions, so an interval's two bounds keep their own places.
-    conditions = pack(prepared.meanings, rules, recipe.conjunction == "product", split_intervals=recipe.stretch)
+    conditions = pack(prepared.selectors, rules, recipe.conjunction == "product", split_intervals=recipe.stretch)
     labels, classes = prepared.labels, rules["target"].astype(np.int32)
     firings = fire(Premises(conditions, rules, prepared.term_support, recipe.stretch), prepared.values, labels)
     packed = PackedRules(
@@ -64,6 +79,75 @@ def _weighed(recipe: CoveringRecipe, prepared: Prepared, rules: Rules) -> tuple[
     )
     weigh(firings, classes, labels, np.ones(len(labels.target), np.bool_), packed)
     return packed, firings
+
+
+class _Covered(NamedTuple):
+    """Rules without their working fields."""
+
+    selectors: Ints
+    lengths: NDArray[np.int64]
+    targets: NDArray[np.int64]
+    work: int
+
+
+def covered_rules(
+    recipe: CoveringRecipe, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
+) -> Rules:
+    """The rules as covering leaves them. Recipes that differ only in later stages share them, and count equal work."""
+    remembered: OrderedDict[CoveringRecipe, _Covered] = training.shared("covered", OrderedDict)
+    key = _early_stages(recipe)
+    covered = remembered.pop(key, None)
+    if covered is None:
+        rules = _cover_classes(key, training, prepared, workspace, cancel)
+        lengths, targets = rules["length"].copy(), rules["target"].copy()
+        selectors = rules["selectors"][:, : max(lengths.tolist(), default=0)].copy()
+        covered = _Covered(selectors, lengths, targets, int(workspace.counters[WORK]))
+    else:
+        rules = np.empty(len(covered.targets), RULE)
+        rules["selectors"][:, : covered.selectors.shape[1]] = covered.selectors
+        rules["length"], rules["target"], workspace.counters[WORK] = covered.lengths, covered.targets, covered.work
+    if not cancel[0]:
+        remembered[key] = covered
+    if len(remembered) > _REMEMBERED:
+        remembered.popitem(last=False)
+    # Later stages count the crisp selectors that they load, so they must find the workspace the same either way.
+    workspace.cached_selector.fill(NONE)
+    return rules
+
+
+@lru_cache(maxsize=256)
+def _early_stages(recipe: CoveringRecipe) -> CoveringRecipe:
+    return msgspec.structs.replace(
+        recipe.canonical(), post_prune="none", fuzzify=False, conjunction="minimum", vote="sum", stretch=False
+    )
+
+
+def _loops(recipe: CoveringRecipe, priors: list[float]) -> NDArray[np.void]:
+    if recipe.order == "best_first":
+        spans = [(0, len(priors), priors[0])]
+    else:
+        classes = sorted(range(len(priors)), key=priors.__getitem__)[:-1] if recipe.is_list else range(len(priors))
+        spans = [(target, target + 1, priors[target]) for target in classes if priors[target] > 0]
+    return np.array([span + (0.0,) * (len(LOOP) - len(span)) for span in spans], LOOP)
+
+
+def _cover_classes(
+    recipe: CoveringRecipe, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
+) -> Rules:
+    table, priors, settings = prepared.table, prepared.labels.priors.tolist(), settings_of(recipe)
+    workspace.sets[IN_PLAY] = prepared.every_row
+    task = Task(
+        table,
+        prepared.selectors.terms,
+        settings,
+        workspace,
+        new_search(table, settings, cancel),
+        seeds=seed_order(recipe.seed, training),
+        rule_rows=np.empty((MOST_RULES if recipe.passes else 0, len(prepared.every_row)), np.int64),
+        spares=np.empty(2, RULE),
+    )
+    rules = np.empty(min(len(prepared.values), MOST_RULES * len(priors)), RULE)
+    return rules[: cover(task, _loops(recipe, priors), rules)]
 
 
 def name_sets(

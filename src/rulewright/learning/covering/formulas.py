@@ -12,7 +12,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from rulewright.compiled import Floats, read_only
+from rulewright.compiled import Floats, helper, read_only
 from rulewright.errors import InputError, suggestion
 
 HEURISTICS: Mapping[str, str] = MappingProxyType(
@@ -39,9 +39,20 @@ HEURISTICS: Mapping[str, str] = MappingProxyType(
 
 # An instruction is an operation and a number: the constant to push, or the index of the variable.
 VARIABLES = ("p", "n", "length", "P", "N", "p0", "n0", "K")
+P, N, LENGTH, TOTAL_P, TOTAL_N, PARENT_P, PARENT_N, CLASSES = range(8)
 CONSTANT, VARIABLE, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, LOG, SQRT, SIGN = range(10)
 LONGEST_FORMULA = 400  # Characters.
 DEEPEST_STACK = 32
+# The first three variables differ between candidates. They are rows of the measures, and the score is the next.
+SCORE = 3
+# Candidates scored at once: the stack stays in the first-level cache.
+BATCH = 128
+# Stands in for zero as a divisor and under a logarithm, so that 0 / 0 and 0 × log 0 are 0.
+TINY = 1e-12
+# Scoring runs on past the last candidate to a multiple of this, since part of a vector is slower than a whole one.
+LANES = 8
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
 
 _OPERATORS = {ast.Add: ADD, ast.Sub: SUBTRACT, ast.Mult: MULTIPLY, ast.Div: DIVIDE, ast.Pow: POWER}
 _FUNCTIONS = {"log": LOG, "sqrt": SQRT, "sign": SIGN}
@@ -108,3 +119,75 @@ def tidy_formula(formula: str) -> str:
     tidy = ast.unparse(_parse(formula)) if len(formula) <= LONGEST_FORMULA else formula
     program_of(tidy)
     return tidy
+
+
+@helper
+def log2(value: float) -> float:
+    """Of a positive number, to 12 digits. Unlike the library's, it vectorises and is the same on every machine."""
+    bits = np.float64(value).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    square = ratio * ratio
+    series = 1 / 9 + square * (1 / 11 + square * (1 / 13 + square * (1 / 15)))
+    series = 1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square * series)))
+    return np.int32(exponent) + 2.8853900817779268 * ratio * series
+
+
+@helper
+def _combine(operation: int, left: Floats, right: Floats, count: int) -> None:
+    if operation == ADD:
+        for index in range(count):
+            left[index] += right[index]
+    elif operation == SUBTRACT:
+        for index in range(count):
+            left[index] -= right[index]
+    elif operation == MULTIPLY:
+        for index in range(count):
+            left[index] *= right[index]
+    elif operation == DIVIDE:
+        for index in range(count):
+            left[index] /= right[index] if abs(right[index]) > TINY else TINY
+    else:
+        for index in range(count):
+            left[index] = abs(left[index]) ** right[index]
+
+
+@helper
+def _transform(operation: int, values: Floats, count: int) -> None:
+    if operation == LOG:
+        for index in range(count):
+            values[index] = log2(values[index] if values[index] > TINY else TINY)
+    elif operation == SQRT:
+        for index in range(count):
+            values[index] = np.sqrt(abs(values[index]))
+    else:
+        for index in range(count):
+            values[index] = 1.0 if values[index] > 0 else (-1.0 if values[index] < 0 else 0.0)
+
+
+@helper
+def run_program(program: Floats, measures: Floats, variables: Floats, stack: Floats, total: int) -> None:
+    """Fill in the score of the first `total` candidates, one instruction at a time, so that each vectorises."""
+    for first in range(0, total, stack.shape[1]):
+        count, depth = min(stack.shape[1], (total - first + LANES - 1) & -LANES), 0
+        for step in range(len(program)):
+            operation, number = int(program[step, 0]), program[step, 1]
+            if operation == VARIABLE and number <= LENGTH:
+                top, source = stack[depth], measures[int(number)][first:]
+                for index in range(count):
+                    top[index] = source[index]
+                depth += 1
+            elif operation <= VARIABLE:
+                top, shared = stack[depth], number if operation == CONSTANT else variables[int(number)]
+                for index in range(count):
+                    top[index] = shared
+                depth += 1
+            elif operation <= POWER:
+                depth -= 1
+                _combine(operation, stack[depth - 1], stack[depth], count)
+            else:
+                _transform(operation, stack[depth - 1], count)
+        scores = measures[SCORE][first:]
+        for index in range(count):
+            scores[index] = stack[0, index]

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Ints, as_int, helper, inner_kernel
+from rulewright.compiled import Ints, as_int, exact_kernel, helper, inlined
 from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
-from rulewright.learning.covering.description_length import SURPLUS_BITS, error_bits, rule_bits, shortest_description
-from rulewright.learning.covering.pruning import hold_out, prune
-from rulewright.learning.covering.search import search
-from rulewright.learning.covering.state import (
+from rulewright.learning.covering.pruning import error_bits, hold_out, prune, rule_bits, shortest_description
+from rulewright.learning.covering.search import find_rule
+from rulewright.learning.covering.workspace import (
     ACCEPT_ALL,
     ACCEPT_SHORT,
     COVERAGE,
@@ -19,47 +18,58 @@ from rulewright.learning.covering.state import (
     HELD_OUT,
     IN_PLAY,
     KEEP_WHOLE,
-    LEAST_P,
     NONE,
     REMAINING,
     TOLERANCE,
+    Bins,
     Bits,
-    Candidates,
-    Gathered,
+    Classes,
     Rule,
     Rules,
+    Search,
     Settings,
     Table,
+    Terms,
+    Workspace,
     copy_rule,
 )
-from rulewright.linking import borrow
 
 # A class gets at most this many rules. Otherwise noise in a large table would take a rule for each row.
 MOST_RULES = 500
 # A seeded search gives up on a class after this many seeds in a row that lead to no rule.
 BARREN_SEEDS = 4
+# Covering stops once the description is this many bits longer than its shortest.
+SURPLUS_BITS = 64.0
 
 # One covering loop. Each of its rules is the best for any class from the first up to the stop.
-GOAL = np.dtype([("first_class", np.int64), ("stop_class", np.int64), ("prior", np.float64)])
-# A pass's weight in play and weight covered, its rules' bits, and its lowest description length so far.
-LEDGER = np.dtype([(name, np.float64) for name in ("total_p", "total_n", "p", "n", "rules_bits", "shortest")])
-Goal = Any
+LOOP = np.dtype(
+    [
+        ("first_class", np.int64),
+        ("stop_class", np.int64),
+        ("prior", np.float64),
+        # In the present pass: the weight in play and the weight covered, the rules' bits, and the shortest description.
+        *((name, np.float64) for name in ("total_p", "total_n", "p", "n", "rules_bits", "shortest")),
+    ]
+)
+Loop = Any  # A record of LOOP.
 
 
 class Task(NamedTuple):
     table: Table
+    terms: Terms
     settings: Settings
-    room: Gathered
-    candidates: Candidates
+    workspace: Workspace
+    search: Search
     seeds: Ints  # Rows in the order that they serve as seeds; empty for no seeds.
     rule_rows: Bits  # (rules, words): in a pass that revises, the rows in play that each rule covers.
-    trials: Rules  # Two.
-    ledger: NDArray[np.void]  # One.
+    spares: Rules  # Named below.
+
+
+TRIAL, SPARE = range(2)
 
 
 @helper
-def _next_seed(task: Task, target: int, skipped: int) -> int:
-    seeds, rows, members = task.seeds, task.room.sets[GROWING], task.table.class_rows[target]
+def _next_seed(seeds: Ints, rows: Bits, members: Bits, skipped: int) -> int:
     for index in range(len(seeds)):
         word = np.uint32(seeds[index] >> 6)
         skipped -= ((rows[word] & members[word]) >> (seeds[index] & 63)) & 1
@@ -69,155 +79,184 @@ def _next_seed(task: Task, target: int, skipped: int) -> int:
 
 
 @helper
-def _split(task: Task, later_rows: Bits, target: int, held_out: bool) -> None:
-    """Choose the rows to grow on and to prune on. A rule is not pruned on rows that later rules take care of."""
-    if not held_out:
-        copy_rows(task.room.sets[REMAINING], task.room.sets[GROWING])
-        return
-    hold_out(task.table, task.room, target)
-    held = task.room.sets[HELD_OUT]
-    for index in range(len(later_rows)):
-        for word in range(len(held)):
-            held[word] &= ~later_rows[index, word]
-
-
-@helper
-def _note_rows(task: Task, rules: Rules, position: int) -> None:
-    find_coverage(task.table, task.room, rules[position], task.room.sets[IN_PLAY])
-    copy_rows(task.room.sets[COVERAGE], task.rule_rows[position])
-
-
-@helper
-def _try_variant(task: Task, goal: Goal, rules: Rules, position: int, shortest: float) -> float:
-    """Put the trial in the rule's position if that shortens the description. Returns the description's length.
-
-    `shortest` is that length as it stands, or NaN if that is not yet known.
-    """
-    trial, present = task.trials[0], task.trials[1]
-    copy_rule(rules[position], present)
-    for is_trial in range(0 if np.isnan(shortest) else 1, 2):
-        copy_rule(trial if is_trial else present, rules[position])
-        _note_rows(task, rules, position)
-        bits = shortest_description(task.table, task.room, rules, task.rule_rows, goal.prior, position + 1, 1)
-        if not is_trial:
-            shortest = bits
-        elif bits < shortest - TOLERANCE:
-            return bits
-    copy_rule(present, rules[position])
-    _note_rows(task, rules, position)
-    return shortest
-
-
-@helper
-def _open_weight(task: Task, goal: Goal) -> float:
+def _open_weight(classes: Classes, remaining: Bits, loop: Loop) -> float:
     """The weight of the remaining rows that there are rules to find for."""
-    positive, negative = weigh_rows(task.table, task.room.sets[REMAINING], goal.first_class)
-    return positive if goal.stop_class == goal.first_class + 1 else positive + negative
+    positive, negative = weigh_rows(classes, remaining, loop.first_class)
+    return positive if loop.stop_class == loop.first_class + 1 else positive + negative
 
 
 @helper
-def _open_ledger(task: Task, goal: Goal) -> None:
-    ledger = task.ledger[0]
-    copy_rows(task.room.sets[IN_PLAY], task.room.sets[REMAINING])
-    ledger.total_p, ledger.total_n = weigh_rows(task.table, task.room.sets[IN_PLAY], goal.first_class)
-    ledger.p, ledger.n, ledger.rules_bits = 0.0, 0.0, 0.0
-    ledger.shortest = error_bits(0.0, 0.0, ledger.total_p, ledger.total_n, goal.prior)
-
-
-@helper
-def _least_p(task: Task, weight: float, rules_left: int) -> float:
+def _least_p(settings: Settings, is_fuzzy: bool, weight: float, rules_left: int) -> float:
     """Crisp rules must be big enough to cover `weight` within the limit, unless description length ends the covering.
 
     Fuzzy rules need not: they reach the rows that are left from beyond their alpha cuts.
     """
     needed = weight / rules_left
-    if needed <= 2 or task.table.terms or task.settings.accept == ACCEPT_SHORT:
-        return task.settings.min_cover
-    return max(task.settings.min_cover, needed)
+    if needed <= 2 or is_fuzzy or settings.accept == ACCEPT_SHORT:
+        return settings.min_cover
+    return max(settings.min_cover, needed)
 
 
 @helper
-def _accept(task: Task, goal: Goal, rule: Rule, is_new: bool) -> bool:
-    """Enter a rule in the ledger and set its rows aside, unless it is new and fails the recipe's test."""
-    table, room, ledger, test = task.table, task.room, task.ledger[0], task.settings.accept
-    find_coverage(table, room, rule, room.sets[REMAINING])
-    p, n = weigh_rows(table, room.sets[COVERAGE], rule.target)
-    rules_bits = ledger.rules_bits + rule_bits(rule.length, float(table.selectors.choices))
-    bits = rules_bits + error_bits(ledger.p + p, ledger.n + n, ledger.total_p, ledger.total_n, goal.prior)
-    too_long = test == ACCEPT_SHORT and bits > ledger.shortest + SURPLUS_BITS
+def _accept(loop: Loop, test: int, choices: int, length: int, p: float, n: float, is_new: bool) -> bool:
+    """Enter a rule that covers p and n in the pass's totals, unless it is new and fails the recipe's test."""
+    rules_bits = loop.rules_bits + rule_bits(length, float(choices))
+    bits = rules_bits + error_bits(loop.p + p, loop.n + n, loop.total_p, loop.total_n, loop.prior)
+    too_long = test == ACCEPT_SHORT and bits > loop.shortest + SURPLUS_BITS
     if is_new and (too_long or p <= (0 if test == ACCEPT_ALL else n)):
         return False
-    ledger.p, ledger.n, ledger.rules_bits = ledger.p + p, ledger.n + n, rules_bits
-    ledger.shortest = min(ledger.shortest, bits)
-    take_rows(table, room, rule, room.sets[REMAINING], task.settings.remove_negatives)
+    loop.p, loop.n, loop.rules_bits, loop.shortest = loop.p + p, loop.n + n, rules_bits, min(loop.shortest, bits)
     return True
 
 
 @helper
-def _delete_unprofitable(task: Task, goal: Goal, rules: Rules) -> int:
+def _note_rows(bins: Bins, terms: int, workspace: Workspace, rule: Rule, into: Bits) -> None:
+    find_coverage(bins, terms, workspace, rule, workspace.sets[IN_PLAY])
+    copy_rows(workspace.sets[COVERAGE], into)
+
+
+@inlined
+def _new_rule(task: Task, loop: Loop, rule: Rule, least_p: float, skipped: int) -> bool:
+    """Grow and prune a rule for each of the loop's classes, and put the best in `rule`. False if there is none."""
+    table, terms, settings, workspace, search, seeds, _, spares = task
+    sets, trial, spare, found = workspace.sets, spares[TRIAL], spares[SPARE], False
+    for target in range(loop.first_class, loop.stop_class):
+        trial.target, trial.length = target, 0
+        if settings.prune == KEEP_WHOLE:
+            copy_rows(sets[REMAINING], sets[GROWING])
+        else:
+            hold_out(table.classes, sets, workspace.counters, target)
+        seed = _next_seed(seeds, sets[GROWING], table.classes.rows[target], skipped)
+        if not find_rule(table, terms, settings, workspace, search, least_p, seed, trial, spare):
+            continue
+        if settings.prune != KEEP_WHOLE and not prune(
+            table, workspace, trial, spare, sets[HELD_OUT], settings.prune, False
+        ):
+            continue
+        if not found or trial.value > rule.value + TOLERANCE:
+            found = True
+            copy_rule(trial, rule)
+    return found
+
+
+@inlined
+def _revise_rule(task: Task, loop: Loop, rules: Rules, position: int, least_p: float) -> None:
+    """Try the rule grown further, then one grown afresh. Each takes its place if that shortens the description."""
+    table, terms, settings, workspace, search, seeds, rule_rows, spares = task
+    rule, trial, spare, held_out = rules[position], spares[TRIAL], spares[SPARE], workspace.sets[HELD_OUT]
+    hold_out(table.classes, workspace.sets, workspace.counters, rule.target)
+    # A rule is not pruned on rows that later rules take care of.
+    for later in range(position + 1, len(rules)):
+        for word in range(len(held_out)):
+            held_out[word] &= ~rule_rows[later, word]
+    shortest = np.nan
+    for afresh in range(2):
+        copy_rule(rule, trial)
+        seed = NONE
+        if afresh:
+            trial.length = 0
+            seed = _next_seed(seeds, workspace.sets[GROWING], table.classes.rows[rule.target], 0)
+        if find_rule(table, terms, settings, workspace, search, least_p, seed, trial, spare):
+            prune(table, workspace, trial, spare, held_out, DROP_FINAL_RUN, True)
+            shortest = _try_variant(table, workspace, rules, rule_rows, spares, loop.prior, position, shortest)
+
+
+@inlined
+def _try_variant(
+    table: Table,
+    workspace: Workspace,
+    rules: Rules,
+    rule_rows: Bits,
+    spares: Rules,
+    prior: float,
+    position: int,
+    shortest: float,
+) -> float:
+    """Put the trial in the rule's position if that shortens the description. Returns the description's length.
+
+    `shortest` is that length as it stands, or NaN if that is not yet known.
+    """
+    rule, present, sets, counters = rules[position], spares[SPARE], workspace.sets, workspace.counters
+    copy_rule(rule, present)
+    if np.isnan(shortest):
+        _note_rows(table.bins, table.terms, workspace, rule, rule_rows[position])
+        shortest = shortest_description(
+            table.classes, table.choices, sets, counters, rules, rule_rows, prior, position + 1, 1
+        )
+    copy_rule(spares[TRIAL], rule)
+    _note_rows(table.bins, table.terms, workspace, rule, rule_rows[position])
+    bits = shortest_description(table.classes, table.choices, sets, counters, rules, rule_rows, prior, position + 1, 1)
+    if bits < shortest - TOLERANCE:
+        return bits
+    copy_rule(present, rule)
+    _note_rows(table.bins, table.terms, workspace, rule, rule_rows[position])
+    return shortest
+
+
+@inlined
+def _delete_unprofitable(task: Task, prior: float, rules: Rules) -> int:
     """From last to first. Closes up the rules that stay, notes the rows that they leave, and returns their count."""
-    room, kept = task.room, 0
-    shortest_description(task.table, room, rules, task.rule_rows, goal.prior, len(rules) - 1, -1)
-    copy_rows(room.sets[IN_PLAY], room.sets[REMAINING])
+    table, workspace, sets, kept = task.table, task.workspace, task.workspace.sets, 0
+    shortest_description(
+        table.classes, table.choices, sets, workspace.counters, rules, task.rule_rows, prior, len(rules) - 1, -1
+    )
+    copy_rows(sets[IN_PLAY], sets[REMAINING])
     for index in range(len(rules)):
-        if rules[index].p > 0:
-            take_rows(task.table, room, rules[index], room.sets[REMAINING], task.settings.remove_negatives)
+        if not rules[index].deleted:
+            take_rows(table, workspace, rules[index], sets[REMAINING], task.settings.remove_negatives)
             rules[kept] = rules[index]
             kept += 1
     return kept
 
 
-@helper
-def _make_pass(task: Task, goal: Goal, rules: Rules, count: int, revising: bool) -> int:
+@inlined
+def _make_pass(task: Task, loop: Loop, rules: Rules, count: int, revising: bool) -> int:
     """Revise the first `count` rules, then cover what they leave. Returns how many rules there then are."""
-    table, settings, room, trial = task.table, task.settings, task.room, task.trials[0]
-    _open_ledger(task, goal)
-    enough = (1 - settings.cover + TOLERANCE) * _open_weight(task, goal)
-    most = MOST_RULES * (goal.stop_class - goal.first_class)
+    table, settings, workspace, remaining = task.table, task.settings, task.workspace, task.workspace.sets[REMAINING]
+    copy_rows(workspace.sets[IN_PLAY], remaining)
+    loop.total_p, loop.total_n = weigh_rows(table.classes, remaining, loop.first_class)
+    loop.p, loop.n, loop.rules_bits = 0.0, 0.0, 0.0
+    loop.shortest = error_bits(0.0, 0.0, loop.total_p, loop.total_n, loop.prior)
+    enough = (1 - settings.cover + TOLERANCE) * _open_weight(table.classes, remaining, loop)
+    most = MOST_RULES * (loop.stop_class - loop.first_class)
     for index in range(count):
-        _note_rows(task, rules, index)
+        _note_rows(table.bins, table.terms, workspace, rules[index], task.rule_rows[index])
     position, skipped, barren = 0, 0, 0
-    while position < len(rules) and barren < (BARREN_SEEDS if len(task.seeds) else 1) and not task.candidates.cancel[0]:
-        rule, is_new, weight = rules[position], position == count, _open_weight(task, goal)
+    while position < len(rules) and barren < (BARREN_SEEDS if len(task.seeds) else 1) and not task.search.cancel[0]:
+        rule, is_new, weight = rules[position], position == count, _open_weight(table.classes, remaining, loop)
         if is_new and weight <= enough:
             break
-        task.candidates.variables[LEAST_P] = _least_p(task, weight, most - position)
-        method, found, bits = settings.prune if is_new else DROP_FINAL_RUN, not is_new, np.nan
-        # A new rule is sought for each of the goal's classes. An old one gets a revision, then a replacement.
-        for attempt in range(goal.stop_class - goal.first_class if is_new else 2):
-            copy_rule(rule, trial)
-            trial.target, trial.length = goal.first_class + attempt * is_new, 0 if is_new or attempt else rule.length
-            if is_new or attempt == 0:
-                _split(task, task.rule_rows[position + 1 : count], trial.target, method != KEEP_WHOLE)
-            seed = NONE if trial.length else _next_seed(task, trial.target, skipped * is_new)
-            if not search(table, settings, room, task.candidates, room.sets[GROWING], seed, trial):
-                continue
-            spare, held = task.trials[1], room.sets[HELD_OUT]
-            helps = method == KEEP_WHOLE or prune(table, room, trial, spare, held, method, not is_new)
-            if not is_new:
-                bits = _try_variant(task, goal, rules[:count], position, bits)
-            elif helps and (not found or trial.value > rule.value + TOLERANCE):
-                found = True
-                copy_rule(trial, rule)
-        if found and _accept(task, goal, rule, is_new):
+        least_p, found = _least_p(settings, table.terms > 0, weight, most - position), True
+        if is_new:
+            found = _new_rule(task, loop, rule, least_p, skipped)
+        else:
+            _revise_rule(task, loop, rules[:count], position, least_p)
+        if found:
+            find_coverage(table.bins, table.terms, workspace, rule, remaining)
+            p, n = weigh_rows(table.classes, workspace.sets[COVERAGE], rule.target)
+            found = _accept(loop, settings.accept, table.choices, rule.length, p, n, is_new)
+        if found:
+            take_rows(table, workspace, rule, remaining, settings.remove_negatives)
             if revising:
-                _note_rows(task, rules, position)
+                _note_rows(table.bins, table.terms, workspace, rule, task.rule_rows[position])
             position, count, barren = position + 1, count + is_new, 0
         else:
             skipped, barren = skipped + 1, barren + 1
-    return _delete_unprofitable(task, goal, rules[:count]) if revising and count else count
+    return count
 
 
-@inner_kernel
-def cover(held: Task, goals: NDArray[np.void], passes: int, is_list: bool, rules: Rules) -> int:
-    """Fill `rules` for each goal in turn, starting on the rows in play. Returns their count."""
-    task, total = borrow(held), 0
-    for index in range(len(goals)):
-        goal: Goal = goals[index]
-        space, count = rules[total : total + MOST_RULES * (goal.stop_class - goal.first_class)], 0
-        for done in range(1 + passes):
-            count = _make_pass(task, goal, space, count, done > 0)
+@exact_kernel
+def cover(task: Task, loops: NDArray[np.void], rules: Rules) -> int:
+    """Fill `rules` by each loop in turn, starting on the rows in play. Returns their count."""
+    total = 0
+    for index in range(len(loops)):
+        loop: Loop = loops[index]
+        own, count = rules[total : total + MOST_RULES * (loop.stop_class - loop.first_class)], 0
+        for done in range(1 + task.settings.passes):
+            count = _make_pass(task, loop, own, count, done > 0)
+            if done and count:
+                count = _delete_unprofitable(task, loop.prior, own[:count])
         total += count
-        for word in range(task.room.sets.shape[1] if is_list else 0):
-            task.room.sets[IN_PLAY, word] = task.room.sets[REMAINING, word]
+        if task.settings.is_list:
+            copy_rows(task.workspace.sets[REMAINING], task.workspace.sets[IN_PLAY])
     return total

@@ -1,42 +1,54 @@
 """The search for one rule: top-down, bottom-up or both ways, with a beam of any width."""
 
+import math
+
 import numpy as np
 
-from rulewright.compiled import Floats, helper
-from rulewright.learning.covering.coverage import measure, weigh_rows
-from rulewright.learning.covering.inclusions import list_inclusions, narrows
-from rulewright.learning.covering.recipe import LONGEST_RULE
-from rulewright.learning.covering.removals import list_removals, measure_removals
-from rulewright.learning.covering.scoring import TINY, log2, put_candidate, score_candidates
-from rulewright.learning.covering.state import (
-    LEAST_P,
-    NONE,
+from rulewright.compiled import Floats, Ints, helper, inlined
+from rulewright.learning.covering.coverage import measure, tally, weigh_rows
+from rulewright.learning.covering.formulas import (
     PARENT_N,
     PARENT_P,
     SCORE,
-    TOLERANCE,
+    TINY,
     TOTAL_N,
     TOTAL_P,
+    N,
+    P,
+    log2,
+    run_program,
+)
+from rulewright.learning.covering.recipe import LONGEST_RULE
+from rulewright.learning.covering.refinements import (
+    list_inclusions,
+    list_removals,
+    measure_removals,
+    narrows,
+    put_candidate,
+)
+from rulewright.learning.covering.workspace import (
+    GROWING,
+    LOOKAHEAD,
+    NONE,
+    TOLERANCE,
     WORK,
     Bits,
     Candidates,
-    Gathered,
-    N,
-    P,
     Rule,
     Rules,
-    Selectors,
+    Search,
     Settings,
     Table,
-    apply_move,
+    Terms,
+    Workspace,
+    add_selector,
     copy_rule,
+    remove_selectors,
 )
-from rulewright.learning.covering.tally import tally
 
 # A seed's own rule has at most this many selectors, so that wide tables cost no more than narrow ones.
 SEED_LENGTH = 6
-# When a step adds two selectors, the beam is this much wider after the first.
-LOOKAHEAD = 2
+_LN_2 = math.log(2.0)
 
 
 @helper
@@ -46,16 +58,16 @@ def _beats(score: float, p: float, other_score: float, other_p: float) -> bool:
 
 
 @helper
-def is_eligible(settings: Settings, variables: Floats, rule: Rule) -> bool:
+def is_eligible(settings: Settings, variables: Floats, least_p: float, rule: Rule) -> bool:
     """Pre-pruning: whether a rule is large, pure and significant enough to be chosen."""
     p, n = rule.p, rule.n
-    if rule.length == 0 or p < variables[LEAST_P] - 1e-6 or p < settings.min_purity * (p + n) - TOLERANCE:
+    if rule.length == 0 or p < least_p - 1e-6 or p < settings.min_purity * (p + n) - TOLERANCE:
         return False
     if settings.min_likelihood_ratio == 0:
         return True
     share = variables[TOTAL_P] / (variables[TOTAL_P] + variables[TOTAL_N])
     bits = p * log2(p / ((p + n) * share) + TINY) + n * log2(n / ((p + n) * (1 - share) + TINY) + TINY)
-    return p > (p + n) * share and 2 * np.log(2.0) * bits >= settings.min_likelihood_ratio
+    return p > (p + n) * share and 2 * _LN_2 * bits >= settings.min_likelihood_ratio
 
 
 @helper
@@ -70,47 +82,60 @@ def _place_in_beam(beam: Rules, size: int, rank: float, p: float, n: float) -> i
 
 
 @helper
-def _removal_floor(candidates: Candidates, parent: Rule) -> float:
-    """A removal need only tie, and a rule that is too small to be chosen must widen at any price."""
-    return -np.inf if parent.p < candidates.variables[LEAST_P] else parent.floor - TOLERANCE
+def _removal_floor(parent: Rule, least_p: float) -> float:
+    """A removal need only tie, and a rule that is too small to be chosen must widen whatever it scores."""
+    return -np.inf if parent.p < least_p else parent.floor - TOLERANCE
 
 
 @helper
 def _admit(
-    selectors: Selectors, settings: Settings, candidates: Candidates, count: int, parent: Rule, beam: Rules, size: int
+    terms: Terms,
+    settings: Settings,
+    candidates: Candidates,
+    removals: int,
+    count: int,
+    parent: Rule,
+    least_p: float,
+    beam: Rules,
+    size: int,
 ) -> int:
     """Merge the scored refinements of `parent` into the beam, which is kept best first. Returns its new size."""
     halfway = settings.include == 2 and not parent.halfway
     # Where steps can be undone, or scores are gains, an added selector must do better than tie.
     tie = TOLERANCE if settings.remove or settings.relative else -TOLERANCE
     inclusion_floor = -np.inf if halfway or settings.inverted else parent.floor + tie
-    removal_floor = _removal_floor(candidates, parent)
+    removal_floor = _removal_floor(parent, least_p)
     earned = parent.rank if settings.relative else 0.0
     for index in range(count):
-        rank, move = earned + candidates.measures[SCORE, index], candidates.moves[index]
-        if not rank >= (removal_floor if move < 0 else inclusion_floor):
+        rank, is_removal = earned + candidates.measures[SCORE, index], index < removals
+        if not rank >= (removal_floor if is_removal else inclusion_floor):  # A score may be NaN.
             continue
-        p, n = candidates.measures[P, index], candidates.measures[N, index]
+        p, n, move = candidates.measures[P, index], candidates.measures[N, index], candidates.moves[index]
         if size == len(beam) and not _beats(rank, p, beam[size - 1].rank, beam[size - 1].p):
             continue
         place = _place_in_beam(beam, size, rank, p, n)
-        if place < len(beam) and (move < 0 or narrows(selectors, parent, move)):
+        if place < len(beam) and (is_removal or narrows(terms, parent, move)):
             size = min(size + 1, len(beam))
             for later in range(size - 1, place, -1):
                 beam[later] = beam[later - 1]
             beam[place] = parent
             child = beam[place]
-            apply_move(child, move)
+            if is_removal:
+                remove_selectors(child, move)
+            else:
+                add_selector(child, move)
             child.p, child.n, child.rank, child.value = p, n, rank, rank
-            child.halfway = halfway and move >= 0
+            child.halfway = halfway and not is_removal
             child.floor = parent.floor if child.halfway else rank
     return size
 
 
 @helper
-def _take_seed_selectors(selectors: Selectors, candidates: Candidates, count: int, rule: Rule, longest: int) -> None:
-    """Add the best-scoring candidates to the rule, one to a column."""
-    scores, terms = candidates.measures[SCORE], len(selectors.term_column)
+def _take_seed_selectors(
+    term_column: Ints, bin_group: Ints, scores: Floats, selectors: Bits, count: int, rule: Rule, longest: int
+) -> None:
+    """Add the best-scoring selectors to the rule, one to a column."""
+    terms = len(term_column)
     while rule.length < longest:
         best, highest = NONE, -np.inf
         for index in range(count):
@@ -118,27 +143,30 @@ def _take_seed_selectors(selectors: Selectors, candidates: Candidates, count: in
                 best, highest = index, scores[index]
         if best == NONE:
             return
-        chosen = candidates.moves[best]
-        apply_move(rule, chosen)
+        chosen = selectors[best]
+        add_selector(rule, chosen)
         for index in range(count):
-            other = candidates.moves[index]
+            other = selectors[index]
             if other < terms and chosen < terms:
-                if selectors.term_column[other] == selectors.term_column[chosen]:
+                if term_column[other] == term_column[chosen]:
                     scores[index] = -np.inf
-            elif min(other, chosen) >= terms and (
-                selectors.slot_group[(other - terms) >> 1] == selectors.slot_group[(chosen - terms) >> 1]
-            ):
+            elif min(other, chosen) >= terms and bin_group[(other - terms) >> 1] == bin_group[(chosen - terms) >> 1]:
                 scores[index] = -np.inf
 
 
-@helper
-def _score_rule(settings: Settings, candidates: Candidates, p: float, n: float, length: int) -> float:
-    put_candidate(candidates, 0, p, n, length, 0)
-    score_candidates(settings.program, candidates, 1)
+@inlined
+def _score(program: Floats, candidates: Candidates, count: int) -> None:
+    run_program(program, candidates.measures, candidates.variables, candidates.stack, count)
+
+
+@inlined
+def _score_rule(program: Floats, candidates: Candidates, p: float, n: float, length: int) -> float:
+    put_candidate(candidates.measures, candidates.moves, 0, p, n, length, 0)
+    run_program(program, candidates.measures, candidates.variables, candidates.stack, 1)
     return candidates.measures[SCORE, 0]
 
 
-@helper
+@inlined
 def _may_grow(settings: Settings, candidates: Candidates, rule: Rule, best: Rule, found: bool) -> bool:
     if settings.include == 0 or rule.length >= settings.max_length or rule.n <= TOLERANCE:
         return False
@@ -147,71 +175,85 @@ def _may_grow(settings: Settings, candidates: Candidates, rule: Rule, best: Rule
     if not found:
         return True
     # No specialisation can do better than keep every positive and no negative.
-    bound = _score_rule(settings, candidates, rule.p, 0.0, rule.length + 1) + settings.relative * rule.value
+    bound = _score_rule(settings.program, candidates, rule.p, 0.0, rule.length + 1) + settings.relative * rule.value
     return _beats(bound, rule.p, best.value, best.p)
 
 
 @helper
-def _update_best(settings: Settings, candidates: Candidates, beam: Rules, best: Rule, found: bool) -> bool:
+def _update_best(settings: Settings, variables: Floats, least_p: float, beam: Rules, best: Rule, found: bool) -> bool:
     """Let an eligible member of the beam take the place of `best`. Returns whether there is a best rule by now."""
     for member in range(len(beam)):
         rule = beam[member]
-        if settings.inverted:
-            rule.value = _score_rule(settings, candidates, rule.p, rule.n, rule.length)
         shorter = rule.length < best.length and not _beats(best.value, best.p, rule.value, rule.p)
         better = not found or shorter or _beats(rule.value, rule.p, best.value, best.p)
-        if better and is_eligible(settings, candidates.variables, rule):
+        if better and is_eligible(settings, variables, least_p, rule):
             found = True
             copy_rule(rule, best)
-    # With removals, the rest of the beam would otherwise spend its steps finding its way back to the best rule.
-    for member in range(len(beam) if settings.remove and found else 0):
-        beam[member].floor = max(beam[member].floor, best.value)
+    if settings.remove and found:
+        # The rest of the beam would otherwise spend its steps finding its way back to the best rule.
+        for member in range(len(beam)):
+            beam[member].floor = max(beam[member].floor, best.value)
     return found
 
 
 @helper
-def search(
-    table: Table, settings: Settings, room: Gathered, candidates: Candidates, within: Bits, seed: int, best: Rule
+def find_rule(
+    table: Table,
+    terms: Terms,
+    settings: Settings,
+    workspace: Workspace,
+    search: Search,
+    least_p: float,
+    seed: int,
+    best: Rule,
+    spare: Rule,
 ) -> bool:
-    """Refine `best` in place, on the rows `within`. False if no rule is eligible."""
-    variables, beams = candidates.variables, candidates.beams
-    best.p, best.n = weigh_rows(table, within, best.target)
+    """Refine `best` in place, on the GROWING rows. False if no rule is eligible."""
+    histogram, cuts, candidates, beams, cancel = search
+    within, variables, counts = workspace.sets[GROWING], candidates.variables, histogram.counts
+    best.p, best.n = weigh_rows(table.classes, within, best.target)
     variables[TOTAL_P] = variables[PARENT_P] = best.p
     variables[TOTAL_N] = variables[PARENT_N] = best.n
     if settings.remove and seed != NONE:
-        tally(table, room, best, within)
-        count = list_inclusions(table, settings, room, candidates, best, seed, 0)
-        score_candidates(settings.step_program, candidates, count)
-        _take_seed_selectors(table.selectors, candidates, count, best, min(SEED_LENGTH, settings.max_length))
-    best.p, best.n = measure(table, room, best, within)
-    best.value = 0.0 if settings.relative else _score_rule(settings, candidates, best.p, best.n, best.length)
-    best.rank, best.floor, best.halfway = best.value, best.value, 0
+        tally(table, workspace, histogram, best, within)
+        count = list_inclusions(table, settings, counts, cuts, candidates, best, least_p, seed, 0)
+        _score(settings.step_program, candidates, count)
+        scores, longest = candidates.measures[SCORE], min(SEED_LENGTH, settings.max_length)
+        _take_seed_selectors(terms.column, table.bins.group, scores, candidates.moves, count, best, longest)
+    best.p, best.n = measure(table, workspace, best, within)
+    best.value = 0.0 if settings.relative else _score_rule(settings.program, candidates, best.p, best.n, best.length)
+    best.rank, best.floor, best.halfway = best.value, best.value, False
     beams[0, 0] = best
-    found, size = is_eligible(settings, variables, best), 1
+    found, size = is_eligible(settings, variables, least_p, best), 1
     for step in range(2 * LONGEST_RULE):
         parents, size = beams[step & 1][:size], 0
         widened = settings.include == 2 and not parents[0].halfway
-        children = beams[1 - (step & 1)][: settings.beam + LOOKAHEAD * widened]
+        children = beams[1 - (step & 1)][: settings.beam + (LOOKAHEAD if widened else 0)]
         for member in range(len(parents)):
-            if candidates.cancel[0]:
+            if cancel[0]:
                 return False
-            parent, count = parents[member], 0
+            parent, removals = parents[member], 0
             variables[PARENT_P], variables[PARENT_N] = parent.p, parent.n
             grows = _may_grow(settings, candidates, parent, best, found)
             if settings.remove and parent.length > 1 and not parent.halfway:
-                count = list_removals(table, room, candidates, parent, within, settings.remove)
-            if count and table.terms:
-                score_candidates(settings.program, candidates, count)
+                removals = list_removals(table, workspace, candidates, parent, within, settings.remove)
+            if removals and table.terms:
+                _score(settings.program, candidates, removals)
                 last_place = children[size - 1].rank - TOLERANCE if size == len(children) else -np.inf
-                least = max(_removal_floor(candidates, parent), last_place) - settings.relative * parent.rank
-                count = measure_removals(table, room, candidates, parent, within, count, least)
+                least = max(_removal_floor(parent, least_p), last_place) - settings.relative * parent.rank
+                removals = measure_removals(table, workspace, candidates, parent, spare, within, removals, least)
+            count = removals
             if grows:
-                tally(table, room, parent, within)
-                count = list_inclusions(table, settings, room, candidates, parent, seed, count)
-            score_candidates(settings.step_program, candidates, count)
-            size = _admit(table.selectors, settings, candidates, count, parent, children, size)
-            room.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 4)
+                tally(table, workspace, histogram, parent, within)
+                count = list_inclusions(table, settings, counts, cuts, candidates, parent, least_p, seed, count)
+            _score(settings.step_program, candidates, count)
+            size = _admit(terms, settings, candidates, removals, count, parent, least_p, children, size)
+            workspace.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 4)
         if size == 0:
             break
-        found = _update_best(settings, candidates, children[:size], best, found)
+        if settings.inverted:  # The beam is ranked by the step, but a rule is chosen by its own score.
+            for member in range(size):
+                child = children[member]
+                child.value = _score_rule(settings.program, candidates, child.p, child.n, child.length)
+        found = _update_best(settings, variables, least_p, children[:size], best, found)
     return found

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, helper, kernel
+from rulewright.compiled import Floats, Ints, exact_kernel, helper
 from rulewright.learning.covering.coverage import list_rows
-from rulewright.learning.covering.state import Bits, Rule, Rules
+from rulewright.learning.covering.workspace import Bits, Rule, Rules
 from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 
@@ -24,16 +24,16 @@ class Labels(NamedTuple):
 class Premises(NamedTuple):
     conditions: PackedConditions
     rules: Rules
-    term_support: Bits  # (terms + 1, words): the rows that fit each term at all; then every row.
+    term_support: Bits  # (terms + 1, words): the rows with any membership in each term; then every row.
     prefixes: bool  # Whether each beginning of a rule needs a certainty factor, or only the whole.
 
 
 class Firings(NamedTuple):
-    """Rule r fits the rows from rule_start[r] up to rule_start[r + 1], each above 0."""
+    """Rule r fires on the rows from rule_start[r] up to rule_start[r + 1], each with a strength above 0."""
 
     rule_start: NDArray[np.int64]
     rows: NDArray[np.uint32]
-    fits: Floats
+    strengths: Floats
     prefix_certainties: Floats  # For each condition, of its rule up to there.
 
 
@@ -53,15 +53,15 @@ def _find_possible(term_support: Bits, rule: Rule, length: int, possible: Bits) 
             possible[word] &= support[word]
 
 
-@kernel
+@exact_kernel
 def _fire(
     premises: Premises, values: Floats, labels: Labels, scratch: Floats, possible: Bits, firings: Firings, rule: int
 ) -> int:
-    """Fill in the firings from this rule on while there is room, and return the first rule that is not done."""
-    conditions, rules, cells, fits = premises.conditions, premises.rules, scratch[0], scratch[1]
+    """Fill in the firings from this rule on while they have capacity, and return the first rule that is not done."""
+    conditions, rules, cells, memberships = premises.conditions, premises.rules, scratch[0], scratch[1]
     while rule < len(rules) and firings.rule_start[rule] + len(values) <= len(firings.rows):
         start, target = firings.rule_start[rule], rules[rule].target
-        rows, strengths = firings.rows[start:], firings.fits[start:]
+        rows, strengths = firings.rows[start:], firings.strengths[start:]
         _find_possible(premises.term_support, rules[rule], 1 if premises.prefixes else rules[rule].length, possible)
         count = list_rows(possible, possible, 0, rows, 0)
         for at in range(count):
@@ -70,9 +70,11 @@ def _fire(
             column, kept = np.uint32(conditions.column[index]), 0
             for at in range(count):
                 cells[at] = values[rows[at], column]
-            condition_fits(conditions, index, cells, count, fits)
+            condition_fits(conditions, index, cells, count, memberships)
             for at in range(count):
-                strength = strengths[at] * fits[at] if conditions.product else min(strengths[at], fits[at])
+                strength = (
+                    strengths[at] * memberships[at] if conditions.product else min(strengths[at], memberships[at])
+                )
                 rows[np.uint64(kept)], strengths[np.uint64(kept)] = rows[at], strength
                 kept += strength > 0
             count, own, total = kept, PRIOR_WEIGHT * labels.priors[target], PRIOR_WEIGHT
@@ -88,13 +90,15 @@ def _fire(
 
 def fire(premises: Premises, values: Floats, labels: Labels) -> Firings:
     """Like the inference kernel's `rule_fits`, but a condition sees only the rows that those before it let through."""
-    room, count = 12 * len(values), len(premises.rules)
+    capacity, count = 12 * len(values), len(premises.rules)
     scratch, possible = np.empty((2, len(values))), np.empty(premises.term_support.shape[1], np.int64)
     certainties, done = np.empty(len(premises.conditions.column)), 0
-    firings = Firings(np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room), certainties)
+    firings = Firings(np.zeros(count + 1, np.int64), np.empty(capacity, np.uint32), np.empty(capacity), certainties)
     while (done := _fire(premises, values, labels, scratch, possible, firings, done)) < count:
-        room *= 2
-        firings = firings._replace(rows=np.resize(firings.rows, room), fits=np.resize(firings.fits, room))
+        capacity *= 2
+        firings = firings._replace(
+            rows=np.resize(firings.rows, capacity), strengths=np.resize(firings.strengths, capacity)
+        )
     return firings
 
 
@@ -107,7 +111,7 @@ def _to_shares(totals: Floats, priors: Floats) -> None:
         totals[output] = _three_digits((totals[output] + PRIOR_WEIGHT * priors[output]) / weight)
 
 
-@kernel
+@exact_kernel
 def weigh(firings: Firings, classes: Ints, labels: Labels, unclaimed: NDArray[np.bool_], rules: PackedRules) -> None:
     """Fill in the weights and the base, which start at zero. `unclaimed` starts true.
 
@@ -119,15 +123,17 @@ def weigh(firings: Firings, classes: Ints, labels: Labels, unclaimed: NDArray[np
             row = firings.rows[entry]
             if rules.inference != FIRST_MATCH:
                 unclaimed[row] = False
-            elif unclaimed[row] and firings.fits[entry] >= MATCH_LEVEL:
+            elif unclaimed[row] and firings.strengths[entry] >= MATCH_LEVEL:
                 unclaimed[row] = False
                 rules.weights[rule, labels.target[row]] += labels.weights[row]
         if rules.inference == FIRST_MATCH:
             _to_shares(rules.weights[rule], labels.priors)
         else:
             rules.weights[rule, classes[rule]] = firings.prefix_certainties[rules.conditions.rule_start[rule + 1] - 1]
-    for row in range(0 if len(rules.prefix_certainties) else len(unclaimed)):
-        rules.base[labels.target[row]] += labels.weights[row] * unclaimed[row]
+    if len(rules.prefix_certainties) == 0:
+        for row in range(len(unclaimed)):
+            if unclaimed[row]:
+                rules.base[labels.target[row]] += labels.weights[row]
     _to_shares(rules.base, labels.priors)
 
 
@@ -142,54 +148,52 @@ def _is_right(before: Floats, after: Floats, summing: bool, default: int, target
     return winner == target
 
 
-@kernel
+@exact_kernel
 def _mark_needed(
     firings: Firings,
     classes: Ints,
     votes: Floats,
+    replaced: Floats,
     labels: Labels,
     summing: bool,
     default: int,
     scores: Floats,
     needed: NDArray[np.bool_],
 ) -> None:
-    """`votes` is (2, entries): each firing's vote, and room for the score that it replaces."""
+    """`replaced` takes the score that each firing's vote replaces. `scores` is (2, rows, outputs), and starts at 0."""
     before, after = scores[0], scores[1]
     for rule in range(len(classes)):
         for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
-            old = votes[1, entry] = before[firings.rows[entry], classes[rule]]
-            before[firings.rows[entry], classes[rule]] = old + votes[0, entry] if summing else max(old, votes[0, entry])
+            old = replaced[entry] = before[firings.rows[entry], classes[rule]]
+            before[firings.rows[entry], classes[rule]] = old + votes[entry] if summing else max(old, votes[entry])
     for rule in range(len(classes) - 1, -1, -1):
         loss, output = 0.0, classes[rule]
         for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
             row = firings.rows[entry]
-            for sign in (1, -1):
-                loss += (
-                    sign
-                    * labels.weights[row]
-                    * _is_right(before[row], after[row], summing, default, labels.target[row])
-                )
-                before[row, output] = votes[1, entry]
+            loss += labels.weights[row] * _is_right(before[row], after[row], summing, default, labels.target[row])
+            before[row, output] = replaced[entry]
+            loss -= labels.weights[row] * _is_right(before[row], after[row], summing, default, labels.target[row])
         needed[rule] = loss > TIE_TOLERANCE
-        for entry in range(firings.rule_start[rule], firings.rule_start[rule + needed[rule]]):
-            old = after[firings.rows[entry], output]
-            after[firings.rows[entry], output] = old + votes[0, entry] if summing else max(old, votes[0, entry])
+        if needed[rule]:
+            for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
+                old = after[firings.rows[entry], output]
+                after[firings.rows[entry], output] = old + votes[entry] if summing else max(old, votes[entry])
 
 
 def firing_votes(firings: Firings, certainties: Floats, inference: int) -> Floats:
     """What each firing votes. A list is a maximum vote in which earlier rules vote more."""
-    counts, fits = np.diff(firings.rule_start), firings.fits[: firings.rule_start[-1]]
+    counts, strengths = np.diff(firings.rule_start), firings.strengths[: firings.rule_start[-1]]
     if inference == FIRST_MATCH:
-        return np.repeat(np.arange(len(counts), 0.0, -1), counts) * (fits >= MATCH_LEVEL)
-    return np.repeat(certainties, counts) * fits
+        return np.repeat(np.arange(len(counts), 0.0, -1), counts) * (strengths >= MATCH_LEVEL)
+    return np.repeat(certainties, counts) * strengths
 
 
 def needed_rules(rules: PackedRules, firings: Firings, labels: Labels) -> NDArray[np.bool_]:
     """From the last rule to the first, drop each one without which the model is no worse on the training rows."""
-    votes, needed = np.empty((2, firings.rule_start[-1])), np.empty(len(rules.weights), np.bool_)
-    votes[0] = firing_votes(firings, rules.weights.max(axis=1), rules.inference)
+    votes = firing_votes(firings, rules.weights.max(axis=1), rules.inference)
+    replaced, needed = np.empty(len(votes)), np.empty(len(rules.weights), np.bool_)
     # With stretching the base seldom decides, so a row left to it is not counted as right.
     default = -1 if len(rules.prefix_certainties) else int(rules.base.argmax())
     classes, scores = rules.weights.argmax(axis=1).astype(np.int32), np.zeros((2, len(labels.target), len(rules.base)))
-    _mark_needed(firings, classes, votes, labels, rules.inference == SUM_VOTE, default, scores, needed)
+    _mark_needed(firings, classes, votes, replaced, labels, rules.inference == SUM_VOTE, default, scores, needed)
     return needed
