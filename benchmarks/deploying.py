@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks.common import best_time, duration, print_table, run_command, scale_table, shared_dir
 from rulewright import FuzzyRuleClassifier, load
 from rulewright.export.formats import export_model
-from rulewright.report import write_report
+from rulewright.report.writing import write_report
 from tests.export.engines import connect, create_table, onnx_feeds, onnx_session, run_fll
 
 FORMATS = ("text", "sql", "python", "onnx", "fll")

@@ -13,7 +13,6 @@ from benchmarks.common import (
 from rulewright import FuzzyRuleClassifier, LearnerSearch
 from rulewright.data.dataset import make_dataset
 from rulewright.design.search import Budget, Search
-from rulewright.design.search_tables import SearchTable
 from rulewright.learning.named import named_learners
 
 SEARCHED = ("balance", "contraceptive", "dermatology", "german", "hepatitis", "wdbc")
@@ -47,7 +46,7 @@ def print_results(shared, title, learners, unseen):
 
 def against_baselines(shared, dev, paper, generations, seeds):
     """Both searches begin from the learners designed by hand. Random search gets at least evolution's work."""
-    searched = [SearchTable(name, make_dataset(*split_target(dev[name]), "classification")) for name in SEARCHED]
+    searched = {name: make_dataset(*split_target(dev[name]), "classification") for name in SEARCHED}
     learners = {"evolved": [], "random search at equal work": []}
     for seed in range(seeds):
         evolved = Search(searched, seed=seed, start="classic").execute(Budget(generations))

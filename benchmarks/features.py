@@ -21,13 +21,8 @@ import rulewright as rw
 from benchmarks.common import argument_parser, best_time, duration, print_table, run_command, split_target
 from benchmarks.generated import local_experts, mixed_table
 from rulewright.combining.pool.pools import quick_pool
-from rulewright.data.dataset import make_dataset
-from rulewright.data.folds import dataset_folds
-from rulewright.design.learner_files import resolve_learner
-from rulewright.evaluation.comparison import compare_learners
 from rulewright.export.formats import export_model
-from rulewright.learning.plan import Plan
-from rulewright.report import write_report
+from rulewright.report.writing import write_report
 
 SIZES = {"small": (500, 8), "large": (100_000, 20)}
 
@@ -68,10 +63,7 @@ def learning_cases(folder, shape):
         fit = partial(rw.FuzzyRuleClassifier(learner).fit, X, y)
         yield Case(f"learn, {learner}", fit, ["learn", path, "--learner", learner, "--no-validate"], peers)
 
-    def compare():
-        dataset = make_dataset(X, y, "classification")
-        plans = {name: Plan(resolve_learner(name).recipe) for name in ("default", "compact")}
-        return compare_learners({"table": (dataset, dataset_folds(dataset))}, plans)
+    compare = partial(rw.compare, [(X, y)], ["default", "compact"])
 
     def twice(model):
         return [cross_validate(model, X, y) for _ in range(2)]

@@ -17,6 +17,7 @@ from benchmarks.common import argument_parser, duration, load_suite, print_table
 from rulewright import FuzzyCombinerRegressor
 from rulewright.combining.pool.pools import paper_pool
 from rulewright.combining.pool.training import PoolTrainer, member_predictions, predictions_table
+from rulewright.data.dataset import make_dataset
 from rulewright.data.folds import make_folds
 from rulewright.model.combiner_rules import models_in
 
@@ -52,8 +53,9 @@ def errors(truth, predicted):
 
 def run_split(X, y, seed, in_sample):
     """A result for each method, and for two ways of doing without one."""
-    train, test = make_folds(len(y), 3, seed)[0]
-    fold = (np.arange(len(train)),) * 2 if in_sample else make_folds(len(train), 4, seed)[-1]
+    dataset = make_dataset(X, y, "regression")
+    train, test = make_folds(dataset, 3, seed)[0]
+    fold = (np.arange(len(train)),) * 2 if in_sample else make_folds(dataset.take(train), 4, seed)[-1]
     pool = paper_pool(False, len(fold[0]), X.shape[1], seed)
     held_out = PoolTrainer(pool, X[train], y[train], ()).out_of_sample([fold])
     truth = y[train][held_out.rows]

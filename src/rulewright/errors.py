@@ -40,6 +40,15 @@ def spelling_options(spelling: Spelling) -> Iterator[None]:
         _spelling.reset(token)
 
 
+@contextmanager
+def concerning(subject: str) -> Iterator[None]:
+    """Say what any mistake within the block is about, such as which of several tables."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, naming the nearest of `known`; empty if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -48,7 +48,7 @@ def test_the_score_stands_beside_the_trivial_guess_whatever_the_threads(run):
     assert 72 < accuracy_in(text) < 80
     assert run("learn", PIMA, "--jobs", 2) == text
     assert "Cross-validated" not in run("learn", PIMA, "--no-validate")
-    assert "guessing the mean: 16.7 " in run("learn", CONCRETE, "--max-conditions", 3)  # The target's deviation.
+    assert "guessing the mean: 16.71 " in run("learn", CONCRETE, "--max-conditions", 3)  # The target's deviation.
 
 
 def test_a_group_that_gives_its_label_away_is_not_counted_as_skill(run):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from rulewright.combining.assessment import assess
-from rulewright.combining.losses import standard_error
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
+from rulewright.evaluation.metrics import METRICS
+from rulewright.evaluation.verdict import standard_error
 
 
 def test_standard_errors_count_clusters_not_rows():
@@ -18,9 +19,9 @@ def test_everything_is_chosen_on_the_past():
     # The first model is far the best until the last date, which alone makes the second the best overall.
     time, truth = np.repeat(np.arange(10), 4), np.random.default_rng(0).normal(size=40)
     X = truth[:, None] + np.column_stack([np.where(time == 9, 10, 0.1), np.ones(40)])
-    result = assess(prediction_table(make_dataset(X, truth, "regression"), time=time), "auto", 0)
-    losses = {each.name: each.loss for each in result.losses}
-    assert (result.n_rows, result.n_folds) == (20, 5)
+    result = assess(prediction_table(make_dataset(X, truth, "regression", time=time)), "auto", 0)
+    losses = {name: METRICS["rmse"].loss(each.outcomes) for name, each in result.items()}
+    assert (len(result["these rules"].clusters), len(result["these rules"].trials)) == (20, 5)
     assert losses["best single model"] == pytest.approx((4 * 0.1**2 + 10**2) / 5)
     assert losses["mean of all models"] == pytest.approx((4 * 0.55**2 + 5.5**2) / 5)
     assert losses["these rules"] > 10
@@ -29,7 +30,8 @@ def test_everything_is_chosen_on_the_past():
 def test_two_groups_are_enough():
     random = np.random.default_rng(0)
     truth = random.normal(size=80)
-    dataset = make_dataset(truth[:, None] + 0.1 * random.normal(size=(80, 3)), truth, "regression")
-    result = assess(prediction_table(dataset, groups=np.arange(80) % 2), "auto", 0)
-    assert result.n_folds == 2
-    assert result.losses[0].loss < 0.005
+    X = truth[:, None] + 0.1 * random.normal(size=(80, 3))
+    table = prediction_table(make_dataset(X, truth, "regression", groups=np.arange(80) % 2))
+    result = assess(table, "auto", 0)["these rules"]
+    assert len(result.trials) == 2
+    assert METRICS["rmse"].loss(result.outcomes) < 0.005

@@ -15,7 +15,7 @@ from rulewright.data.dataset import make_dataset
 
 
 def fitted(X, y, task="regression", **validation):
-    return fit_combiner(prediction_table(make_dataset(X, y, task), **validation))
+    return fit_combiner(prediction_table(make_dataset(X, y, task, **validation)))
 
 
 def error(model, X, y):

@@ -31,7 +31,7 @@ NUMBERS = np.arange(8.0).reshape(4, 2)
         pd.DataFrame(COLUMNS),
         pd.DataFrame(COLUMNS).astype({"x1": "category", "x3": "datetime64[ns]"}).convert_dtypes(),
         pd.DataFrame(COLUMNS).convert_dtypes(dtype_backend="pyarrow"),
-        pd.DataFrame(COLUMNS).astype({"x3": "str"}),
+        pd.DataFrame(COLUMNS).astype({"x3": "string"}),
         pd.DataFrame(ROWS),
         pl.DataFrame(COLUMNS),
         pl.DataFrame(COLUMNS).with_columns(pl.col("x1").cast(pl.Categorical), pl.col("x0").fill_null(NAN)),
@@ -97,7 +97,7 @@ def test_an_infinity_is_its_columns_extreme_or_a_gap():
     rows = np.array([[1, np.inf], [np.inf, np.inf], [5, NAN], [-np.inf, -np.inf]])
     assert_array_equal(make_dataset(rows, TARGET, "classification").values, [[1, NAN], [5, NAN], [5, NAN], [1, NAN]])
     assert_array_equal(
-        make_dataset(rows, TARGET, "classification", infinity_is_gap=True).values[:, 0], [1, NAN, 5, NAN]
+        make_dataset(rows, TARGET, "classification", infinity_is_missing=True).values[:, 0], [1, NAN, 5, NAN]
     )
     assert np.isinf(rows).sum() == 5
 

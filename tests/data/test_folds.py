@@ -1,9 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GroupKFold
 
 from rulewright import InputError
-from rulewright.data.folds import make_folds
+from rulewright.data import folds as cutting
+from rulewright.data.dataset import make_dataset
+
+
+def make_folds(n_rows, n_folds=5, seed=0, classes=None, **labels):
+    target, task = (np.arange(n_rows), "regression") if classes is None else (classes, "classification")
+    return cutting.make_folds(make_dataset(np.zeros((n_rows, 1)), target, task, **labels), n_folds, seed)
 
 
 def as_lists(folds):
@@ -47,6 +54,11 @@ def test_time_tests_the_later_half_on_its_past():
     "time",
     [
         ["2020-10-01", "2020-9-30"],
+        ["2024-Q1", "2023-Q4"],
+        ["2024-W10", "2024-W09"],
+        pd.period_range("2020-01", periods=2, freq="M")[::-1],
+        pd.Series(pd.to_datetime(["2021-01-01", "2020-12-31"], utc=True)),
+        pd.Series([10, 9], dtype=object),
         pd.to_datetime(["2021-01-01", "2020-12-31"]),
         pd.Series(pd.Categorical(["Feb", "Jan"], ["Jan", "Feb"], ordered=True)),
     ],
@@ -70,6 +82,8 @@ def test_time_and_group_together_keep_both_promises(lasting):
     ("options", "message"),
     [
         ({"n_folds": 1}, "at least 2 folds"),
+        ({"n_folds": [([0, 1], [1, 2])]}, "also learns from"),
+        ({"n_folds": [([0], [7])]}, "folds of these 3 rows"),
         ({"groups": [1, 1, 1]}, "same group"),
         ({"groups": [1, 2]}, "one group for each"),
         ({"time": [1, np.nan, 2]}, "missing in 1 of 3"),
@@ -79,3 +93,22 @@ def test_time_and_group_together_keep_both_promises(lasting):
 def test_what_cannot_be_split_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         make_folds(3, **options)
+
+
+def test_only_truths_that_had_arrived_are_trained_on():
+    time = np.arange(8)
+    assert as_lists(make_folds(8, 2, time=time, known_at=time + 2)) == [([0, 1], [4, 5]), ([0, 1, 2, 3], [6, 7])]
+
+
+def test_a_splitter_gets_the_groups():
+    groups = np.arange(12) % 3
+    assert as_lists(make_folds(12, GroupKFold(3), groups=groups)) == as_lists(GroupKFold(3).split(groups, None, groups))
+
+
+def test_every_part_of_a_row_stays_with_it():
+    rows = np.arange(1.0, 9)
+    roles = dict.fromkeys(("exposure", "groups", "time", "known_at"), rows)
+    dataset = make_dataset(rows[:, None], rows, "regression", sample_weight=rows * (rows != 3), **roles)
+    part = dataset.sample(5, seed=0).take(np.array([3, 0]))
+    for array in (part.values[:, 0], part.weights, part.kept + 1, *(getattr(part, role) for role in roles)):
+        assert array.tolist() == part.target.tolist()

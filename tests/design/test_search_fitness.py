@@ -8,7 +8,7 @@ from rulewright.design.fitness import Trials, measure
 from rulewright.design.racing import Race, _mean_gap
 from rulewright.design.run_record import measurement
 from rulewright.design.search_settings import search_settings
-from rulewright.design.search_tables import SearchTable, fold_tables
+from rulewright.design.search_tables import fold_tables
 from rulewright.design.sentences import sentence_of
 from rulewright.evolution.front import WORST
 from rulewright.learning.additive.recipe import AdditiveRecipe
@@ -20,7 +20,7 @@ from rulewright.parallel.workers import open_workers
 
 def example(name, task="classification", **labels):
     frame = pd.read_csv(f"examples/{name}.csv")
-    return frame, SearchTable(name, make_dataset(frame.drop(columns="target"), frame["target"], task), **labels)
+    return frame, make_dataset(frame.drop(columns="target"), frame["target"], task, **labels)
 
 
 def held_out(frame, folded, recipe, method):
@@ -41,7 +41,9 @@ def measured(folded, recipe):
 @pytest.mark.parametrize("recipe", [AdditiveRecipe(), CLASSICS["furia"]], ids=["additive", "furia"])
 def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
     frames, tables = zip(example("ecoli"), example("penguins"), strict=True)  # Some of ecoli's folds lack a class.
-    folded = fold_tables(tables, search_settings("full", False, repeats=1), "search")
+    folded = fold_tables(
+        dict(zip("ab", tables, strict=True)), search_settings("full", "classification", repeats=1), "search"
+    )
     result = measured(folded, recipe)
     for frame, table, row in zip(frames, folded, result.tables, strict=True):
         predicted, conditions = held_out(frame, table, recipe, "predict")
@@ -58,18 +60,18 @@ def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
 
 def test_regression_is_scored_by_r2():
     frame, table = example("concrete", "regression")
-    folded = fold_tables([table], search_settings("full", True, folds=3, repeats=1), "search")
+    folded = fold_tables({"t": table}, search_settings("full", "regression", folds=3, repeats=1), "search")
     predicted, _ = held_out(frame, folded[0], AdditiveRecipe(), "predict")
     assert measured(folded, AdditiveRecipe()).scores == {"r2": pytest.approx(r2_score(frame["target"], predicted))}
 
 
 def numbered(rows, **labels):
     """Its one column is the row's number."""
-    return SearchTable("t", make_dataset(np.arange(rows)[:, None], np.arange(rows) % 2, "classification"), **labels)
+    return make_dataset(np.arange(rows)[:, None], np.arange(rows) % 2, "classification", **labels)
 
 
 def fold_rows(table, purpose, **choices):
-    (folded,) = fold_tables([table], search_settings("full", False, **choices), purpose)
+    (folded,) = fold_tables({"t": table}, search_settings("full", "classification", **choices), purpose)
     return [[folded.dataset.values[rows, 0].astype(int) for rows in fold] for fold in folded.folds]
 
 
@@ -96,8 +98,10 @@ def test_the_search_never_sees_the_dates_that_measure_its_winner():
 
 
 def race(entrants, **choices):
-    settings = search_settings("full", False, repeats=1, **choices)
-    trials = Trials({"search": fold_tables([example("wine")[1], example("vehicle")[1]], settings, "search")}, None)
+    settings = search_settings("full", "classification", repeats=1, **choices)
+    trials = Trials(
+        {"search": fold_tables({name: example(name)[1] for name in ("wine", "vehicle")}, settings, "search")}, None
+    )
     racer = Race(trials, settings)
     with open_workers(trials, 2) as workers:
         rivals = list(racer.run(workers, [sentence_of(AdditiveRecipe(price=12.0))], [], {}))

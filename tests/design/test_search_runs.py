@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -11,12 +12,11 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, LearnerSearch
+from rulewright import AdditiveRecipe, FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, LearnerSearch
 from rulewright.cli.main import main
-from rulewright.design import fitness
 from rulewright.design.learner_files import load_learner
 from rulewright.design.run_folder import read_run
-from rulewright.design.search_settings import grammar_text
+from rulewright.design.search_space import grammar_text
 from rulewright.design.sentences import sentence_of
 from rulewright.evolution.derivation import derive
 from rulewright.evolution.grammar import parse_grammar
@@ -82,7 +82,7 @@ def test_sigkill_loses_nothing(whole, tmp_path):
 
 def stall(monkeypatch, after, action=lambda: None):
     """From the given fit on, fits end only when cancelled."""
-    fit, calls = fitness.fit, iter(range(10**9))
+    fit, calls = AdditiveRecipe.fit, iter(range(10**9))
 
     def stalling(recipe, training, cancel):
         if (call := next(calls)) == after:
@@ -91,7 +91,7 @@ def stall(monkeypatch, after, action=lambda: None):
             time.sleep(0.005)
         return fit(recipe, training, cancel)
 
-    monkeypatch.setattr(fitness, "fit", stalling)
+    monkeypatch.setattr(AdditiveRecipe, "fit", stalling)
 
 
 @pytest.mark.parametrize(("number", "after"), [(signal.SIGINT, 30), (signal.SIGTERM, 130)])
@@ -184,6 +184,25 @@ def test_every_named_learner_can_start_a_search():
     assert [name for name, recipe in named_learners().items() if not derive(grammar, sentence_of(recipe))] == []
 
 
+def test_a_run_keeps_its_grammar_and_settings_when_the_shipped_ones_change(whole, tmp_path, monkeypatch):
+    search(run_dir=tmp_path, generations=2)
+    monkeypatch.setattr("rulewright.design.search.grammar_text", lambda _: "<learner> ::= addRules")
+    assert LearnerSearch(generations=4, run_dir=tmp_path).fit(TABLES).run_ == whole
+    assert len(search(generations=1).run_.front) == 1
+
+
+def test_scores_from_other_code_are_measured_again(tmp_path):
+    before = search(run_dir=tmp_path, generations=2).run_
+    checkpoint = json.loads((tmp_path / "checkpoint.json").read_text())
+    flattered = checkpoint["front"][0]
+    flattered[1], flattered[4] = 0.0, np.zeros_like(flattered[4]).tolist()
+    (tmp_path / "checkpoint.json").write_text(json.dumps(checkpoint))
+    assert search(run_dir=tmp_path, generations=2).run_.winner.searched.scores["accuracy"] == 1
+    (tmp_path / "checkpoint.json").write_text(json.dumps(checkpoint | {"code": "older"}))
+    after = search(run_dir=tmp_path, generations=2).run_
+    assert (after.winner, after.history) == (before.winner, before.history)
+
+
 def test_regression():
     X, y = (part[::5] for part in example("concrete"))
     found = search(tables=[(X, y)], generations=2, folds=2)
@@ -220,7 +239,7 @@ def test_the_command_reports_searched_and_test_tables_apart(whole, tmp_path, cap
         (["--grammar", "fuage"], "Did you mean 'fuagge'"),
         (["--metric", "r2"], "not a metric for classification"),
         (["--test", "examples/iris.csv"], "same rows as examples/iris.csv"),
-        (["--test", "examples/concrete.csv"], "One search serves one task"),
+        (["--test", "examples/concrete.csv"], "the test table concrete one for regression"),
         (["--generations", "0"], "above 0"),
         (["--repeats", "0"], "repeats must be at least 1"),
         (["--mutation", "3"], "from 0 to 1"),

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
@@ -149,3 +150,14 @@ def test_the_papers_pool_learns(ensemble, monkeypatch):
 def test_mistakes_are_refused_before_any_training(options, message):
     with pytest.raises(InputError, match=message):
         FuzzyEnsembleRegressor(progress=lambda *_: pytest.fail("trained"), **options).fit(*noisy_line(20_000))
+
+
+def test_a_splitter_and_the_members_parameters_work_in_a_grid_search():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(90, 2))
+    pool = [("line", Ridge()), ("tree", ExtraTreeRegressor(max_depth=1))]
+    ensemble = FuzzyEnsembleRegressor(pool, cv=ShuffleSplit(3, test_size=0.5, random_state=0))
+    grid = GridSearchCV(ensemble, {"line__alpha": [1e12, 1e-3], "tree": [Ridge(1e12)]}, cv=2, error_score="raise")
+    best = grid.fit(X, X @ [1, 2] + random.normal(size=90) / 9).best_estimator_
+    assert best.estimators_["line"].alpha == best.get_params()["line__alpha"] == 1e-3
+    assert best.get_params()["tree__alpha"] == 1e12 and pool[0][1].alpha == 1

@@ -37,9 +37,11 @@ def test_the_same_command_finds_the_run_finished(folder):
     assert load_learner(folder).recipe == load_learner(RUN).recipe
 
 
-def test_more_generations_go_on_as_they_would_have(folder):
+def test_more_generations_search_its_own_grammar(folder, monkeypatch):
+    monkeypatch.setattr("rulewright.design.search.grammar_text", lambda _: "<learner> ::= addRules")
     assert evolve(folder, ("--generations", "3")) == 0
     before, after, expected = read_run(RUN), read_run(folder), KEPT["with_3_generations"]
+    assert after.grammar_fingerprint == before.grammar_fingerprint
     assert after.settings == before.settings
     assert (after.settings.population, after.settings.folds, after.settings.seed) == (12, 3, 4)
     assert after.history[:2] == before.history

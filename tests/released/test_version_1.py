@@ -14,7 +14,6 @@ from rulewright.data.dataset import make_dataset
 from rulewright.design.learner_files import load_learner
 from rulewright.design.run_folder import read_run
 from rulewright.design.search import Budget, Search
-from rulewright.design.search_tables import SearchTable
 from rulewright.design.sentences import recipe_of
 
 KEPT = Path(__file__).with_name("version_1")
@@ -45,6 +44,6 @@ def test_a_run_opens_and_extends(tmp_path):
     assert load_learner(folder).recipe == load_learner(folder / run.winner.file).recipe == winner
     choices = msgspec.structs.asdict(run.settings) | {"grammar": KEPT / "grammar.bnf"}
     iris = pd.read_csv(EXAMPLES / "iris.csv")
-    table = SearchTable("iris", make_dataset(iris.drop(columns="target"), iris["target"], "classification"))
-    extended = Search([table], folder=folder, **choices).execute(Budget(generations=2))
+    table = make_dataset(iris.drop(columns="target"), iris["target"], "classification")
+    extended = Search({"iris": table}, folder=folder, **choices).execute(Budget(generations=2))
     assert len(extended.history) == 2 and extended.history[0] == run.history[0]

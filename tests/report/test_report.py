@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from rulewright import InputError, LearnerSearch
 from rulewright.design.sentences import pseudocode
-from rulewright.evaluation.outcomes import fairness
+from rulewright.evaluation.scoring import training_overlap
 from rulewright.export import plots
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.text.parsing import parse_model
 from rulewright.model.text.printing import METHODS
-from rulewright.report import write_report
+from rulewright.report.writing import write_report
 from tests.export.engines import program
 from tests.model.random_models import random_combiner, random_rows, random_rule_model
 
@@ -48,7 +48,7 @@ def test_the_figures_on_a_hand_worked_page(tmp_path):
     text = page_of(tmp_path, MODEL, ROWS, TRUTH).text
     log_loss = -(3 * np.log(np.e / (1 + np.e)) + np.log(1 / (1 + np.e))) / 4
     assert (
-        f"4 rows scored 75.0% accuracy (largest class: 75.0%) 83.3% balanced accuracy {log_loss:.3f} log loss" in text
+        f"4 rows scored 75.0% accuracy (largest class: 75.0%) 83.3% balanced accuracy {log_loss:.4f} log loss" in text
     )
     assert "x is high (0 → 2) yes +2 60% 100%" in text
 
@@ -75,14 +75,14 @@ def test_the_plots_draw_the_model():
 def test_training_rows_are_recognised(trained, shown, verdict):
     values = np.random.default_rng(0).normal(size=(9000, 1))
     model = replace(MODEL, trained_on=fingerprint(values[trained]))
-    assert fairness(model, pd.DataFrame({"x": values[shown, 0]})).verdict == verdict
-    assert fairness(MODEL, ROWS).verdict == "These rows may have been trained on."
+    assert training_overlap(model, pd.DataFrame({"x": values[shown, 0]})).verdict == verdict
+    assert training_overlap(MODEL, ROWS).verdict == "These rows may have been trained on."
 
 
 def test_a_partial_overlap_is_estimated_and_no_single_row_is_betrayed():
     values = np.random.default_rng(0).normal(size=(40_000, 1))
     model = replace(MODEL, trained_on=fingerprint(values[:10_000]))
-    verdict = fairness(model, pd.DataFrame({"x": values[:, 0]})).verdict
+    verdict = training_overlap(model, pd.DataFrame({"x": values[:, 0]})).verdict
     assert verdict in {f"About {share}% of these rows were trained on." for share in range(22, 29)}
     agrees = np.array([model.trained_on.overlap(row[None])[0] > 0 for row in values[9_500:10_500]])
     assert agrees[:500].mean() < 0.75 and agrees[500:].mean() > 0.45

@@ -140,7 +140,7 @@ def test_grades_are_classes_only_if_the_models_give_their_probabilities(load, na
 
 
 def test_time_in_words_is_refused(load):
-    with pytest.raises(InputError, match="--time needs dates or numbers"):
+    with pytest.raises(InputError, match=r"column .*: A time must be a number or a date"):
         load({"size": SIZE, "month": ["May", "June"] * (N // 2), "y": LABELS}, time="month")
 
 

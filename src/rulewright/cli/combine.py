@@ -8,7 +8,7 @@ from rulewright.cli.console import note
 from rulewright.cli.options import Group, Output, Seed, TableOptions, Time, validation_manner
 
 if TYPE_CHECKING:
-    from rulewright.combining.assessment import Assessment
+    from rulewright.evaluation.cross_validation import HeldOut
     from rulewright.model.combiner import CombinerModel
 
 
@@ -41,13 +41,12 @@ def combine(
     from rulewright.combining.assessment import assess
     from rulewright.combining.fit import fit_combiner
     from rulewright.combining.table import prediction_table
-    from rulewright.data.dataset import make_dataset
 
     refuse_overwrite(output, table)
     refuse_table_name(output)
     problem = read_problem(table, reading, time=time, group=group, predictions=True)
-    dataset = make_dataset(problem.features, problem.target, problem.task, infinity_is_gap=True)
-    predictions = prediction_table(dataset, time=problem.time, groups=problem.groups)
+    dataset = problem.dataset(infinity_is_missing=True)
+    predictions = prediction_table(dataset)
     if bare := len(dataset) - len(predictions):
         note(f"Left out {bare:,} of {len(dataset):,} rows, which have no prediction from any model.")
     classes = dataset.schema.classes
@@ -80,18 +79,22 @@ def _role_lines(model: "CombinerModel") -> list[str]:
     return lines
 
 
-def _loss_lines(assessment: "Assessment", of_classes: bool, manner: str) -> list[str]:
+def _loss_lines(results: dict[str, "HeldOut"], of_classes: bool, manner: str) -> list[str]:
+    from rulewright.evaluation.metrics import METRICS
+    from rulewright.evaluation.verdict import score_error
+
     def with_error(value: str, error: float, style: str) -> str:
         return f"{value} ± {error:{style}}" if isfinite(error) else value
 
-    loss = "log loss" if of_classes else "mean squared error"
-    folds = f"{assessment.n_folds} fold{'s' * (assessment.n_folds > 1)}"
-    lines = [f"Held-out {loss} ± its standard error ({assessment.n_rows:,} rows, {folds}{manner}):"]
-    ours = assessment.losses[0]
-    for each in assessment.losses:
-        line = f"  {each.name:<20}{with_error(f'{each.loss:.5g}', each.standard_error, '.2g'):<24}"
-        if each is not ours and ours.loss > 0:
-            excess = with_error(f"{each.loss / ours.loss - 1:+.1%}", each.paired_error / ours.loss, ".1%")
-            line += "the same" if each.loss == ours.loss else f"{excess} against {ours.name}"
+    metric, (our_name, ours) = METRICS["log_loss" if of_classes else "rmse"], next(iter(results.items()))
+    folds = f"{len(ours.trials)} fold{'s' * (len(ours.trials) > 1)}"
+    lines = [f"Held-out {metric.label} ± its standard error ({len(ours.clusters):,} rows, {folds}{manner}):"]
+    for name, each in results.items():
+        verdict, error = each.against(ours, metric), score_error(metric, each.outcomes, each.clusters)
+        line = f"  {name:<20}{with_error(f'{verdict.score:.5g}', error, '.2g'):<24}"
+        if each is not ours and verdict.baseline > 0:
+            excess = f"{-verdict.gain / verdict.baseline:+.1%}"
+            excess = with_error(excess, verdict.standard_error / verdict.baseline, ".1%")
+            line += f"{excess} against {our_name}" if verdict.gain else "the same"
         lines.append(line.rstrip())
     return lines

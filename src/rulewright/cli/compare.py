@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.options import Group, Output, Seed, TableOptions, Time
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
 
 
 def compare(
@@ -45,20 +45,28 @@ def compare(
     if not tables:
         raise InputError("Give at least one table, as in: rulewright compare table.csv --learner furia")
     # Numerical libraries load only now, so that help is quick.
-    from rulewright.cli.compare_steps import ProgressLines, comparison_text, learners_for, named_tables, save_csv
-    from rulewright.cli.inputs import read_problems, refuse_overwrite
-    from rulewright.design.learner_files import resolve_learner
-    from rulewright.evaluation.comparison import compare_learners
+    from rulewright.cli.compare_display import ProgressLines, comparison_text, save_csv
+    from rulewright.cli.inputs import read_problems, refuse_overwrite, table_names
+    from rulewright.data.folds import fold_table
+    from rulewright.design.learner_files import named_recipes, resolve_learner
+    from rulewright.evaluation.comparison import compare_contenders
+    from rulewright.evaluation.cross_validation import PlanContender
     from rulewright.learning.guidance import make_guidance
     from rulewright.learning.plan import Plan
 
     refuse_overwrite(output, *tables, *learner)
-    chosen = [resolve_learner(each) for each in learner]
-    problems = read_problems(tables, reading, time=time, group=group)
-    prepared = named_tables(tables, problems, folds, seed)
-    guidance = make_guidance(next(iter(prepared.values()))[0].schema, max_conditions)
-    plans = {name: Plan(recipe, seed, guidance) for name, recipe in learners_for(problems[0].task, chosen).items()}
-    comparison = compare_learners(prepared, plans, n_jobs=jobs, scheduler=scheduler, progress=ProgressLines())
+    if len({path.resolve() for path in tables}) < len(tables):
+        raise InputError("A table is given twice, and would count twice in the ranks and tests.")
+    chosen = {each.name or f"sentence {n}": each.recipe for n, each in enumerate(map(resolve_learner, learner), 1)}
+    problems, folded = read_problems(tables, reading, time=time, group=group), []
+    for name, problem in zip(table_names(tables, problems), problems, strict=True):
+        with concerning(name):
+            dataset = problem.dataset()
+        folded.append(fold_table(name, dataset, folds, seed))
+    schema = folded[0].dataset.schema
+    guidance, recipes = make_guidance(schema, max_conditions), chosen or named_recipes(schema.task)
+    contenders = {name: PlanContender(Plan(recipe, seed, guidance)) for name, recipe in recipes.items()}
+    comparison = compare_contenders(folded, contenders, n_jobs=jobs, scheduler=scheduler, progress=ProgressLines())
     print(comparison_text(comparison))
     if output is not None:
         save_csv(comparison, output)

@@ -107,22 +107,17 @@ def evolve(
         The address of a Dask scheduler to work on instead.
     """
     from rulewright.cli.evolve_display import ProgressLines, summary
-    from rulewright.cli.inputs import read_problems
-    from rulewright.data.dataset import make_dataset
+    from rulewright.cli.inputs import read_problems, table_names
     from rulewright.design.search import Budget, Search
-    from rulewright.design.search_tables import SearchTable
 
     budget = Budget(generations, time_limit)
     if not tables:
         raise InputError("Name at least one table to search on, before any --test.")
     paths = [*tables, *test]
     problems = read_problems(paths, reading, time=time, group=group)
-    names = [each.name for each in problems]
-    prepared = [
-        SearchTable(name, make_dataset(each.features, each.target, each.task), each.groups, each.time)
-        for name, each in zip(names if len(set(names)) == len(names) else map(str, paths), problems, strict=True)
-    ]
-    searcher = Search(prepared[: len(tables)], prepared[len(tables) :], grammar, output, seed=seed, **asdict(search))
+    named = list(zip(table_names(paths, problems), (each.dataset() for each in problems), strict=True))
+    to_search, to_test = dict(named[: len(tables)]), dict(named[len(tables) :])
+    searcher = Search(to_search, to_test, grammar, output, seed=seed, **asdict(search))
     run = searcher.execute(budget, jobs, scheduler, ProgressLines())
     if searcher.stopped:
         note(f"Stopped by {searcher.stopped}, with the best learner so far. The same command resumes the search.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from rulewright.cli.console import note
 from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.run_record import Measurement, Run
+from rulewright.design.search_settings import SEARCH_METRICS
 from rulewright.design.sentences import recipe_of
 from rulewright.evaluation.metrics import METRICS
 from rulewright.model.text.words import aligned_lines, counted
@@ -57,9 +58,8 @@ def summary(run: Run, folder: Path) -> str:
 
 
 def _shown_metrics(metric: str) -> list[str]:
-    if METRICS[metric].regression:
-        return [metric]
-    return list(dict.fromkeys([metric, "accuracy", "balanced_accuracy", "log_loss"]))
+    (recorded,) = (names for names in SEARCH_METRICS.values() if metric in names)
+    return [metric, *(name for name in recorded if name not in (metric, "blend"))]
 
 
 def _front(run: Run, metrics: list[str]) -> str:
@@ -87,7 +87,7 @@ def _by_table(title: str, measured: Measurement, metrics: list[str]) -> str:
 
 
 def _score(metric: str, value: float) -> str:
-    return f"{value:.1%}" if metric.endswith("accuracy") else f"{value:.4f}"
+    return METRICS[metric].text(value)
 
 
 def _aligned(rows: list[list[str]], left: int) -> str:

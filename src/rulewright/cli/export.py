@@ -7,7 +7,7 @@ from rulewright.cli.console import note
 from rulewright.cli.inputs import refuse_overwrite
 from rulewright.cli.options import Output
 from rulewright.errors import InputError
-from rulewright.export.choices import Format
+from rulewright.export import Format
 
 
 def export(

@@ -89,6 +89,13 @@ def read_problems(
     return problems
 
 
+def table_names(paths: Sequence[Path], problems: Sequence["Problem"]) -> list[str]:
+    """Short where that tells the tables apart, and always distinct."""
+    names = [problem.name for problem in problems]
+    names = names if len(set(names)) == len(names) else list(map(str, paths))
+    return [f"{name} ({place + 1})" if name in names[:place] else name for place, name in enumerate(names)]
+
+
 def read_problem(
     path: Path, reading: TableOptions, *, time: str | None = None, group: str | None = None, predictions: bool = False
 ) -> "Problem":

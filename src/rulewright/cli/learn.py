@@ -1,49 +1,13 @@
 """`rulewright learn`: rules from one table, and how well such rules do on rows they have not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import cyclopts
 from cyclopts import Parameter
 
-from rulewright.cli.options import Group, Output, Seed, TableOptions, Time, validation_manner
+from rulewright.cli.options import Group, Knowledge, Output, Seed, TableOptions, Time, validation_manner
 from rulewright.errors import InputError
-
-
-@Parameter(name="*", group=cyclopts.Group("Your own knowledge", sort_key=0), show_default=False, negative_iterable=())
-@dataclass(frozen=True, kw_only=True)
-class Knowledge:
-    """What the user requires of the model.
-
-    Parameters
-    ----------
-    max_conditions
-        A hard limit on the conditions in all rules together.
-    class_weight
-        "balanced", or CLASS=WEIGHT. Repeat for several classes.
-    forbid
-        A column that no rule may test. Repeat for several.
-    increasing
-        A column that may only raise the outcome: the number, or the later of two classes. Repeat for several.
-    decreasing
-        A column that may only lower the outcome. Repeat for several.
-    start_from
-        A model or a text file whose rules are kept and built on.
-    refit
-        A model or its edited text. Its rules stay as they are, and only their weights are fitted.
-    fuzzy_sets
-        A JSON file of named sets, such as {"age": {"old": [50, 70, null, null]}}.
-    """
-
-    max_conditions: int | None = None
-    class_weight: tuple[str, ...] = ()
-    forbid: tuple[str, ...] = ()
-    increasing: tuple[str, ...] = ()
-    decreasing: tuple[str, ...] = ()
-    start_from: Path | None = None
-    refit: Path | None = None
-    fuzzy_sets: Path | None = None
 
 
 def learn(
@@ -58,7 +22,7 @@ def learn(
     group: Group = None,
     seed: Seed = 0,
     jobs: int | None = None,
-    knowledge: Knowledge = Knowledge(),
+    knowledge: Knowledge = Knowledge(),  # noqa: B008
     reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> None:
     """Learn a readable rule model from a table.
@@ -85,8 +49,7 @@ def learn(
     # Numerical libraries load only now, so that help is quick.
     from rulewright.cli.inputs import read_problem, refuse_overwrite, refuse_table_name
     from rulewright.cli.learn_steps import learn_and_print, make_plan, print_learners
-    from rulewright.data.dataset import make_dataset
-    from rulewright.data.folds import dataset_folds
+    from rulewright.data.folds import FoldedTable, make_folds
     from rulewright.design.learner_files import resolve_learner
     from rulewright.model.schema import folded
 
@@ -97,10 +60,9 @@ def learn(
     refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
     problem = read_problem(table, reading, time=time, group=group)
-    dataset = make_dataset(problem.features, problem.target, problem.task)
+    dataset = problem.dataset()
     unseen = set(map(folded, problem.left_out)) - set(map(folded, dataset.schema.positions))
     forbid = tuple(name for name in knowledge.forbid if folded(name) not in unseen)
     plan = make_plan(dataset.schema, chosen, replace(knowledge, forbid=forbid), seed)
-    splits = dataset_folds(dataset, folds, seed, groups=problem.groups, time=problem.time) if validate else []
-    manner = validation_manner(time, group)
-    learn_and_print(plan, dataset, splits, chosen, manner, output, jobs)
+    with_folds = FoldedTable(problem.name, dataset, make_folds(dataset, folds, seed) if validate else [])
+    learn_and_print(plan, with_folds, chosen, validation_manner(time, group), output, jobs)

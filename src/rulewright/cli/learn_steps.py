@@ -2,28 +2,24 @@
 
 from pathlib import Path
 from textwrap import fill, indent
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from rulewright.cli.console import note
+from rulewright.cli.options import Knowledge
 from rulewright.compiled import CancelFlag
-from rulewright.data.dataset import Dataset
-from rulewright.data.folds import Fold
+from rulewright.data.folds import Fold, FoldedTable
 from rulewright.design.learner_files import Learner, resolve_learner
 from rulewright.errors import InputError
-from rulewright.evaluation.held_out import HeldOut, run_trial
+from rulewright.evaluation.cross_validation import HeldOut, PlanContender
+from rulewright.evaluation.metrics import HEADLINES, METRICS
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.storage import load
-from rulewright.model.text.words import label_text
+from rulewright.model.text.words import counted, label_text
 from rulewright.parallel.workers import open_workers
-
-if TYPE_CHECKING:
-    from rulewright.cli.learn import Knowledge
 
 
 def print_learners(chosen: str | None) -> None:
@@ -35,7 +31,7 @@ def print_learners(chosen: str | None) -> None:
     note("For a learner's pseudocode: rulewright learn --learner NAME")
 
 
-def make_plan(schema: Schema, learner: Learner | None, knowledge: "Knowledge", seed: int) -> Plan:
+def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, seed: int) -> Plan:
     class_weight = _class_weight(knowledge.class_weight, schema)
     if knowledge.refit is not None:
         if learner or knowledge != type(knowledge)(refit=knowledge.refit, class_weight=knowledge.class_weight):
@@ -82,22 +78,16 @@ def _model_for(schema: Schema, path: Path) -> RuleModel:
     return model
 
 
-def _fit(shared: tuple[Plan, Dataset], fold: Fold | None, cancel: CancelFlag) -> Any:
-    plan, dataset = shared
-    return plan.learn(dataset, cancel) if fold is None else run_trial(plan, dataset, fold, cancel)
+def _fit(shared: tuple[Plan, FoldedTable], fold: Fold | None, cancel: CancelFlag) -> Any:
+    plan, table = shared
+    return plan.learn(table.dataset, cancel) if fold is None else PlanContender(plan)(table, fold, cancel)
 
 
 def learn_and_print(
-    plan: Plan,
-    dataset: Dataset,
-    folds: list[Fold],
-    learner: Learner | None,
-    manner: str,
-    output: Path | None,
-    jobs: int | None,
+    plan: Plan, table: FoldedTable, learner: Learner | None, manner: str, output: Path | None, jobs: int | None
 ) -> None:
-    with open_workers((plan, dataset), jobs) as workers:
-        results = workers.map(_fit, [None, *folds])
+    with open_workers((plan, table), jobs) as workers:
+        results = workers.map(_fit, [None, *table.folds])
         model = next(results)
         # Saved at once: whoever stops a long validation keeps the model.
         if output is not None:
@@ -108,7 +98,7 @@ def learn_and_print(
         print(model, flush=True)
         trials = list(results)
     if trials:
-        lines = _verdict(HeldOut(trials, bool(dataset.schema.classes)), dataset.schema, manner)
+        lines = _verdict(HeldOut(table, trials), manner)
         if isinstance(plan.method, RuleModel) or plan.guidance.initial_rules:
             lines.append("If the given rules were made from these rows, this figure flatters them.")
         print("", *map(_comment, lines), sep="\n")
@@ -118,22 +108,15 @@ def _comment(text: str) -> str:
     return "\n".join(line.rstrip() for line in indent(text, "# ", lambda line: True).splitlines())
 
 
-def _verdict(held_out: HeldOut, schema: Schema, manner: str) -> list[str]:
-    ours, trivial, losses = held_out.measures(), held_out.trivial().measures(), held_out.fold_losses()
-    heading = f"Cross-validated in {len(losses)} fold{'s' * (len(losses) > 1)}{manner}:"
-    if not schema.classes:
-        low, high, mean = (_digits(error) for error in (*np.sqrt([losses.min(), losses.max()]), ours["rmse"]))
-        return [
-            f"{heading} root mean squared error {mean} ({low} to {high} by fold), "
-            f"mean absolute error {_digits(ours['mae'])}.",
-            f"Always guessing the mean: {_digits(trivial['rmse'])} and {_digits(trivial['mae'])}.",
-        ]
+def _verdict(ours: HeldOut, manner: str) -> list[str]:
+    schema, constant, count = ours.table.dataset.schema, ours.constant(), len(ours.trials)
+    main, second = (METRICS[name] for name in HEADLINES[schema.task])
+    first, other = ours.against(constant, main), ours.against(constant, second)
+    by_fold = [main.score(trial.outcomes) for trial in ours.trials]
+    relation = {"better": "better than", "level": "level with", "worse": "worse than"}[first.word]
     return [
-        f"{heading} accuracy {ours['accuracy']:.1%} ({1 - losses.max():.1%} to {1 - losses.min():.1%} by fold), "
-        f"balanced accuracy {ours['balanced_accuracy']:.1%}.",
-        f"Always guessing the largest class: {trivial['accuracy']:.1%} and {trivial['balanced_accuracy']:.1%}.",
+        f"Cross-validated in {counted(count, 'fold')}{manner}: {main.label} {main.text(first.score)} "
+        f"({main.text(min(by_fold))} to {main.text(max(by_fold))} by fold), {second.label} {second.text(other.score)}.",
+        f"Always guessing the {'largest class' if schema.classes else 'mean'}: {main.text(first.baseline)} and "
+        f"{second.text(other.baseline)}. By {main.label}, the rules are {relation} that.",
     ]
-
-
-def _digits(number: float) -> str:
-    return f"{number:,.0f}" if 100 <= number < 1e15 else f"{number:.3g}"

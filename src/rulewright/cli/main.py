@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from rulewright import __version__
 from rulewright.cli.console import note, showing_library_notes
 from rulewright.errors import InputError, spelling_options
 
@@ -36,17 +37,11 @@ _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
 
-def _version() -> str:
-    from importlib.metadata import version
-
-    return f"rulewright {version('rulewright')}"
-
-
 def _app() -> App:
     app = App(
         name="rulewright",
         help="Small fuzzy rule models that people can read, designed by evolution.",
-        version=_version,
+        version=f"rulewright {__version__}",
         help_format="plaintext",
         default_parameter=Parameter(negative_iterable=()),
         result_action="return_int_as_exit_code_else_zero",

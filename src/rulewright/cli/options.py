@@ -47,3 +47,38 @@ class TableOptions(ReadingOptions):
     """
 
     target: tuple[str, ...] = ()  # type: ignore[assignment]
+
+
+@Parameter(name="*", group=cyclopts.Group("Your own knowledge", sort_key=0), show_default=False, negative_iterable=())
+@dataclass(frozen=True, kw_only=True)
+class Knowledge:
+    """What the user requires of the model.
+
+    Parameters
+    ----------
+    max_conditions
+        A hard limit on the conditions in all rules together.
+    class_weight
+        "balanced", or CLASS=WEIGHT. Repeat for several classes.
+    forbid
+        A column that no rule may test. Repeat for several.
+    increasing
+        A column that may only raise the outcome: the number, or the later of two classes. Repeat for several.
+    decreasing
+        A column that may only lower the outcome. Repeat for several.
+    start_from
+        A model or a text file whose rules are kept and built on.
+    refit
+        A model or its edited text. Its rules stay as they are, and only their weights are fitted.
+    fuzzy_sets
+        A JSON file of named sets, such as {"age": {"old": [50, 70, null, null]}}.
+    """
+
+    max_conditions: int | None = None
+    class_weight: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    start_from: Path | None = None
+    refit: Path | None = None
+    fuzzy_sets: Path | None = None

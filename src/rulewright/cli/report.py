@@ -35,7 +35,7 @@ def report(
         The table's column of true answers, if it is not named as in training.
     """
     from rulewright.model.storage import load
-    from rulewright.report import write_report
+    from rulewright.report.writing import write_report
 
     refuse_overwrite(output, subject, table)
     if target and table is None:
@@ -46,7 +46,7 @@ def report(
         model = load(subject)
         schema = replace(model.schema, target=target or model.schema.target)
         # The other columns let the report recognise training rows.
-        others = [*schema.positions, schema.target]
+        others = [*schema.source_positions, schema.target]
         rows = read_rows(table, schema, model.used_columns, reading, optional=others)
         if target and target not in rows:
             raise InputError(f"{table} has no column {target!r}.")

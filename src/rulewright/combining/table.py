@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.combining.members import find_members
 from rulewright.compiled import Floats
-from rulewright.data.dataset import Dataset
-from rulewright.data.folds import Fold, Indices, Seed, make_folds
+from rulewright.data.dataset import Dataset, Rows, sampled_rows
+from rulewright.data.folds import make_folds
 from rulewright.errors import InputError
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import arrange
@@ -30,12 +29,9 @@ _LEAST_ROWS_OF_A_LEAK = {"number": 5, "class": 20}
 class PredictionTable:
     """Every row has at least one prediction."""
 
-    schema: Schema
+    truth: Dataset  # Without its values, which are arranged as `predictions`.
     members: tuple[Member, ...]
-    predictions: Floats  # (rows, outputs, members), with NaN for a gap.
-    target: NDArray[Any]
-    time: "pd.Series[Any] | None"
-    groups: "pd.Series[Any] | None"
+    predictions: Floats  # (rows, outputs, members), with NaN where one is missing.
     # Of the table as it was given, whatever is taken from it later.
     all_models: tuple[str, ...]
     fingerprint: Fingerprint | None
@@ -47,14 +43,19 @@ class PredictionTable:
     def names(self) -> list[str]:
         return [member.name for member in self.members]
 
-    def take(self, rows: Indices) -> "PredictionTable":
-        time, groups = (None if cells is None else cells.iloc[rows] for cells in (self.time, self.groups))
-        return replace(self, predictions=self.predictions[rows], target=self.target[rows], time=time, groups=groups)
+    @property
+    def schema(self) -> Schema:
+        return self.truth.schema
+
+    @property
+    def target(self) -> NDArray[Any]:
+        return self.truth.target
+
+    def take(self, rows: Rows) -> "PredictionTable":
+        return replace(self, truth=self.truth.take(rows), predictions=self.predictions[rows])
 
     def sample(self, count: int, seed: int) -> "PredictionTable":
-        if len(self) <= count:
-            return self
-        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False)))
+        return self if len(self) <= count else self.take(sampled_rows(len(self), count, seed))
 
     @cached_property
     def has_gaps(self) -> bool:
@@ -78,15 +79,6 @@ class PredictionTable:
         members = tuple(self.members[position] for position in kept)
         return replace(self, members=members, predictions=self.predictions.take(kept, axis=2))
 
-    def folds(self, count: int, seed: Seed) -> list[Fold]:
-        classes = self.target if self.schema.classes else None
-        return make_folds(len(self), count, seed, classes=classes, groups=self.groups, time=self.time)
-
-    def clusters(self) -> Indices:
-        """A number for each row. Rows of one group, or else of one date, err together."""
-        cells = self.time if self.groups is None else self.groups
-        return np.arange(len(self)) if cells is None else pd.factorize(cells)[0]
-
     def model(self, rules: Sequence[BlendRule], log_floor: float | None = None, origin: float = 0.0) -> CombinerModel:
         """A combiner with as few of this table's models as the rules need."""
         if any(gate.signal.kind in ("disagreement", "departure") for rule in rules for gate in rule.gates):
@@ -99,9 +91,7 @@ class PredictionTable:
         return CombinerModel(self.schema, members, tuple(rules), dropped, log_floor, origin, self.fingerprint)
 
 
-def prediction_table(
-    dataset: Dataset, *, time: Any = None, groups: Any = None, check_leaks: bool = True
-) -> PredictionTable:
+def prediction_table(dataset: Dataset, *, check_leaks: bool = True) -> PredictionTable:
     """Rows and models with no prediction at all are left out."""
     members, schema = find_members(dataset), dataset.schema
     names = [column.name for column in schema.columns]
@@ -113,16 +103,12 @@ def prediction_table(
         )
     if np.isnan(extremes).all():
         raise InputError("The table holds no predictions: every cell beside the target is empty.")
-    if time is not None or groups is not None:
-        make_folds(len(dataset), groups=groups, time=time)  # Refuses now what no validation could use.
+    if dataset.time is not None or dataset.groups is not None:
+        make_folds(dataset)  # Refuses now what no validation could use.
     predictions = arrange(dataset.values, names, members, len(schema.classes))
-    time, groups = (
-        cells if cells is None or isinstance(cells, pd.Series) else pd.Series(np.asarray(cells))
-        for cells in (time, groups)
-    )
     models = tuple(member.name for member in members)
     trace = fingerprint(dataset.values)
-    table = PredictionTable(schema, members, predictions, dataset.target, time, groups, models, trace)
+    table = PredictionTable(dataset.without_columns(), members, predictions, models, trace)
     table = without_empty(table)
     if check_leaks:
         _refuse_leaks(table)

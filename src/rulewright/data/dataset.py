@@ -1,11 +1,12 @@
 """A table with its target, encoded for learning."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
@@ -14,30 +15,71 @@ from rulewright.data.limits import check_width
 from rulewright.data.targets import classes_of, name_of, numbers_of
 from rulewright.errors import InputError, suggestion
 from rulewright.model.cells import category_codes, category_text
-from rulewright.model.encoding import encode_cells, interleave
+from rulewright.model.encoding import append_derived, encode_cells, interleave
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, frame_of
 from rulewright.model.schema import Column, Schema, Task
 
 Rows = NDArray[np.intp]
+RowLabels = Any  # An array, or an ordered pandas Categorical.
+Seed = int | Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """All arrays are read-only and C-ordered."""
+    """Every field but the schema has an entry for each row, or is None. `take` and `sample` keep them together."""
 
     schema: Schema
+    # These three are read-only and C-ordered.
     values: Floats  # (rows, columns), encoded as `Column` says. None is infinite.
     target: NDArray[Any]  # int32 indices into the classes, or float64 numbers.
     weights: Floats
+    _: KW_ONLY
     # Which of the caller's rows these are, if some had no weight and were left out.
     kept: Rows | None = None
+    # How long each row was at risk, when the target is a count.
+    exposure: Floats | None = None
+    # These stay as they were given, since a stored run knows its tables by them. `time_values` reads a time.
+    groups: RowLabels | None = None
+    time: RowLabels | None = None
+    known_at: RowLabels | None = None  # When each row's truth arrived.
 
     def __len__(self) -> int:
         return len(self.target)
 
     def take(self, rows: NDArray[Any]) -> "Dataset":
-        values, target, weights = (read_only(array[rows]) for array in (self.values, self.target, self.weights))
-        return Dataset(self.schema, values, target, weights, None if self.kept is None else self.kept[rows])
+        parts = {name: part[rows] for name, part in vars(self).items() if name != "schema" and part is not None}
+        frozen: dict[str, Any] = {name: read_only(part) for name, part in parts.items() if isinstance(part, np.ndarray)}
+        return replace(self, **parts | frozen)
+
+    def sample(self, count: int, seed: Seed) -> "Dataset":
+        return self if len(self) <= count else self.take(sampled_rows(len(self), count, seed))
+
+    def with_derived(self, columns: Sequence[Column]) -> "Dataset":
+        """To a learner they are columns like any other."""
+        if not columns:
+            return self
+        values, schema = append_derived(self.values, self.schema, columns)
+        return replace(self, schema=schema, values=read_only(values))
+
+    def without_columns(self) -> "Dataset":
+        """All that is known of the rows but their values, which are most of what `take` copies."""
+        return replace(self, values=self.values[:, :0])
+
+    def labels(self) -> NDArray[Any]:
+        """The target as its user knows it."""
+        return np.array(self.schema.classes)[self.target] if self.schema.classes else self.target
+
+    def clusters(self) -> Rows:
+        """A number for each row. Rows of one group, or else of one date, err together."""
+        labels = self.time if self.groups is None else self.groups
+        return np.arange(len(self)) if labels is None else pd.factorize(labels)[0]
+
+
+def sampled_rows(n_rows: int, count: int, seed: Seed) -> Rows:
+    """At most `count` of the rows, in their order."""
+    if n_rows <= count:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, count, replace=False))
 
 
 def make_dataset(
@@ -47,22 +89,41 @@ def make_dataset(
     *,
     sample_weight: Any = None,
     class_weight: Any = None,
-    infinity_is_gap: bool = False,
+    exposure: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    known_at: Any = None,
+    infinity_is_missing: bool = False,
 ) -> Dataset:
     """Rows of weight zero count as absent. An infinity counts as its column's largest or smallest finite value."""
     frame, truth, name = frame_of(rows), cells_of(target), name_of(target)
     _check_shape(frame, len(truth.indices if isinstance(truth, Coded) else truth))
     weights = _sample_weights(sample_weight, frame.n_rows)
-    kept = None if sample_weight is None or weights.all() else np.flatnonzero(weights)
-    if kept is not None:
+    roles = {"exposure": exposure, "groups": groups, "time": time, "known_at": known_at}
+    parts = {role: _per_row(given, frame.n_rows, role) for role, given in roles.items() if given is not None}
+    if exposure is not None:
+        parts["exposure"] = _weights(parts["exposure"], "Exposures")
+    if sample_weight is not None and not weights.all():
+        kept = np.flatnonzero(weights)
         frame, truth, weights = _frame_rows(frame, kept), _cell_rows(truth, kept), weights[kept]
+        parts = {role: part[kept] for role, part in parts.items()} | {"kept": kept}
     classes, encoded = classes_of(name, truth) if task == "classification" else ((), numbers_of(name, truth))
     if len(classes) == 1:
         raise InputError(f"The target {name!r} has only one class, {classes[0]!r}, so there is nothing to learn.")
     columns, values = _features(rows, frame)
-    values = _finite(values, infinity_is_gap)
-    dataset = Dataset(Schema(columns, name, classes), read_only(values), read_only(encoded), read_only(weights), kept)
-    return with_class_weights(dataset, class_weight)
+    arrays = map(read_only, (_finite(values, infinity_is_missing), encoded, weights))
+    return with_class_weights(Dataset(Schema(columns, name, classes), *arrays, **parts), class_weight)
+
+
+def _per_row(given: Any, n_rows: int, role: str) -> RowLabels:
+    noun = {"groups": "group", "known_at": "time when the truth was known"}.get(role, role)
+    if np.ndim(given) != 1 or len(given) != n_rows:
+        raise InputError(f"Give one {noun} for each of the {n_rows} rows.")
+    ordered = getattr(getattr(given, "dtype", None), "ordered", False)
+    labels = pd.Categorical(given) if ordered else np.asarray(given)
+    if missing := np.count_nonzero(pd.isna(labels)):
+        raise InputError(f"The {noun} is missing in {missing} of {n_rows} rows. Fill it in, or leave those rows out.")
+    return labels
 
 
 def with_class_weights(dataset: Dataset, class_weight: Any) -> Dataset:
@@ -158,12 +219,12 @@ def _features(rows: Any, frame: Frame) -> tuple[tuple[Column, ...], Floats]:
     return tuple(columns), interleave(encoded, frame.n_rows)
 
 
-def _finite(values: Floats, infinity_is_gap: bool) -> Floats:
+def _finite(values: Floats, infinity_is_missing: bool) -> Floats:
     infinite = np.isinf(values)
     if not infinite.any():
         return values
     finite = np.where(infinite, np.nan, values)
-    if not infinity_is_gap:
+    if not infinity_is_missing:
         np.copyto(finite, np.fmax.reduce(finite), where=values == np.inf)
         np.copyto(finite, np.fmin.reduce(finite), where=values == -np.inf)
     return finite

@@ -1,1 +1,1 @@
-"""Evolving learners: their grammars, sentences, and fitness over tables."""
+"""The evolve job: sentences, the search for a learner, and its folder."""

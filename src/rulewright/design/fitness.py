@@ -8,13 +8,15 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset
-from rulewright.design.search_tables import FoldedTable, Purpose
-from rulewright.evaluation.metrics import CONDITIONS, WORK, class_losses
-from rulewright.learning.engine import fit
-from rulewright.learning.recipe import Recipe
-from rulewright.learning.training import Guidance, Training
-from rulewright.model.inference import class_scores
+from rulewright.data.folds import FoldedTable
+from rulewright.design.search_settings import SEARCH_METRICS
+from rulewright.design.search_tables import Purpose
+from rulewright.evaluation.cross_validation import rule_outcomes
+from rulewright.evaluation.metrics import METRICS
+from rulewright.learning.family import Recipe
+from rulewright.learning.training import Fit, Guidance, Training
 from rulewright.model.packed import count_conditions
+from rulewright.model.rule_base import count_operators
 from rulewright.parallel.workers import Workers
 
 Cell = tuple[int, int]  # A table and one of its folds, by position.
@@ -22,10 +24,14 @@ Cell = tuple[int, int]  # A table and one of its folds, by position.
 _TASKS_PER_THREAD = 50
 
 
+# A fit's result is its loss by each of the task's search metrics, and then these.
+CONDITIONS, WORK = -2, -1
+
+
 class _PreparedFold(NamedTuple):
     training: Training
     test: Dataset
-    shares: Floats
+    shares: list[Floats]  # Each test row's part in each metric.
 
 
 class Trials:
@@ -33,6 +39,7 @@ class Trials:
 
     def __init__(self, tables: Mapping[Purpose, Sequence[FoldedTable]], max_conditions: int | None) -> None:
         self.tables, self.guidance = tables, Guidance(max_conditions)
+        self.metrics = [METRICS[name] for name in SEARCH_METRICS[tables["search"][0].dataset.schema.task]]
         self._prepared: dict[tuple[Purpose, int], list[_PreparedFold]] = {}
 
     def cells(self, purpose: Purpose) -> list[Cell]:
@@ -42,7 +49,7 @@ class Trials:
 
     def prepared(self, purpose: Purpose, position: int) -> list[_PreparedFold]:
         if (purpose, position) not in self._prepared:
-            self._prepared.setdefault((purpose, position), _prepare(self.tables[purpose][position], self.guidance))
+            self._prepared.setdefault((purpose, position), self._prepare(self.tables[purpose][position]))
         return self._prepared[purpose, position]
 
     def table_means(self, purpose: Purpose, results: Floats) -> Floats:
@@ -50,27 +57,20 @@ class Trials:
         counts = np.array([len(table.folds) for table in self.tables[purpose]])
         return np.add.reduceat(results, counts.cumsum() - counts) / counts[:, None]
 
-
-def _prepare(table: FoldedTable, guidance: Guidance) -> list[_PreparedFold]:
-    shares = _row_shares(table)
-    return [
-        _PreparedFold(Training(table.dataset.take(train), seed, guidance), table.dataset.take(test), shares[test])
-        for seed, (train, test) in enumerate(table.folds)
-    ]
-
-
-def _row_shares(table: FoldedTable) -> Floats:
-    """Scaled so that the mean over folds is the loss over all test rows, even if a fold lacks a class."""
-    dataset = table.dataset
-    tested = np.concatenate([test for _, test in table.folds])
-    weights, target = dataset.weights, dataset.target
-    plain = weights * len(table.folds) / weights[tested].sum()
-    if not dataset.schema.classes:
-        variance = float(np.cov(target[tested], aweights=weights[tested], ddof=0))
-        return plain / (variance or 1.0)
-    totals = np.bincount(target[tested], weights[tested], len(dataset.schema.classes))
-    balanced = weights * len(table.folds) / (np.where(totals > 0, totals, 1) * np.count_nonzero(totals))[target]
-    return np.column_stack([plain, balanced])
+    def _prepare(self, table: FoldedTable) -> list[_PreparedFold]:
+        """Shares make the mean over folds the loss over all test rows, even if a fold lacks a class."""
+        dataset, tests = table.dataset, [test for _, test in table.folds]
+        tested, ends = np.concatenate(tests), np.cumsum([len(test) for test in tests])[:-1]
+        pooled = (
+            len(tests) * metric.shares(dataset.target[tested], dataset.weights[tested]) for metric in self.metrics
+        )
+        by_fold = zip(*(np.split(shares, ends, axis=-1) for shares in pooled), strict=True)
+        return [
+            _PreparedFold(
+                Training(dataset.take(train), seed, self.guidance), dataset.take(test), [*map(np.copy, shares)]
+            )
+            for seed, ((train, test), shares) in enumerate(zip(table.folds, by_fold, strict=True))
+        ]
 
 
 class _Task(NamedTuple):
@@ -85,20 +85,24 @@ def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[flo
     results: list[tuple[float, ...]] = []
     for fold in task.folds:
         training, test, shares = prepared[fold]
-        rules, work = fit(task.recipe, training, cancel)
+        fit = task.recipe.fit(training, cancel)
         if cancel[0]:
             break
-        scores = class_scores(rules, test.values)
-        if test.schema.classes:
-            losses = class_losses(scores, rules.inference, test.target, shares)
-        else:
-            losses = (float((shares * (scores[:, 0] - test.target) ** 2).sum()), 0.0, 0.0)
-        results.append((*losses, count_conditions(rules.conditions), work))
+        outcomes = rule_outcomes(fit.rules, fit.link, test.with_derived(fit.derived).values, test)
+        losses = (float(np.vdot(m.row_losses(outcomes), own)) for m, own in zip(trials.metrics, shares, strict=True))
+        results.append((*losses, _size(fit, len(test.schema.columns)), fit.work))
     return results
 
 
+def _size(fit: Fit, first_derived: int) -> int:
+    """As `RuleModel.n_conditions` counts, without making the model."""
+    conditions = fit.rules.conditions
+    in_use = (column for position, column in enumerate(fit.derived, first_derived) if position in conditions.column)
+    return count_conditions(conditions) + count_operators(in_use)
+
+
 def measure(workers: Workers, recipes: Sequence[Recipe], purpose: Purpose, cells: Sequence[Cell]) -> Iterator[Floats]:
-    """For each recipe in turn, a row for each cell, with the columns that `metrics` names."""
+    """For each recipe in turn, a fit's result for each cell."""
     parts = [(table, tuple(fold for _, fold in group)) for table, group in groupby(cells, lambda cell: cell[0])]
     if len(recipes) * len(parts) < _TASKS_PER_THREAD * workers.count:
         parts = [(table, (fold,)) for table, fold in cells]

@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
-from rulewright.design.fitness import Cell, Trials, log_costs, measure
+from rulewright.design.fitness import WORK, Cell, Trials, log_costs, measure
 from rulewright.design.search_settings import SearchSettings
-from rulewright.design.sentences import recipe_of
-from rulewright.evaluation.metrics import METRICS, WORK
+from rulewright.design.sentences import Families, recipe_of
 from rulewright.evolution.front import WORST
-from rulewright.learning.recipe import Recipe
+from rulewright.learning.family import Recipe
 from rulewright.parallel.workers import Workers
 
 WORK_UNIT = 1e6
@@ -42,8 +41,9 @@ class Outcome(NamedTuple):
 
 
 class Race:
-    def __init__(self, trials: Trials, settings: SearchSettings) -> None:
-        self.trials, self.settings, self.metric = trials, settings, METRICS[settings.metric]
+    def __init__(self, trials: Trials, settings: SearchSettings, families: Families = ()) -> None:
+        self.trials, self.settings, self.families = trials, settings, families
+        self.metric_column = [metric.name for metric in trials.metrics].index(settings.metric)
         self.cells = trials.cells("search")
         self.tables = np.array([table for table, _ in self.cells])
         self.rounds = _rounds(self.cells, [table.dataset.values.size for table in trials.tables["search"]])
@@ -52,9 +52,14 @@ class Race:
         """Of a candidate that ran on every fold. Each table counts equally."""
         means = self.trials.table_means("search", results)
         log_size, log_work = log_costs(means)
-        loss = self.metric.losses(means).mean() + self.settings.work_price * (log_work - math.log2(WORK_UNIT))
+        loss = means[:, self.metric_column].mean() + self.settings.work_price * (log_work - math.log2(WORK_UNIT))
         loss = WORST if self._too_costly(log_work) else round(float(loss), 12)  # Equal scores tie exactly.
         return Outcome(sentence, loss, float(2**log_size), int(results[:, WORK].sum()), results.tolist())
+
+    def in_full(self, workers: Workers, sentences: list[str]) -> Iterator[Outcome]:
+        recipes = [recipe_of(sentence, self.families) for sentence in sentences]
+        for sentence, results in zip(sentences, measure(workers, recipes, "search", self.cells), strict=True):
+            yield self.outcome(sentence, results)
 
     def run(
         self, workers: Workers, entrants: list[str], rivals: list[Outcome], known: Mapping[str, Outcome]
@@ -64,17 +69,15 @@ class Race:
         while entrants and not (rivals and self.settings.racing):
             count = _PACEMAKERS if self.settings.racing else len(entrants)
             batch, entrants = entrants[:count], entrants[count:]
-            recipes = {sentence: recipe_of(sentence) for sentence in batch if sentence not in outcomes}
-            measured = measure(workers, list(recipes.values()), "search", self.cells)
-            for sentence, results in zip(recipes, measured, strict=True):
-                outcomes[sentence] = self.outcome(sentence, results)
-                yield outcomes[sentence]
+            for outcome in self.in_full(workers, [sentence for sentence in batch if sentence not in outcomes]):
+                outcomes[outcome.sentence] = outcome
+                yield outcome
             rivals = [outcomes[sentence] for sentence in batch if outcomes[sentence].loss < WORST]
-        running = {sentence: recipe_of(sentence) for sentence in entrants if sentence not in outcomes}
+        running = {sentence: recipe_of(sentence, self.families) for sentence in entrants if sentence not in outcomes}
         yield from self._race(workers, running, rivals)
 
     def _race(self, workers: Workers, running: dict[str, Recipe], rivals: list[Outcome]) -> Iterator[Outcome]:
-        results = {sentence: np.zeros((len(self.cells), WORK + 1)) for sentence in running}
+        results = {sentence: np.zeros((len(self.cells), len(self.trials.metrics) + 2)) for sentence in running}
         rival_results = np.array([rival.results for rival in rivals])
         done: list[int] = []
         for rows in self.rounds:
@@ -96,7 +99,7 @@ class Race:
         size_gap, work_gap = (log_costs(own) - log_costs(theirs)).T
         if self._too_costly((log_costs(whole)[:, 1] + work_gap).mean() - math.log2(_WORK_SLACK)):
             return Outcome(sentence, WORST, 0.0, work, None)
-        gaps = self.metric.losses(own) - self.metric.losses(theirs)
+        gaps = (own - theirs)[..., self.metric_column]
         behind, error = _mean_gap(gaps, self.tables[done], np.bincount(self.tables))
         behind += self.settings.work_price * work_gap
         margin = _MARGIN if len(done) >= len(self.trials.tables["search"]) else _EARLY_MARGIN

@@ -8,10 +8,9 @@ from typing import Any, Generic
 import msgspec
 from filelock import FileLock, Timeout
 
-from rulewright.design.learner_files import LEARNER_FILE, Learner
+from rulewright.design.learner_files import LEARNER_FILE, save_sentence
 from rulewright.design.racing import Outcome
 from rulewright.design.run_record import Run
-from rulewright.design.sentences import recipe_of
 from rulewright.errors import InputError
 from rulewright.evolution.engine import Genes, State
 from rulewright.files import PathLike, read_document, write_document
@@ -27,6 +26,7 @@ class Checkpoint(msgspec.Struct, Generic[Genes]):
     state: State[Genes, str]
     front: list[Outcome]
     unfinished: list[Outcome]  # What was settled in a generation that was cut short.
+    code: str = ""  # A digest of the code that gave the scores.
 
 
 class _CheckpointHead(msgspec.Struct):
@@ -35,7 +35,17 @@ class _CheckpointHead(msgspec.Struct):
 
 
 def read_run(folder: PathLike) -> Run:
-    """It can be read while the search goes on. Its front is empty until a learner has been measured."""
+    """Open a run's `run.json`, which can be read while the search goes on.
+
+    Parameters
+    ----------
+    folder : str or path
+
+    Returns
+    -------
+    Run
+        Its front is empty until a learner has been measured.
+    """
     if not Path(folder, RUN_FILE).is_file():
         raise InputError(f"{folder} is not a run's folder: it has no {RUN_FILE}.")
     return read_document(Path(folder, RUN_FILE), "run", Run)
@@ -72,30 +82,34 @@ class RunFolder:
         for file, sentence in listed.items():
             if not file.exists():
                 file.parent.mkdir(exist_ok=True)
-                Learner(recipe_of(sentence)).save(file)
+                save_sentence(file, sentence)
         if run.front and run.winner.sentence != self._winner:
-            Learner(recipe_of(run.winner.sentence)).save(self.path / LEARNER_FILE)
+            save_sentence(self.path / LEARNER_FILE, run.winner.sentence)
             self._winner = run.winner.sentence
         write_document(self.path / RUN_FILE, "run", run)
         for file in set(self.path.glob(_FRONT_FILES)) - set(listed):
             file.unlink()
 
-    def _check(self, blank: Run) -> bool:
-        """Whether there is a run to resume. One that has measured nothing may be replaced."""
+    def begun(self) -> Run | None:
+        """The run to resume, without its front. One that has measured nothing may be replaced."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, but a run needs a folder.")
         if not (self.path / CHECKPOINT_FILE).exists():
             if found := [name for name in (LEARNER_FILE, RUN_FILE, "front") if (self.path / name).exists()]:
                 raise InputError(f"{self.path} holds {found[0]} but no {CHECKPOINT_FILE}. Choose another folder.")
-            return False
+            return None
         stored = read_document(self.path / CHECKPOINT_FILE, "checkpoint", _CheckpointHead)
-        begun = bool(stored.run.history or stored.unfinished)
-        if begun and (differences := _differences(stored.run, blank)):
+        return stored.run if stored.run.history or stored.unfinished else None
+
+    def _check(self, blank: Run) -> bool:
+        """Whether there is a run to resume."""
+        stored = self.begun()
+        if stored and (differences := _differences(stored, blank)):
             raise InputError(
                 f"{self.path} holds another run: {'; '.join(differences)}. "
                 "Repeat its tables and settings to resume it, or choose another folder."
             )
-        return begun
+        return stored is not None
 
 
 def _differences(stored: Run, wanted: Run) -> list[str]:

@@ -5,11 +5,10 @@ import hashlib
 import msgspec
 
 from rulewright.compiled import Floats
-from rulewright.design.fitness import Trials, log_costs
+from rulewright.design.fitness import CONDITIONS, Trials, log_costs
 from rulewright.design.racing import WORK_UNIT
 from rulewright.design.search_settings import SearchSettings
 from rulewright.design.search_tables import Purpose
-from rulewright.evaluation.metrics import CONDITIONS, METRICS
 
 
 class TableRecord(msgspec.Struct, frozen=True):
@@ -66,6 +65,7 @@ class Run(msgspec.Struct, frozen=True):
     front: tuple[FrontEntry, ...] = ()  # Smallest first.
     winner_index: int = 0
     test: Measurement | None = None  # The winner's, on tables that the search never saw.
+    grammar_text: str = ""  # Format version 1 kept only the fingerprint.
 
     @property
     def winner(self) -> FrontEntry:
@@ -74,11 +74,9 @@ class Run(msgspec.Struct, frozen=True):
 
 def measurement(trials: Trials, purpose: Purpose, results: Floats) -> Measurement:
     tables, means = trials.tables[purpose], trials.table_means(purpose, results)
-    regression = not tables[0].dataset.schema.classes
-    metrics = {name: metric for name, metric in METRICS.items() if metric.regression == regression}
 
     def scores(row: Floats) -> dict[str, float]:
-        return {name: metric.score(float(metric.losses(row))) for name, metric in metrics.items()}
+        return {metric.name: float(metric.from_loss(loss)) for metric, loss in zip(trials.metrics, row, strict=False)}
 
     conditions, work = map(float, 2 ** log_costs(means))
     by_table = tuple(

@@ -1,7 +1,8 @@
 """The search for a learner: generations, checkpoints, and the final measurement on fresh folds."""
 
+import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +10,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from rulewright.compiled import learning_code_digest
 from rulewright.design.fitness import Trials, measure
 from rulewright.design.racing import Outcome, Race
 from rulewright.design.run_folder import Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
-from rulewright.design.search_settings import default_generations, search_settings
-from rulewright.design.search_space import SearchSpace
-from rulewright.design.search_tables import Purpose, SearchTable, check_tables, fold_tables
-from rulewright.design.sentences import recipe_of
+from rulewright.design.search_settings import GRAMMARS, default_generations, grammar_name, search_settings
+from rulewright.design.search_space import SearchSpace, grammar_of, grammar_text
+from rulewright.design.search_tables import Purpose, Tables, checked_task, fold_tables, table_digest
+from rulewright.design.sentences import Families, recipe_of, with_shipped
 from rulewright.errors import InputError
 from rulewright.evolution.front import Scored, front_of
 from rulewright.files import PathLike
@@ -50,25 +52,29 @@ class Search:
 
     def __init__(
         self,
-        tables: Sequence[SearchTable],
-        tests: Sequence[SearchTable] = (),
+        tables: Tables,
+        tests: Tables | None = None,
         grammar: PathLike = "full",
         folder: PathLike | None = None,
+        families: Families = (),
         **choices: Any,
     ) -> None:
-        check_tables(tables, tests)
-        regression = not tables[0].dataset.schema.classes
-        self.settings = settings = search_settings(grammar, regression, **choices)
-        self.space = SearchSpace(grammar, settings, regression)
-        sources: dict[Purpose, Sequence[SearchTable]] = {"search": tables, "fresh": tables, "test": tests}
+        task, name, text = checked_task(tables, tests or {}), grammar_name(grammar), grammar_text(grammar)
+        self.folder, self.families = None if folder is None else RunFolder(folder), with_shipped(families)
+        # A run goes on with its own settings and grammar, whatever the defaults and the shipped grammars have become.
+        stored = self.folder.begun() if self.folder else None
+        stored = stored if stored and stored.settings.grammar == name else None
+        if stored and name in GRAMMARS:
+            text = grammar_of(stored) or text
+        self.settings = settings = search_settings(name, task, stored.settings if stored else None, **choices)
+        self.space = SearchSpace(text, str(grammar), settings, task, self.families)
+        sources: dict[Purpose, Tables] = {"search": tables, "fresh": tables, "test": tests or {}}
         folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
         self.trials = Trials(folded, settings.max_conditions)
-        self.race = Race(self.trials, settings)
-        self.folder = None if folder is None else RunFolder(folder)
-        records = tuple(
-            TableRecord(t.name, len(t.dataset), len(t.dataset.schema.columns), t.fingerprint()) for t in tables
-        )
-        self.run = Run(settings, self.space.fingerprint(), records)
+        self.race = Race(self.trials, settings, self.families)
+        records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t)) for key, t in tables.items())
+        self.run = Run(settings, self.space.fingerprint, tuple(records), grammar_text=text)
+        self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
         self.front: list[Outcome] = []  # Of the finished generations.
         self.unfinished: dict[str, Outcome] = {}
@@ -89,6 +95,7 @@ class Search:
                     stopping(budget.seconds) as stop,
                     open_workers(self.trials, n_jobs, scheduler, stop.flag) as workers,
                 ):
+                    self._rescore(workers)
                     self._evolve(workers, budget, progress or (lambda *_: None))
                     self._confirm(workers)
             except Cancelled:
@@ -101,8 +108,21 @@ class Search:
     def _restore(self, checkpoint: Checkpoint[Any]) -> None:
         self.evolution = self.space.evolution(checkpoint.state)
         self.run = replace(self.run, history=checkpoint.run.history)
-        self.front, self.unfinished = checkpoint.front, {each.sentence: each for each in checkpoint.unfinished}
-        self._report_front()
+        if checkpoint.code == learning_code_digest():
+            self.front, self.unfinished = checkpoint.front, {each.sentence: each for each in checkpoint.unfinished}
+            self._report_front()
+        else:
+            self.stale = list(dict.fromkeys([*(each.sentence for each in checkpoint.front), *self.evolution.living]))
+
+    def _rescore(self, workers: Workers) -> None:
+        """Scores from other code cannot be compared with new ones, so the front and the population run again."""
+        if self.stale:
+            logging.getLogger(__name__).info("Another version of Rulewright began this run. Scoring it again.")
+            outcomes = list(self.race.in_full(workers, self.stale))
+            self.evolution.rescore([Scored(each.sentence, each.loss, each.size) for each in outcomes])
+            self.front, self.stale = _front_of(outcomes), []
+            self._report_front()
+            self._save()
 
     def _evolve(self, workers: Workers, budget: Budget, progress: Progress) -> None:
         generations, work = budget.generations or default_generations(self.settings), budget.work or math.inf
@@ -145,7 +165,7 @@ class Search:
             evaluated=state.evaluations,
             dropped=dropped + sum(outcome.results is None for outcome in outcomes),
             work=work + sum(outcome.work for outcome in outcomes),
-            distinct=len({member.key for island in state.islands for member in island} - {None}),
+            distinct=len(self.evolution.living),
             best_score=best.scores[self.settings.metric],
             best_conditions=best.conditions,
         )
@@ -153,7 +173,8 @@ class Search:
     def _save(self) -> None:
         if self.folder:
             unfinished = list(self.unfinished.values())
-            self.folder.save(Checkpoint(replace(self.run, front=()), self.evolution.state, self.front, unfinished))
+            run, state = replace(self.run, front=()), self.evolution.state
+            self.folder.save(Checkpoint(run, state, self.front, unfinished, learning_code_digest()))
             self.folder.publish(self.run)
 
     def _confirm(self, workers: Workers) -> None:
@@ -171,13 +192,14 @@ class Search:
             self.run = replace(self.run, front=tuple(front))
 
     def _measure(self, workers: Workers, places: list[int], purpose: Purpose) -> Iterator[Measurement]:
-        recipes = [recipe_of(self.run.front[place].sentence) for place in places]
+        recipes = [recipe_of(self.run.front[place].sentence, self.families) for place in places]
         for results in measure(workers, recipes, purpose, self.trials.cells(purpose)):
             yield measurement(self.trials, purpose, results)
 
     def _conclude_early(self, n_jobs: int) -> None:
         self._report_front()
-        self._save()
+        if not self.stale:
+            self._save()
         if not self.run.front:
             if self.stopped == "SIGINT":
                 raise KeyboardInterrupt

@@ -1,19 +1,23 @@
 """Everything that decides the course of a search for a learner, with the defaults that suit each grammar."""
 
 import math
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
 
-from rulewright.errors import InputError, suggestion
-from rulewright.evaluation.metrics import METRICS
+from rulewright.errors import InputError
 from rulewright.evolution.engine import Breeding
 from rulewright.files import PathLike
+from rulewright.model.schema import Task
 
 PAPER_GRAMMARS = ("fuagge", "agge")
 GRAMMARS = ("full", *PAPER_GRAMMARS)
+# Each fit is scored by all of its task's, and the first is the default. None has units, so tables can be averaged.
+SEARCH_METRICS: Mapping[Task, tuple[str, ...]] = {
+    "classification": ("accuracy", "balanced_accuracy", "log_loss", "blend"),
+    "regression": ("r2",),
+}
 MAX_FOLDS = 1_000
 # A smaller learner this far behind in score is as welcome a parent as a runner-up of the best size.
 _REACH = 0.012
@@ -80,25 +84,18 @@ def default_generations(settings: SearchSettings) -> int:
     return 60 if settings.grammar in PAPER_GRAMMARS else 14
 
 
-def grammar_text(grammar: PathLike) -> str:
-    """The BNF of a shipped grammar, or of a file."""
-    if grammar in GRAMMARS:
-        return (files("rulewright.design") / "grammars" / f"{grammar}.bnf").read_text(encoding="utf-8")
-    if not Path(grammar).is_file():
-        raise InputError(
-            f"There is no grammar or file named {str(grammar)!r}.{suggestion(str(grammar), GRAMMARS)} "
-            f"The shipped grammars are {', '.join(GRAMMARS)}."
-        )
-    return Path(grammar).read_text(encoding="utf-8-sig", errors="replace")
+def grammar_name(grammar: PathLike) -> str:
+    return str(grammar) if grammar in GRAMMARS else "custom"
 
 
-def search_settings(grammar: PathLike, regression: bool, **choices: Any) -> SearchSettings:
-    """The grammar's defaults, overridden by those `choices` that are not None."""
-    name = str(grammar) if grammar in GRAMMARS else "custom"
-    if regression and name in PAPER_GRAMMARS:
+def search_settings(name: str, task: Task, stored: SearchSettings | None = None, **choices: Any) -> SearchSettings:
+    """Those `choices` that are not None; otherwise a stored run's settings, or else the grammar's defaults."""
+    if task != "classification" and name in PAPER_GRAMMARS:
         raise InputError(f"The {name} grammar's learners only classify. Use the full grammar to predict a number.")
-    values: dict[str, Any] = {"grammar": name, "metric": "r2" if regression else "accuracy"}
+    values: dict[str, Any] = {"grammar": name, "metric": SEARCH_METRICS[task][0]}
     values |= _PAPER_DEFAULTS if name in PAPER_GRAMMARS else {}
+    if stored and stored.metric in SEARCH_METRICS[task]:
+        values |= msgspec.structs.asdict(stored)
     values |= {key: getattr(value, "item", lambda v=value: v)() for key, value in choices.items() if value is not None}
     if values.get("strategy") == "codons":
         values.setdefault("mutation", _CODON_MUTATION)
@@ -107,15 +104,15 @@ def search_settings(grammar: PathLike, regression: bool, **choices: Any) -> Sear
         settings = msgspec.convert(values, SearchSettings)
     except msgspec.ValidationError as error:
         raise InputError(f"A search setting cannot be used: {str(error).replace('$.', '')}.") from None
-    _check(settings, regression)
+    _check(settings, task)
     return settings
 
 
-def _check(settings: SearchSettings, regression: bool) -> None:
-    usable = [name for name, metric in METRICS.items() if metric.regression == regression]
-    if settings.metric not in usable:
-        task = "regression" if regression else "classification"
-        raise InputError(f"{settings.metric!r} is not a metric for {task}. Choose from {', '.join(usable)}.")
+def _check(settings: SearchSettings, task: Task) -> None:
+    if settings.metric not in (usable := SEARCH_METRICS[task]):
+        raise InputError(
+            f"{settings.metric!r} is not a metric for {task} that a search can use. Choose from {', '.join(usable)}."
+        )
     for name, least in _LEAST.items():
         value = getattr(settings, name)
         if value is not None and not least <= value < math.inf:

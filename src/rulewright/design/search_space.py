@@ -2,38 +2,65 @@
 
 import hashlib
 from functools import lru_cache
+from importlib.resources import files
+from pathlib import Path
 from random import Random
 from typing import Any
 
-from rulewright.design.search_settings import GRAMMARS, SearchSettings, grammar_text
-from rulewright.design.sentences import recipe_of, sentence_of
-from rulewright.errors import InputError
+from rulewright.design.learner_files import named_recipes
+from rulewright.design.run_record import Run
+from rulewright.design.search_settings import GRAMMARS, SearchSettings
+from rulewright.design.sentences import Families, recipe_of, sentence_of
+from rulewright.errors import InputError, suggestion
 from rulewright.evolution.codons import Codons
 from rulewright.evolution.engine import REMEMBERED, Evolution, State
-from rulewright.evolution.grammar import Words, parse_grammar, sentence
+from rulewright.evolution.grammar import Grammar, Words, parse_grammar, sentence
 from rulewright.evolution.trees import Trees
 from rulewright.files import PathLike
-from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.named import EVOLVED, named_learners
+from rulewright.model.schema import Task
 
 # A learner has many settings that act together, so one offspring often changes several.
 _REPEAT = 0.5
 _CHECKED_SENTENCES = 500
+_SHIPPED = files("rulewright.design") / "grammars"
+
+
+def grammar_text(grammar: PathLike) -> str:
+    """The BNF of a shipped grammar, or of a file."""
+    if grammar in GRAMMARS:
+        return (_SHIPPED / f"{grammar}.bnf").read_text(encoding="utf-8")
+    if not Path(grammar).is_file():
+        raise InputError(
+            f"There is no grammar or file named {str(grammar)!r}.{suggestion(str(grammar), GRAMMARS)} "
+            f"The shipped grammars are {', '.join(GRAMMARS)}."
+        )
+    return Path(grammar).read_text(encoding="utf-8-sig", errors="replace")
+
+
+def grammar_of(run: Run) -> str | None:
+    """The text that a stored run searches. Version 1 kept only its fingerprint, by which a shipped one is found."""
+    if run.grammar_text:
+        return run.grammar_text
+    released = (file.read_text(encoding="utf-8") for file in (_SHIPPED / "released").iterdir())
+    return next((text for text in released if _fingerprint(parse_grammar(text)) == run.grammar_fingerprint), None)
+
+
+def _fingerprint(grammar: Grammar) -> str:
+    """Comments and layout are not part of it."""
+    return hashlib.sha256(repr([rule.choices for rule in grammar.rules]).encode()).hexdigest()
 
 
 class SearchSpace:
-    def __init__(self, grammar: PathLike, settings: SearchSettings, regression: bool) -> None:
-        self.settings, self.regression = settings, regression
-        self.grammar = parse_grammar(grammar_text(grammar), str(grammar))
+    def __init__(self, text: str, source: str, settings: SearchSettings, task: Task, families: Families) -> None:
+        self.settings, self.task, self.families = settings, task, families
+        self.grammar = parse_grammar(text, source)
+        self.fingerprint = _fingerprint(self.grammar)
         self.representation: Codons | Trees = Trees(self.grammar, repeat=_REPEAT)
         if settings.strategy == "codons":
             self.representation = Codons(self.grammar, initialisation=settings.initialisation)
-        if grammar not in GRAMMARS:
-            self._check_blocks(grammar)
-
-    def fingerprint(self) -> str:
-        """Comments and layout are not part of it."""
-        return hashlib.sha256(repr([rule.choices for rule in self.grammar.rules]).encode()).hexdigest()
+        if settings.grammar not in GRAMMARS:
+            self._check_blocks(source)
 
     def evolution(self, state: State[Any, str] | None) -> Evolution[Any]:
         settings, key = self.settings, lru_cache(REMEMBERED // 5)(self._canonical)
@@ -44,25 +71,21 @@ class SearchSpace:
     def _canonical(self, words: Words) -> str | None:
         """The one sentence for all that describe the same learner; None if it cannot learn these tables."""
         try:
-            recipe = recipe_of(sentence(words))
+            recipe = recipe_of(sentence(words), self.families)
         except InputError:
             return None
-        return sentence_of(recipe) if isinstance(recipe, AdditiveRecipe) or not self.regression else None
+        return sentence_of(recipe) if self.task in recipe.tasks else None
 
     def _starters(self) -> list[str]:
-        """Additive ones first: they are the quicker, and the first few run in full to set the pace."""
         start = self.settings.start
-        if start == "none":
-            return []
-        recipes = [recipe for name, recipe in named_learners().items() if start == "named" or name not in EVOLVED]
-        additive = [recipe for recipe in recipes if isinstance(recipe, AdditiveRecipe)]
-        return [sentence_of(recipe) for recipe in dict.fromkeys(additive + ([] if self.regression else recipes))]
+        names = [name for name in named_recipes(self.task) if start == "named" or name not in EVOLVED]
+        return [] if start == "none" else list(dict.fromkeys(sentence_of(named_learners()[name]) for name in names))
 
     def _check_blocks(self, source: PathLike) -> None:
         """A misspelt block would otherwise only make its sentences lose, and nobody would know."""
         trees, random = Trees(self.grammar), Random(0)
         for text in dict.fromkeys(trees.create(random).sentence for _ in range(_CHECKED_SENTENCES)):
             try:
-                recipe_of(text)
+                recipe_of(text, self.families)
             except InputError as error:
                 raise InputError(f"{source} gives a sentence that is not a learner. {error}") from error

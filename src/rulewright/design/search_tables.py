@@ -1,19 +1,20 @@
 """The tables of a search, sampled and cut into folds."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from rulewright.data.dataset import Dataset
-from rulewright.data.folds import Fold, Indices, dataset_folds
+from rulewright.data.dataset import Dataset, sampled_rows
+from rulewright.data.folds import FoldedTable, common_task, make_folds
 from rulewright.design.search_settings import SearchSettings
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
+from rulewright.model.schema import Task
 
+Tables = Mapping[str, Dataset]
 # A searched table is cut once for the search and afresh for measuring its result. A test table is cut once.
 Purpose = Literal["search", "fresh", "test"]
 _STREAMS = {"search": 1, "fresh": 2, "test": 3}
@@ -21,82 +22,48 @@ _STREAMS = {"search": 1, "fresh": 2, "test": 3}
 _NOISY_ROWS = 500
 
 
-@dataclass(frozen=True, eq=False)
-class SearchTable:
-    name: str
-    dataset: Dataset
-    groups: Any = None
-    time: Any = None
-
-    def fingerprint(self) -> str:
-        """Of all that a fit sees. Neither the table's name nor its file's format is part of it."""
-        digest = hashlib.sha256(msgspec.json.encode([column.kind for column in self.dataset.schema.columns]))
-        for array in (self.dataset.values, self.dataset.target, self.dataset.weights):
-            digest.update(pd.util.hash_array(array.ravel(), categorize=False).data)
-        for labels in (self.groups, self.time):
-            digest.update(b"-" if labels is None else pd.util.hash_array(np.asarray(labels)).data)
-        return digest.hexdigest()
-
-    def take(self, rows: Indices) -> "SearchTable":
-        groups, time = (None if part is None else pd.Series(part).iloc[rows] for part in (self.groups, self.time))
-        return SearchTable(self.name, self.dataset.take(rows), groups, time)
-
-    def folds(self, count: int, seed: Sequence[int]) -> list[Fold]:
-        return dataset_folds(self.dataset, count, seed, groups=self.groups, time=self.time)
+def table_digest(dataset: Dataset) -> str:
+    """Of all that a fit sees. Neither the table's name nor its file's format is part of it."""
+    digest = hashlib.sha256(msgspec.json.encode([column.kind for column in dataset.schema.columns]))
+    for array in (dataset.values, dataset.target, dataset.weights):
+        digest.update(pd.util.hash_array(array.ravel(), categorize=False).data)
+    for labels in (dataset.groups, dataset.time):
+        digest.update(b"-" if labels is None else pd.util.hash_array(np.asarray(labels)).data)
+    return digest.hexdigest()
 
 
-@dataclass(frozen=True, eq=False)
-class FoldedTable:
-    name: str
-    dataset: Dataset
-    folds: list[Fold]
-
-
-def check_tables(searched: Sequence[SearchTable], tested: Sequence[SearchTable]) -> None:
+def checked_task(searched: Tables, tested: Tables) -> Task:
     if not searched:
         raise InputError("A search needs at least one table.")
-    by_task = {bool(table.dataset.schema.classes): table.name for table in (*searched, *tested)}
-    if len(by_task) > 1:
-        raise InputError(
-            f"{by_task[True]} has classes to predict, but {by_task[False]} has numbers. "
-            "One search serves one task: search them apart, or state the task."
-        )
-    names = {table.fingerprint(): table.name for table in searched} if tested else {}
-    for table in tested:
-        if twin := names.get(table.fingerprint()):
-            raise InputError(f"The test table {table.name} holds the same rows as {twin}, which is searched.")
+    names = {table_digest(dataset): name for name, dataset in searched.items()} if tested else {}
+    for name, dataset in tested.items():
+        if twin := names.get(table_digest(dataset)):
+            raise InputError(f"The test table {name} holds the same rows as {twin}, which is searched.")
+    return common_task({**searched, **{f"the test table {name}": dataset for name, dataset in tested.items()}})
 
 
-def fold_tables(tables: Sequence[SearchTable], settings: SearchSettings, purpose: Purpose) -> list[FoldedTable]:
+def fold_tables(tables: Tables, settings: SearchSettings, purpose: Purpose) -> list[FoldedTable]:
     folded = []
-    for position, table in enumerate(tables):
-        try:
-            folded.append(_fold(table, settings, purpose, (settings.seed, _STREAMS[purpose], position)))
-        except InputError as error:
-            raise InputError(f"{table.name}: {error}") from error
+    for position, (name, dataset) in enumerate(tables.items()):
+        with concerning(name):
+            folded.append(_fold(name, dataset, settings, purpose, (settings.seed, _STREAMS[purpose], position)))
     return folded
 
 
-def _fold(table: SearchTable, settings: SearchSettings, purpose: Purpose, seed: tuple[int, ...]) -> FoldedTable:
-    for role, labels in (("group", table.groups), ("time", table.time)):
-        if labels is not None and len(labels) != len(table.dataset):
-            raise InputError(f"Give one {role} for each of the {len(table.dataset)} rows.")
-    if table.time is not None and purpose != "test":
+def _fold(
+    name: str, dataset: Dataset, settings: SearchSettings, purpose: Purpose, seed: tuple[int, ...]
+) -> FoldedTable:
+    if dataset.time is not None and purpose != "test":
         # Another seed would give the same folds in time, so the search never sees the latest quarter of the dates.
-        past, latest = table.folds(2, [settings.seed])[-1]
+        past, latest = make_folds(dataset, 2, [settings.seed])[-1]
         if purpose == "fresh":
-            past, latest = (_sample(rows, settings.max_rows, seed) for rows in (past, latest))
+            past, latest = (rows[sampled_rows(len(rows), settings.max_rows, seed)] for rows in (past, latest))
             rows = np.concatenate([past, latest])
-            fold = np.arange(len(past)), np.arange(len(past), len(rows))
-            return FoldedTable(table.name, table.dataset.take(rows), [fold])
-        table = table.take(past)
-    if len(table.dataset) > settings.max_rows:
-        table = table.take(_sample(np.arange(len(table.dataset)), settings.max_rows, seed))
-    share = min(1, _NOISY_ROWS / len(table.dataset)) if table.time is None else 0
-    repeats = max(1, round(settings.repeats * share))
-    folds = [fold for repeat in range(repeats) for fold in table.folds(settings.folds, (*seed, repeat + 1))]
-    return FoldedTable(table.name, table.dataset, folds)
-
-
-def _sample(rows: Indices, count: int, seed: Sequence[int]) -> Indices:
-    return rows if len(rows) <= count else np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
+            return FoldedTable(name, dataset.take(rows), [(np.arange(len(past)), np.arange(len(past), len(rows)))])
+        dataset = dataset.take(past)
+    dataset = dataset.sample(settings.max_rows, seed)
+    share = min(1, _NOISY_ROWS / len(dataset)) if dataset.time is None else 0
+    repeats = range(1, max(1, round(settings.repeats * share)) + 1)
+    return FoldedTable(
+        name, dataset, [fold for n in repeats for fold in make_folds(dataset, settings.folds, (*seed, n))]
+    )

@@ -3,6 +3,7 @@
 Its own checks cost more than a whole prediction, so they run only on input that a glance cannot accept.
 """
 
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +13,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from rulewright.errors import InputError
+from rulewright.data.dataset import Dataset, make_dataset
+from rulewright.data.targets import task_of
+from rulewright.errors import InputError, concerning
+from rulewright.model.schema import Task
+
+Tables = Iterable[tuple[Any, Any]] | Mapping[str, tuple[Any, Any]]
 
 _PLAIN_KINDS = "fiubOUM"  # Numbers, truth values, objects, text and dates.
 
@@ -26,6 +32,26 @@ def seed_of(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def named_tables(tables: Tables, prefix: str) -> dict[str, tuple[Any, Any]]:
+    pairs = tables if isinstance(tables, Mapping) else {f"{prefix} {n}": pair for n, pair in enumerate(tables, 1)}
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs.values()):
+        raise InputError("Give the tables as a list of (X, y) pairs, such as [(X, y)], or as a dict of them.")
+    return {str(name): (X, y) for name, (X, y) in pairs.items()}
+
+
+def datasets_of(tables: list[tuple[str, tuple[Any, Any]]], task: Task | None, groups: Any, time: Any) -> list[Dataset]:
+    """`groups` and `time` are None, or hold an array or None for each table."""
+    for role, labels in (("groups", groups), ("time", time)):
+        if labels is not None and len(labels) != len(tables):
+            raise InputError(f"Give {role} as a list with an array or None for each of the {len(tables)} tables.")
+    groups, time = ([None] * len(tables) if labels is None else labels for labels in (groups, time))
+    datasets = []
+    for (name, (X, y)), its_groups, its_time in zip(tables, groups, time, strict=True):
+        with concerning(name):
+            datasets.append(make_dataset(X, y, task or task_of(y), groups=its_groups, time=its_time))
+    return datasets
 
 
 def is_frame(rows: Any) -> bool:

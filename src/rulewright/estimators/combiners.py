@@ -61,17 +61,33 @@ class _Combiner(TableEstimator):
         time, groups : str or array-like of shape (rows,), optional
             A column of `X` by name, or a value for each row. Validation then trains on the past only and never
             splits a date, or never splits a group. The column is not taken for a model.
+
+        Returns
+        -------
+        self
         """
         X, time = _set_aside(X, time, "time")
         X, groups = _set_aside(X, groups, "group")
-        dataset = make_dataset(*self._training_input(X, y), self._task, infinity_is_gap=True)
-        table = prediction_table(dataset, time=time, groups=groups, check_leaks=self.check_leaks)
+        dataset = make_dataset(
+            *self._training_input(X, y), self._task, time=time, groups=groups, infinity_is_missing=True
+        )
+        table = prediction_table(dataset, check_leaks=self.check_leaks)
         self.model_, self.verdict_ = fit_combiner(table, self.method, seed_of(self.random_state))
         self.n_nodes_ = count_nodes(self.model_)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """A frame needs only `model_.used_columns`. A row with none of them gets NaN, or None for a label."""
+        """The combined number or class. A row with no prediction gets NaN, or None for a class.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            The models' predictions. A frame needs only `model_.used_columns`.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
         rows = self._prediction_input(X)
         return self.model_.predict(rows)
 
@@ -108,15 +124,31 @@ class FuzzyCombinerClassifier(ClassifierMixin, _Combiner):
     A frame has the columns MODEL_CLASS. An array has the models' `predict_proba` results side by side. With two
     classes, a model may give one column: the probability of the later class in sorted order.
 
-    The parameters and attributes are those of `FuzzyCombinerRegressor`, and `classes_`.
+    Parameters
+    ----------
+    method, check_leaks, random_state
+        As for `FuzzyCombinerRegressor`, whose attributes it has too.
     """
 
     _task = "classification"
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The labels, in sorted order."""
         return np.array(self.model_.schema.classes)
 
     def predict_proba(self, X: Any) -> Floats:
+        """The combined class probabilities.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            The models' probabilities.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            In the order of `classes_`.
+        """
         rows = self._prediction_input(X)
         return self.model_.predict_proba(rows)

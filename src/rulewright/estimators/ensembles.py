@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, get_tags
 
 from rulewright.combining.fit import METHODS, fit_combiner
 from rulewright.combining.pool.pools import Pool, paper_pool, quick_pool
@@ -20,7 +19,7 @@ from rulewright.combining.pool.training import OutOfSample, PoolTrainer, member_
 from rulewright.combining.table import PredictionTable, prediction_table
 from rulewright.compiled import Floats, read_only
 from rulewright.data.dataset import Dataset, make_dataset
-from rulewright.data.folds import Fold, dataset_folds
+from rulewright.data.folds import Fold, make_folds
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, is_frame, seed_of
 from rulewright.estimators.rules import FuzzyRuleClassifier, FuzzyRuleRegressor
@@ -51,12 +50,11 @@ def _seeded(member: Any, seed: int) -> Any:
     return clone(member).set_params(**dict.fromkeys(unset, seed))
 
 
-def _combiners_table(held_out: OutOfSample, truth: Dataset, time: Any, groups: Any) -> PredictionTable:
+def _combiners_table(held_out: OutOfSample, truth: Dataset) -> PredictionTable:
     """It keeps all the classes of the truth, even one that no held-out row has."""
     schema = msgspec.structs.replace(truth.schema, columns=tuple(map(Column, held_out.predictions.columns)))
     dataset = replace(truth.take(held_out.rows), schema=schema, values=read_only(held_out.predictions.to_numpy()))
-    time, groups = (None if each is None else _safe_indexing(each, held_out.rows) for each in (time, groups))
-    return prediction_table(dataset, time=time, groups=groups, check_leaks=False)
+    return prediction_table(dataset, check_leaks=False)
 
 
 @dataclass(eq=False, repr=False)
@@ -67,27 +65,40 @@ class _FuzzyEnsemble(TableEstimator):
     pool: Any = "quick"
     _: KW_ONLY
     method: str = "auto"
-    cv: int | str = "auto"
+    cv: Any = "auto"
     n_jobs: int | None = None
     scheduler: Any = None
     progress: Callable[[int, int], None] | None = None
     random_state: Any = None
 
     def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
-        """With `time`, members predict later rows from earlier ones only. With `groups`, no group is split."""
+        """Train the pool, and combine its out-of-sample predictions.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            Whatever the members take.
+        y : array-like of shape (rows,)
+        time : array-like of shape (rows,), optional
+            Members then predict later rows from earlier ones only.
+        groups : array-like of shape (rows,), optional
+            No group is then split. A splitter given as `cv` receives them.
+
+        Returns
+        -------
+        self
+        """
         X, y = self._training_input(X, y)
         if self.method not in METHODS:  # Said now, not after the pool has trained.
             raise InputError(f"method is one of {', '.join(METHODS)}, not {self.method!r}.")
         seed = seed_of(self.random_state)
         # X is the members' business: a pipeline may take what no rule learner would.
-        truth = make_dataset(np.zeros((len(y), 1)), y, self._task)
-        classes = truth.schema.classes
-        target = np.array(classes)[truth.target] if classes else truth.target
-        folds = self._folds(truth, seed, time, groups)
+        truth = make_dataset(np.zeros((len(y), 1)), y, self._task, groups=groups, time=time)
+        folds = self._folds(truth, seed)
         pool = self._pool(min(len(train) for train, _ in folds), seed)
-        trainer = PoolTrainer(pool, X, target, classes, self.n_jobs, self.scheduler, self.progress)
+        trainer = PoolTrainer(pool, X, truth.labels(), truth.schema.classes, self.n_jobs, self.scheduler, self.progress)
         held_out = trainer.out_of_sample(folds)
-        model, verdict = fit_combiner(_combiners_table(held_out, truth, time, groups), self.method, seed)
+        model, verdict = fit_combiner(_combiners_table(held_out, truth), self.method, seed)
         used = [member.name for member in model.members]
         members = held_out.members or trainer.on_all_rows(used)
         self.estimators_ = {name: members[name] for name in used}
@@ -96,15 +107,59 @@ class _FuzzyEnsemble(TableEstimator):
         self.model_, self.verdict_ = model, verdict
         return self
 
-    def _folds(self, truth: Dataset, seed: int, time: Any, groups: Any) -> list[Fold]:
+    def _folds(self, truth: Dataset, seed: int) -> list[Fold]:
         large = self.pool == "paper" if isinstance(self.pool, str) else len(_named(self.pool)) >= _LARGE_POOL
-        cv = ("holdout" if large else 5) if self.cv == "auto" else self.cv
-        if cv == "holdout":
-            # Either way, about a quarter of the rows.
-            return dataset_folds(truth, 4 if time is None else 2, seed, groups=groups, time=time)[-1:]
-        if not isinstance(cv, Integral):
-            raise InputError(f'cv is "auto", "holdout" or a number of folds, not {cv!r}.')
-        return dataset_folds(truth, int(cv), seed, groups=groups, time=time)
+        if not isinstance(self.cv, str):
+            return make_folds(truth, self.cv, seed)
+        if self.cv not in ("auto", "holdout"):
+            raise InputError(f'cv is "auto", "holdout", a number of folds or a splitter, not {self.cv!r}.')
+        if self.cv == "auto" and not large:
+            return make_folds(truth, 5, seed)
+        # Either way, about a quarter of the rows.
+        return make_folds(truth, 4 if truth.time is None else 2, seed)[-1:]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Also each member of a listed pool by its name, and its parameters as ``NAME__PARAMETER``.
+
+        Returns
+        -------
+        dict
+        """
+        parameters = super().get_params(deep)
+        for name, member in self._members().items() if deep else ():
+            nested = member.get_params() if hasattr(member, "get_params") else {}
+            parameters = {name: member} | {f"{name}__{key}": value for key, value in nested.items()} | parameters
+        return parameters
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as `get_params` names them.
+
+        Parameters
+        ----------
+        **params
+            A member's name replaces that member.
+
+        Returns
+        -------
+        self
+        """
+        self.pool = params.pop("pool", self.pool)
+        members, own = self._members(), self.get_params(deep=False)
+        if replaced := {name: params.pop(name) for name in members if name in params and name not in own}:
+            self.pool = list((members | replaced).items())
+        return super().set_params(**params)
+
+    def _members(self) -> Pool:
+        """Of a listed pool. Whatever else `pool` is, `fit` is the place to refuse it."""
+        try:
+            return _named(self.pool)
+        except ValueError:
+            return {}
 
     def _pool(self, n_rows: int, seed: int) -> Pool:
         classify = self._task == "classification"
@@ -119,7 +174,18 @@ class _FuzzyEnsemble(TableEstimator):
         return {name: _seeded(member, seed + index) for index, (name, member) in enumerate(pool.items())}
 
     def member_predictions(self, X: Any) -> pd.DataFrame:
-        """The table that `model_` takes, for `model_.explain` or a saved combiner."""
+        """The table that `model_` takes, for `model_.explain` or a saved combiner.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            A frame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        DataFrame
+            A column for each member in use, or for each of its classes.
+        """
         rows, classes = self._prediction_input(X), self._schema.classes
         if is_frame(rows) and list(rows.columns) != self._columns:
             rows = rows[[find_column(name, rows.columns) if isinstance(name, str) else name for name in self._columns]]
@@ -127,6 +193,17 @@ class _FuzzyEnsemble(TableEstimator):
         return predictions_table(predictions, classes)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The members' combined number or class.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            A frame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
         predictions = self.member_predictions(X)
         return self.model_.predict(predictions)
 
@@ -152,30 +229,31 @@ class FuzzyEnsembleRegressor(RegressorMixin, _FuzzyEnsemble):
 
     Parameters
     ----------
-    pool
+    pool : {"quick", "paper"} or list, default="quick"
         "quick" for six varied models, "paper" for PROFESS's 100 perceptrons and 100 support vector machines, or a
         list of estimators or of (name, estimator) pairs. The named pools take categories, dates and gaps.
-    method
+    method : str, default="auto"
         The combiner: "auto", "profess" or "gradient".
-    cv
-        A number of folds, after which the members in use are trained again on all rows; or "holdout", which trains
-        each member once on three quarters of the rows. "auto" is 5 folds, or a hold-out from 50 members.
-    n_jobs
+    cv : int, splitter or {"auto", "holdout"}, default="auto"
+        A number of folds or a scikit-learn splitter, after which the members in use are trained again on all rows; or
+        "holdout", which trains each member once on three quarters of the rows. "auto" is 5 folds, or a hold-out from
+        50 members.
+    n_jobs : int, optional
         Threads that train members. None is all cores.
-    scheduler
+    scheduler : Dask client or str, optional
         A Dask client or a scheduler's address, to train them on a cluster.
-    progress
+    progress : callable, optional
         Called with the number of fits done and the number in all.
-    random_state
+    random_state : int, optional
         None is seed 0. It also seeds members that have no seed.
 
     Attributes
     ----------
-    model_
+    model_ : CombinerModel
         The combiner alone.
-    estimators_
+    estimators_ : dict
         The fitted members that it uses, by name.
-    verdict_
+    verdict_ : str
         Whether the combiner is gated rules, the plain blend or the mean, and why.
     """
 
@@ -185,16 +263,33 @@ class FuzzyEnsembleRegressor(RegressorMixin, _FuzzyEnsemble):
 class FuzzyEnsembleClassifier(ClassifierMixin, _FuzzyEnsemble):
     """Trains a pool of classifiers, and combines their probabilities.
 
-    The parameters and attributes are `FuzzyEnsembleRegressor`'s. A member without `predict_proba` gives its answer
-    probability 1.
+    A member without `predict_proba` gives its answer probability 1.
+
+    Parameters
+    ----------
+    pool, method, cv, n_jobs, scheduler, progress, random_state
+        As for `FuzzyEnsembleRegressor`, whose attributes it has too.
     """
 
     _task, _rules = "classification", FuzzyRuleClassifier
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The labels, in sorted order."""
         return np.array(self._schema.classes)
 
     def predict_proba(self, X: Any) -> Floats:
+        """The members' combined class probabilities.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            A frame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            In the order of `classes_`.
+        """
         predictions = self.member_predictions(X)
         return self.model_.predict_proba(predictions)

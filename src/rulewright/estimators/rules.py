@@ -57,11 +57,23 @@ class _FuzzyRules(TableEstimator):
         self.learner_ = learner
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's class, or its number.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            A frame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
         rows = self._prediction_input(X)
         return self.model_.predict(rows)
 
     @property
     def feature_importances_(self) -> Floats:
+        """Each column's share in moving the totals, on the training rows."""
         return np.asarray(self.model_.importances(), np.float64)
 
 
@@ -71,30 +83,30 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
 
     Parameters
     ----------
-    learner
+    learner : str, path or Learner, default="default"
         A name such as "default" or "furia", a learner's file, a sentence, or a `LearnerSearch.best_learner_`.
-    max_conditions
+    max_conditions : int, optional
         A hard limit on the conditions in all rules together.
-    class_weight
+    class_weight : "balanced" or dict, optional
         "balanced", or a weight by class.
-    monotonic_cst
+    monotonic_cst : dict or list, optional
         For two classes: 1 where a column may only raise the later class's probability, -1 where it may only lower
         it. A dict by column, or a list with 0 for the free columns.
-    forbidden
+    forbidden : list, optional
         Columns that no rule may test, by name or by position.
-    initial_rules
+    initial_rules : RuleModel, path or str, optional
         Rules to keep and build on: a model, a file, or text such as "IF age is high (30 -> 50) THEN yes".
-    fuzzy_sets
+    fuzzy_sets : dict or path, optional
         Named sets to use in place of automatic ones, as {column: {name: corners}} or a JSON file of that. Three
         corners make a triangle, four a trapezoid, and [None, None, 18, 25] or [50, 70, None, None] a shoulder.
-    random_state
+    random_state : int, optional
         None is seed 0.
 
     Attributes
     ----------
-    model_
+    model_ : RuleModel
         The rules: print, save, explain or export them.
-    learner_
+    learner_ : Learner
         The learner that made them.
     """
 
@@ -104,16 +116,54 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
     class_weight: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the rules.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            Numbers, text, dates and missing values, as they come.
+        y : array-like of shape (rows,)
+            The classes.
+        sample_weight : array-like of shape (rows,), optional
+            A row of weight 0 counts as absent.
+
+        Returns
+        -------
+        self
+        """
         self._fit(X, y, sample_weight, self.class_weight)
         self.classes_ = np.array(self.model_.schema.classes)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
+        """Each row's class probabilities.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            A frame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        array of shape (rows, classes)
+            In the order of `classes_`.
+        """
         rows = self._prediction_input(X)
         return self.model_.predict_proba(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. As in `fit`, labels that differ only in letter case or surrounding spaces are the same."""
+        """Accuracy. As in `fit`, labels that differ only in letter case or surrounding spaces are the same.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+        y : array-like of shape (rows,)
+        sample_weight : array-like of shape (rows,), optional
+
+        Returns
+        -------
+        float
+        """
         predicted, schema = self.predict(X), self.model_.schema
         check_consistent_length(predicted, y, sample_weight)
         return float(np.average(encode_target(predicted, schema) == encode_target(y, schema), weights=sample_weight))
@@ -122,11 +172,38 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
 class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
     """A few readable fuzzy rules that add up to a number.
 
-    The parameters and attributes are `FuzzyRuleClassifier`'s, without those for classes.
+    Parameters
+    ----------
+    learner, max_conditions, forbidden, initial_rules, fuzzy_sets, random_state
+        As for `FuzzyRuleClassifier`. The learner's rules must add up.
+    monotonic_cst : dict or list, optional
+        1 where a column may only raise the number, -1 where it may only lower it.
+
+    Attributes
+    ----------
+    model_ : RuleModel
+        The rules: print, save, explain or export them.
+    learner_ : Learner
+        The learner that made them.
     """
 
     _task = "regression"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the rules.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            Numbers, text, dates and missing values, as they come.
+        y : array-like of shape (rows,)
+            The numbers.
+        sample_weight : array-like of shape (rows,), optional
+            A row of weight 0 counts as absent.
+
+        Returns
+        -------
+        self
+        """
         self._fit(X, y, sample_weight, None)
         return self

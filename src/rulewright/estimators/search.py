@@ -1,7 +1,7 @@
 """Evolving a learner from Python."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -9,20 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from rulewright.data.dataset import make_dataset
-from rulewright.data.targets import task_of
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search import Budget, Progress, Search
 from rulewright.design.search_settings import SearchSettings
-from rulewright.design.search_tables import SearchTable
-from rulewright.design.sentences import recipe_of
+from rulewright.design.sentences import Families, recipe_of
 from rulewright.errors import InputError
-from rulewright.estimators.base import seed_of
+from rulewright.estimators.base import Tables, datasets_of, named_tables, seed_of
 from rulewright.files import PathLike
 from rulewright.model.schema import Task
-
-Tables = Iterable[tuple[Any, Any]] | Mapping[str, tuple[Any, Any]]
 
 
 class LearnerSearch(BaseEstimator):
@@ -32,26 +27,48 @@ class LearnerSearch(BaseEstimator):
 
     Parameters
     ----------
-    grammar : "full", "fuagge", "agge" or the path of a BNF file.
-    population, generations, folds : The size of the search, and of each candidate's cross-validation.
-    metric : "accuracy", "balanced_accuracy", "log_loss" or "blend"; for regression, "r2".
-    task : "classification" or "regression". By default it is judged from the targets.
-    max_conditions : A limit on every model that a candidate makes.
-    run_dir : A folder for checkpoints. Fitting again resumes it, and more generations extend it.
-    time_limit : Seconds after which `fit` returns the best so far, as it does on Ctrl-C and SIGTERM.
-    n_jobs : Threads; by default one for each core. The result does not depend on it.
-    scheduler : A Dask client, or a scheduler's address, to work on in place of threads.
-    options : Further settings, such as {"repeats": 3, "start": "none"}.
+    grammar : {"full", "fuagge", "agge"} or path, default="full"
+        A shipped grammar, or a BNF file.
+    population, generations, folds : int, optional
+        The size of the search, and of each candidate's cross-validation.
+    metric : {"accuracy", "balanced_accuracy", "log_loss", "blend", "r2"}, optional
+        What candidates are scored by.
+    task : {"classification", "regression"}, optional
+        By default it is judged from the targets.
+    max_conditions : int, optional
+        A limit on every model that a candidate makes.
+    run_dir : path, optional
+        A folder for checkpoints. Fitting again resumes it, and more generations extend it.
+    time_limit : float, optional
+        Seconds after which `fit` returns the best so far, as it does on Ctrl-C and SIGTERM.
+    n_jobs : int, optional
+        Threads; by default one for each core. The result does not depend on it.
+    scheduler : Dask client or str, optional
+        A cluster to work on in place of threads.
+    random_state : int, optional
+        None is seed 0.
+    options : dict, optional
+        Further settings, such as ``{"repeats": 3, "start": "none"}``.
+    families : list of recipe classes, optional
+        Your own, whose building blocks the grammar may then use.
 
     Attributes
     ----------
-    best_learner_ : The winner, to pass as `learner` to `FuzzyRuleClassifier` or `FuzzyRuleRegressor`.
-    front_ : A frame of the learners that no smaller one beats, smallest first.
-    history_ : A frame with a row for each generation.
-    scores_ : A frame of the winner's scores by table, on fresh folds of the searched tables and on the test tables.
-    stopped_ : "time limit", "SIGINT" or "SIGTERM" if the search ended early, otherwise None.
-    run_ : All of these as plain data, as in the folder's run.json.
+    best_learner_ : Learner
+        The winner, to pass as `learner` to `FuzzyRuleClassifier` or `FuzzyRuleRegressor`.
+    front_ : DataFrame
+        The learners that no smaller one beats, smallest first.
+    history_ : DataFrame
+        A row for each generation.
+    scores_ : DataFrame
+        The winner's scores by table, on fresh folds of the searched tables and on the test tables.
+    stopped_ : str or None
+        "time limit", "SIGINT" or "SIGTERM" if the search ended early.
+    run_ : Run
+        All of these as plain data, as in the folder's run.json.
     """
+
+    families: Families = ()
 
     def __init__(
         self,
@@ -69,11 +86,12 @@ class LearnerSearch(BaseEstimator):
         scheduler: Any = None,
         random_state: Any = None,
         options: Mapping[str, Any] | None = None,
+        families: Families = (),
     ) -> None:
         self.grammar, self.population, self.generations, self.folds = grammar, population, generations, folds
         self.metric, self.task, self.max_conditions, self.run_dir = metric, task, max_conditions, run_dir
         self.time_limit, self.n_jobs, self.scheduler = time_limit, n_jobs, scheduler
-        self.random_state, self.options = random_state, options
+        self.random_state, self.options, self.families = random_state, options, families
 
     def fit(
         self,
@@ -84,26 +102,33 @@ class LearnerSearch(BaseEstimator):
         time: Any = None,
         progress: Progress | None = None,
     ) -> "LearnerSearch":
-        """`tables` and `test` are lists of (X, y), or dicts of them by name.
+        """Search, or resume the run in `run_dir`.
 
-        `groups` and `time` hold an array or None for each table, searched ones first.
-        `progress(run, generations)` is called at the start and after each generation.
+        Parameters
+        ----------
+        tables : list of (X, y), or dict of them by name
+            The tables to search on.
+        test : list of (X, y), or dict of them by name, optional
+            Tables that the search never sees, to measure the winner on.
+        groups, time : list of array-like or None, optional
+            One for each table, searched ones first. No group is then split, and folds train on the past only.
+        progress : callable, optional
+            Called with the run and the generations planned, at the start and after each generation.
+
+        Returns
+        -------
+        self
         """
-        searched, tested = _named(tables, "table"), _named(test, "test")
-        count = len(searched) + len(tested)
-        parts = zip(
-            [*searched, *tested], _per_table(groups, count, "groups"), _per_table(time, count, "time"), strict=True
-        )
-        prepared = [_search_table(name, X, y, self.task, group, date) for (name, X, y), group, date in parts]
-        search = Search(
-            prepared[: len(searched)], prepared[len(searched) :], self.grammar, self.run_dir, **self._choices()
-        )
+        searched, tested = named_tables(tables, "table"), named_tables(test, "test")
+        datasets = iter(datasets_of([*searched.items(), *tested.items()], self.task, groups, time))
+        to_search, to_test = ({name: next(datasets) for name in names} for names in (searched, tested))
+        search = Search(to_search, to_test, self.grammar, self.run_dir, self.families, **self._choices())
         self.run_ = run = search.execute(
             Budget(self.generations, self.time_limit), self.n_jobs, self.scheduler, progress
         )
         self.stopped_ = search.stopped
-        self.best_learner_ = Learner(recipe_of(run.winner.sentence))
-        self.front_, self.scores_ = _front_frame(run), _score_frame(run)
+        self.best_learner_ = Learner(recipe_of(run.winner.sentence, self.families))
+        self.front_, self.scores_ = _front_frame(run, self.families), _score_frame(run)
         self.history_ = pd.DataFrame(msgspec.to_builtins(run.history))
         if search.stopped in ("SIGINT", "SIGTERM"):
             warnings.warn(f"{search.stopped} ended the search. best_learner_ is the best so far.", stacklevel=2)
@@ -119,27 +144,7 @@ class LearnerSearch(BaseEstimator):
         return own | dict(self.options or {})
 
 
-def _named(tables: Tables, prefix: str) -> list[tuple[str, Any, Any]]:
-    pairs = tables if isinstance(tables, Mapping) else {f"{prefix} {n}": pair for n, pair in enumerate(tables, 1)}
-    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs.values()):
-        raise InputError("Give the tables as a list of (X, y) pairs, such as fit([(X, y)]), or as a dict of them.")
-    return [(str(name), X, y) for name, (X, y) in pairs.items()]
-
-
-def _per_table(labels: Any, count: int, role: str) -> list[Any]:
-    if labels is not None and len(labels) != count:
-        raise InputError(f"Give {role} as a list with an array or None for each of the {count} tables.")
-    return [None] * count if labels is None else list(labels)
-
-
-def _search_table(name: str, X: Any, y: Any, task: Task | None, groups: Any, time: Any) -> SearchTable:
-    try:
-        return SearchTable(name, make_dataset(X, y, task or task_of(y)), groups, time)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-
-
-def _front_frame(run: Run) -> pd.DataFrame:
+def _front_frame(run: Run, families: Families) -> pd.DataFrame:
     metric = run.settings.metric
     return pd.DataFrame(
         {
@@ -148,7 +153,7 @@ def _front_frame(run: Run) -> pd.DataFrame:
             "fresh_score": entry.fresh.scores[metric] if entry.fresh else np.nan,
             "work": entry.searched.work,
             "chosen": entry is run.winner,
-            "learner": Learner(recipe_of(entry.sentence)),
+            "learner": Learner(recipe_of(entry.sentence, families)),
         }
         for entry in run.front
     )

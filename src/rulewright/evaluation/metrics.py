@@ -1,48 +1,207 @@
-"""What a fit on one fold is measured by."""
+"""Every metric that a command can score by.
 
-from typing import NamedTuple
+A metric is a weighted sum of losses, one for each row. That one form gives its value, its part in each fold, and the
+standard error of a difference between two models on the same rows.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from math import sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, brief_kernel
-from rulewright.model.inference import probabilities, winners
+from rulewright.compiled import Floats
+from rulewright.errors import InputError, suggestion
+from rulewright.model.inference import winners
+from rulewright.model.schema import Task
 
-# The columns of a fold's result. For regression, ERROR is the squared error as a share of the table's variance.
-ERROR, BALANCED_ERROR, LOG_LOSS, CONDITIONS, WORK = range(5)
-_LEAST_PROBABILITY = 1e-6
+# Log loss counts no probability as less than this.
+LEAST_PROBABILITY = 1e-6
 
 
-class Metric(NamedTuple):
+class Outcomes(NamedTuple):
+    """Rows with both a truth and an answer. Classes are indices, and one that the model does not know is -1."""
+
+    truth: NDArray[Any]
+    answers: Floats  # (rows, outputs): the number, or the class probabilities.
+    weights: Floats
+    predicted: NDArray[Any]  # The number, or the class that was chosen.
+
+    @classmethod
+    def of(cls, truth: NDArray[Any], answers: Floats, weights: Floats | None = None) -> "Outcomes":
+        """The likeliest class is chosen, and rows count equally unless they have `weights`."""
+        weights = np.ones(len(truth)) if weights is None else weights
+        if answers.shape[1] == 1:
+            return cls(truth, answers, weights, answers[:, 0])
+        return cls(truth.astype(np.intp), answers, weights, winners(np.ascontiguousarray(answers)))
+
+    @classmethod
+    def joined(cls, parts: "list[Outcomes]") -> "Outcomes":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: NDArray[Any]) -> "Outcomes":
+        return Outcomes(*(array[rows] for array in self))
+
+
+def _plain_shares(truth: NDArray[Any], weights: Floats) -> Floats:
+    return weights / weights.sum()
+
+
+def _balanced_shares(truth: NDArray[Any], weights: Floats) -> Floats:
+    totals = np.bincount(truth + 1, weights)
+    return weights / (np.where(totals > 0, totals, 1) * np.count_nonzero(totals))[truth + 1]
+
+
+def _shares_of_variance(truth: NDArray[Any], weights: Floats) -> Floats:
+    return _plain_shares(truth, weights) / (float(np.cov(truth, aweights=weights, ddof=0)) or 1.0)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
     label: str
-    weights: tuple[float, float, float]  # Of ERROR, BALANCED_ERROR and LOG_LOSS in its loss.
-    rising: bool = True  # The score is 1 - loss. Otherwise it is the loss.
-    regression: bool = False
+    tasks: tuple[Task, ...]
+    # A metric of several parts gives (parts, rows), here and for its shares.
+    row_losses: Callable[[Outcomes], Floats] = field(repr=False)
+    # Each row's part in the sum, from the truth and the weights of all the rows that are scored together.
+    shares: Callable[[NDArray[Any], Floats], Floats] = field(default=_plain_shares, repr=False)
+    # From the sum, which is better when lower, to the figure that people quote.
+    from_loss: Callable[[float], float] = field(default=float, repr=False)
+    style: str = ".4g"
+    # Otherwise it judges rows only together, and `row_losses` gives each the loss of all.
+    by_row: bool = True
 
-    def losses(self, results: Floats) -> Floats:
-        return (results[..., :CONDITIONS] * self.weights).sum(axis=-1)
+    def terms(self, outcomes: Outcomes) -> Floats:
+        """What each row adds to the loss."""
+        return np.atleast_2d(self.row_losses(outcomes) * self.shares(outcomes.truth, outcomes.weights)).sum(axis=0)
 
-    def score(self, loss: float) -> float:
-        return float(1 - loss if self.rising else loss)
+    def loss(self, outcomes: Outcomes) -> float:
+        return float(self.terms(outcomes).sum())
+
+    def score(self, outcomes: Outcomes) -> float:
+        return float(self.from_loss(self.loss(outcomes)))
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.from_loss(0) > self.from_loss(1)
+
+    def text(self, score: float) -> str:
+        """Large errors are written out in full."""
+        return f"{score:,.0f}" if self.style == ".4g" and 1000 <= abs(score) < 1e15 else format(score, self.style)
 
 
-METRICS = {
-    "accuracy": Metric("accuracy", (1, 0, 0)),
-    "balanced_accuracy": Metric("balanced accuracy", (0, 1, 0)),
-    "log_loss": Metric("log loss", (0, 0, 1), rising=False),
-    # Log loss moves with every row, so this separates close candidates with less noise than accuracy alone.
-    "blend": Metric("blend", (0.75, 0.25, 0.25)),
-    "r2": Metric("R²", (1, 0, 0), regression=True),
+def _complement(loss: float) -> float:
+    return 1 - loss
+
+
+def _errors(outcomes: Outcomes) -> Floats:
+    return (outcomes.predicted != outcomes.truth).astype(np.float64)
+
+
+def likelihood_losses(answers: Floats, truth: NDArray[Any]) -> Floats:
+    """Squared error or log loss, from (rows, outputs) answers. Further axes, such as one of models, are kept."""
+    if answers.shape[1] == 1:
+        return (answers[:, 0].T - truth).T ** 2
+    given = answers[np.arange(len(truth)), truth]
+    given[truth < 0] = 0
+    return -np.log(np.maximum(given, LEAST_PROBABILITY))
+
+
+def _likelihood_losses(outcomes: Outcomes) -> Floats:
+    return likelihood_losses(outcomes.answers, outcomes.truth)
+
+
+def _brier_losses(outcomes: Outcomes) -> Floats:
+    """Halved for two classes, where it is then the squared error of one probability."""
+    happened = outcomes.truth[:, None] == np.arange(outcomes.answers.shape[1])
+    return ((outcomes.answers - happened) ** 2).sum(axis=1) / (2 if happened.shape[1] == 2 else 1)
+
+
+def _share_above(values: Floats, rivals: Floats, weights: Floats) -> Floats:
+    """For each value, the weighted share of `rivals` above it. A tie counts half."""
+    order = np.argsort(rivals)
+    below = np.r_[0, weights[order].cumsum()] / weights.sum()
+    return 1 - (below[rivals[order].searchsorted(values)] + below[rivals[order].searchsorted(values, "right")]) / 2
+
+
+def _misrankings(outcomes: Outcomes) -> Floats:
+    """DeLong's placements: each row's share of the pairs that it is in, and that are ranked wrongly.
+
+    With more than two classes it is Hand and Till's mean over the pairs of classes.
+    """
+    truth, answers, weights, _ = outcomes
+    members = {code: np.flatnonzero(truth == code) for code in np.unique(truth[truth >= 0])}
+    losses = np.full(len(truth), 0.5)
+    for code, own in members.items() if len(members) > 1 else ():
+        rivals = (rows for other, rows in members.items() if other != code)
+        losses[own] = np.mean([_share_above(answers[own, code], answers[r, code], weights[r]) for r in rivals], axis=0)
+    return losses
+
+
+def _blended_losses(outcomes: Outcomes) -> Floats:
+    """Log loss moves with every row, so this separates close candidates with less noise than accuracy alone."""
+    return np.array([_errors(outcomes), _likelihood_losses(outcomes)])
+
+
+def _blended_shares(truth: NDArray[Any], weights: Floats) -> Floats:
+    plain = _plain_shares(truth, weights)
+    return np.array([3 * plain + _balanced_shares(truth, weights), plain]) / 4
+
+
+def _absolute_errors(outcomes: Outcomes) -> Floats:
+    return np.abs(outcomes.predicted - outcomes.truth)
+
+
+def _squared_log_errors(outcomes: Outcomes) -> Floats:
+    """A negative prediction counts as 0."""
+    if (outcomes.truth < 0).any():
+        raise InputError("rmsle needs a target that is never negative.")
+    return (np.log1p(np.maximum(outcomes.predicted, 0)) - np.log1p(outcomes.truth)) ** 2
+
+
+def _pinball_losses(quantile: float, outcomes: Outcomes) -> Floats:
+    shortfall = outcomes.truth - outcomes.predicted
+    return np.maximum(quantile * shortfall, (quantile - 1) * shortfall)
+
+
+_CLASSES: tuple[Task, ...] = ("classification",)
+_NUMBERS: tuple[Task, ...] = ("regression",)
+
+
+def pinball(quantile: float) -> Metric:
+    return Metric("pinball", "pinball loss", _NUMBERS, partial(_pinball_losses, quantile))
+
+
+METRICS: Mapping[str, Metric] = {
+    metric.name: metric
+    for metric in (
+        Metric("accuracy", "accuracy", _CLASSES, _errors, _plain_shares, _complement, ".1%"),
+        Metric("balanced_accuracy", "balanced accuracy", _CLASSES, _errors, _balanced_shares, _complement, ".1%"),
+        Metric("log_loss", "log loss", _CLASSES, _likelihood_losses, style=".4f"),
+        Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f"),
+        Metric("brier", "Brier score", _CLASSES, _brier_losses, style=".4f"),
+        Metric("blend", "blend", _CLASSES, _blended_losses, _blended_shares, _complement, ".4f"),
+        Metric("rmse", "RMSE", _NUMBERS, _likelihood_losses, _plain_shares, sqrt),
+        Metric("mae", "MAE", _NUMBERS, _absolute_errors),
+        Metric("rmsle", "RMSLE", _NUMBERS, _squared_log_errors, _plain_shares, sqrt),
+        Metric("r2", "R²", _NUMBERS, _likelihood_losses, _shares_of_variance, _complement, ".4f"),
+        pinball(0.5),
+    )
+}
+
+# What is shown unasked. The first is what learners are ranked by.
+HEADLINES: Mapping[Task, tuple[str, ...]] = {
+    "classification": ("accuracy", "balanced_accuracy"),
+    "regression": ("rmse", "mae"),
 }
 
 
-@brief_kernel
-def class_losses(scores: Floats, inference: int, target: Ints, shares: Floats) -> tuple[float, float, float]:
-    """ERROR, BALANCED_ERROR and LOG_LOSS. `shares` is (rows, 2): each row's part in a plain and a balanced mean."""
-    predicted, chances = winners(scores), probabilities(scores, inference)
-    error = balanced_error = log_loss = 0.0
-    for row in range(len(target)):
-        if predicted[row] != target[row]:
-            error += shares[row, 0]
-            balanced_error += shares[row, 1]
-        log_loss -= shares[row, 0] * np.log(max(chances[row, target[row]], _LEAST_PROBABILITY))
-    return error, balanced_error, log_loss
+def named_metric(name: str, task: Task) -> Metric:
+    key, usable = name.lower().replace("-", "_"), [each for each in METRICS if task in METRICS[each].tasks]
+    if key not in usable:
+        advice = "" if key in METRICS else suggestion(key, usable)
+        raise InputError(f"{name!r} is not a metric for {task}.{advice} Choose from {', '.join(usable)}.")
+    return METRICS[key]

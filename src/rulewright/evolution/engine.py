@@ -109,6 +109,21 @@ class Evolution(Generic[Genes]):
             raise InputError("The search found no valid candidate.")
         return self.front[-1]
 
+    @property
+    def living(self) -> list[Any]:
+        """The distinct keys of the population."""
+        keys = (member.key for island in self.state.islands for member in island if member.key is not None)
+        return list(dict.fromkeys(keys))
+
+    def rescore(self, scored: list[Scored[Any]]) -> None:
+        """Forget every score, and take these, which include all the `living`."""
+        state = self.state
+        state.scores, state.front = {key: (loss, size) for key, loss, size in scored}, front_of(scored)
+        for island in state.islands:
+            for member in island:
+                member.loss, member.size = state.scores.get(member.key, (WORST, 0.0))
+        state.islands = [self._ranked(island) for island in state.islands]
+
     def ask(self) -> list[Any]:
         """The next generation's distinct keys that have no score yet. The state changes only on `tell`."""
         random = Random(f"{self.seed} {self.state.generation}")

@@ -1,1 +1,5 @@
-"""Models in other systems' formats, and the HTML report."""
+"""Models in other systems' formats, and plots. Importing this loads no numerical library."""
+
+from typing import Literal
+
+Format = Literal["text", "sql", "python", "onnx", "fll"]

@@ -16,7 +16,7 @@ def _cells(column: pd.Series) -> pa.Array:
     return (
         csv_numbers(column.to_numpy())
         if column.dtype.kind in "if"
-        else csv_text(pa.array(column.astype("str"), pa.string()))
+        else csv_text(pa.array(column.astype("string"), pa.string()))
     )
 
 

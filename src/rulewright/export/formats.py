@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from rulewright.errors import InputError
-from rulewright.export.choices import Format
+from rulewright.export import Format
 from rulewright.export.combiner_formula import combiner_program
 from rulewright.export.fll import fll_text
 from rulewright.export.python import python_text

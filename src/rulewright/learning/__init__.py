@@ -1,1 +1,1 @@
-"""Recipes, and the compiled engine that runs one on a table."""
+"""The families of learners, their objectives, and fitting one model."""

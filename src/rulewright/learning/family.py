@@ -1,86 +1,208 @@
-"""Building blocks: the tables that say which word of a sentence sets which field of a recipe."""
+"""What a family of learners is: a recipe class, whose fields are its options and whose methods fit and describe it."""
 
-import dataclasses
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from textwrap import fill
+from typing import Any, ClassVar, Self, get_type_hints
 
-from rulewright.errors import InputError, suggestion
+import msgspec
+
+from rulewright.compiled import CancelFlag
+from rulewright.errors import InputError
+from rulewright.learning.training import Fit, Training
+from rulewright.model.packed import unpack_conditions
+from rulewright.model.rules import Condition, Rule
+from rulewright.model.schema import Task
+
+_INDENT = "    "
+_LINE_WIDTH = 112
 
 
-@dataclass(frozen=True)
-class Setting:
-    """One field of a recipe, and the ways to write it."""
+@dataclass(frozen=True, eq=False)
+class Option:
+    """All there is to say about one field of a recipe, as in ``beam: Annotated[int, Option(gene="beam", ...)] = 1``.
 
-    field: str
-    # Words that each stand for one value. The empty word marks a value that goes unsaid: the recipe's default.
-    words: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # Numbers from `low` to `high` are written `gene=number`. They are whole if both bounds are.
+    Parameters
+    ----------
+    words : mapping
+        Words that each stand for one value. The empty word marks a value that goes unsaid.
+    gene : str
+        Numbers are written ``gene=number``.
+    low, high : int or float
+        The gene's range, ends included. Its numbers are whole if both ends are.
+    formula : str
+        Formulas are written ``formula { text }``.
+    tidy : callable
+        Checks a formula's text, and returns what the recipe holds.
+    idle : callable
+        Whether the option has no effect in a recipe. It is then reset to its default, and goes unsaid.
+    says : str, mapping or callable
+        Its part of the pseudocode: a template for the value, a text for each value, or a function of the recipe.
+    silent_at : object
+        A value for which the template says nothing.
+    step : str
+        The line of the family's `outline` that it joins. By default it has a line of its own, at the top.
+    after : str
+        The field that it follows in a sentence, if not the one declared before it. Pickled recipes fix the fields'
+        order, and stored runs the sentences'.
+    """
+
+    words: Mapping[str, Any] = field(default_factory=dict)
     gene: str = ""
     low: float = 0
     high: float = 0
-    # Formulas are written `formula { ... }`. `tidy` checks one and returns what the recipe holds.
     formula: str = ""
     tidy: Callable[[str], Any] = str
-
-    def read_number(self, text: str) -> float:
-        whole = isinstance(self.low, int) and isinstance(self.high, int)
-        try:
-            number = int(text) if whole else float(text)
-            if self.low <= number <= self.high:
-                return number
-        except ValueError:
-            pass
-        kind = "whole number" if whole else "number"
-        raise InputError(f"{self.gene} takes a {kind} from {self.low:g} to {self.high:g}, not {text!r}.")
-
-    def write(self, value: Any) -> str:
-        for word, meaning in self.words.items():
-            if meaning == value:
-                return word
-        if self.formula:
-            return f"{self.formula} {{ {value} }}"
-        if not self.gene:
-            raise InputError(f"No building block sets {self.field} to {value!r}.")
-        return f"{self.gene}={str(value).removesuffix('.0')}"
+    idle: Callable[[Any], object] = lambda recipe: False
+    says: str | Mapping[Any, str] | Callable[[Any], str] = ""
+    silent_at: object = None
+    step: str = ""
+    after: str = ""
 
 
-@dataclass(frozen=True)
-class Family:
-    """The blocks of one type of recipe. A sentence gives the settings in this order; those left out keep defaults."""
+class Recipe(msgspec.Struct, frozen=True):
+    """A learner's frozen settings. Each subclass is a family of learners.
 
-    recipe: type
-    settings: tuple[Setting, ...]
-    pseudocode: Callable[[Any], str]
-    # The word that each of the family's sentences starts with, if any.
-    opening: str = ""
-    # The fields that have no effect in a given recipe, and so go unsaid.
-    idle: Callable[[Any], Collection[str]] = lambda recipe: ()
+    To add a building block, subclass a family with ``frozen=True``, give it an `opening` of its own and a field that is
+    annotated with an `Option`, and override `fit`.
 
-    @cached_property
-    def _by_word(self) -> dict[str, Setting]:
-        """Genes are listed as `gene=` and formulas as `formula {`."""
-        return {
-            word: setting
-            for setting in self.settings
-            for word in (*setting.words, f"{setting.gene}=", f"{setting.formula} {{")
-            if word not in ("", "=", " {")
-        }
+    Attributes
+    ----------
+    opening : str
+        The word that the family's sentences start with.
+    tasks : tuple of str
+        What it can learn.
+    outline : mapping
+        The lines of its pseudocode by name, each as its depth and its fixed words. Options add to them.
+    """
 
-    def knows(self, word: str) -> bool:
-        return word in self._by_word
+    opening: ClassVar[str] = ""
+    tasks: ClassVar[tuple[Task, ...]] = ()
+    outline: ClassVar[Mapping[str, tuple[int, str]]] = {}
 
-    def read(self, word: str, argument: str) -> tuple[str, Any]:
-        """The field that a block sets, and its value. `argument` is a gene's number or a formula's text."""
-        if word not in self._by_word:
-            raise InputError(f"Unknown building block {word.removesuffix(' {')!r}.{suggestion(word, self._by_word)}")
-        setting = self._by_word[word]
-        if word.endswith("="):
-            return setting.field, setting.read_number(argument)
-        return setting.field, setting.tidy(argument) if word.endswith("{") else setting.words[word]
+    def fit(self, training: Training, cancel: CancelFlag) -> Fit:
+        """Learn rules from the training rows.
 
-    def write(self, recipe: Any) -> str:
-        idle = self.idle(recipe)
-        words = (each.write(getattr(recipe, each.field)) for each in self.settings if each.field not in idle)
-        return " ".join(filter(None, (self.opening, *words)))
+        Parameters
+        ----------
+        training : Training
+            The rows, the seed and what the user requires.
+        cancel : array of shape (1,)
+            Once it is not 0, the result is not wanted any more.
+
+        Returns
+        -------
+        Fit
+            The rules as arrays over all of the dataset's columns, and the work that they took.
+        """
+        raise NotImplementedError
+
+    def premises(self, training: Training, fit: Fit) -> list[tuple[Condition, ...]]:
+        """The conditions of each rule that `fit` gave, with any names that their fuzzy sets have.
+
+        Parameters
+        ----------
+        training : Training
+        fit : Fit
+        """
+        return unpack_conditions(fit.rules.conditions, training.dataset.schema.columns)
+
+    def arranged(self, training: Training, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        """The finished rules, in the order to print them.
+
+        Parameters
+        ----------
+        training : Training
+        rules : tuple of Rule
+        """
+        return rules
+
+    def canonical(self) -> Self:
+        """The one recipe that stands for all that learn alike."""
+        defaults = type(self)()
+        idle = {name: getattr(defaults, name) for name, option in options_of(type(self)).items() if option.idle(self)}
+        return msgspec.structs.replace(self, **idle)
+
+
+@cache
+def options_of(family: type[Recipe]) -> dict[str, Option]:
+    """Each field's option, in the order of a sentence."""
+    hints = get_type_hints(family, include_extras=True)
+    order: list[str] = []
+    options = {}
+    for name in family.__struct_fields__:
+        option = next((note for note in getattr(hints[name], "__metadata__", ()) if isinstance(note, Option)), None)
+        if option is None:
+            raise InputError(f"The field {name!r} of {family.__name__} must be annotated with an Option.")
+        order.insert(order.index(option.after) + 1 if option.after else len(order), name)
+        options[name] = option
+    return {name: options[name] for name in order}
+
+
+def blocks_of(option: Option) -> list[str]:
+    """Its words, with a gene as `gene=` and a formula as `formula {`."""
+    return [
+        *filter(None, (*option.words, option.gene and f"{option.gene}=", option.formula and f"{option.formula} {{"))
+    ]
+
+
+def read_block(option: Option, block: str, argument: str) -> Any:
+    """`argument` is a gene's number or a formula's text."""
+    if block in option.words:
+        return option.words[block]
+    if block.endswith("{"):
+        return option.tidy(argument)
+    whole = isinstance(option.low, int) and isinstance(option.high, int)
+    try:
+        number = int(argument) if whole else float(argument)
+        if option.low <= number <= option.high:
+            return number
+    except ValueError:
+        pass
+    kind = "whole number" if whole else "number"
+    raise InputError(f"{option.gene} takes a {kind} from {option.low:g} to {option.high:g}, not {argument!r}.")
+
+
+def write_block(option: Option, value: Any) -> str:
+    for word, meaning in option.words.items():
+        if meaning == value:
+            return word
+    if option.formula:
+        return f"{option.formula} {{ {value} }}"
+    if not option.gene:
+        raise InputError(f"None of the building blocks {', '.join(blocks_of(option))} stands for {value!r}.")
+    return f"{option.gene}={str(value).removesuffix('.0')}"
+
+
+def _clause(option: Option, recipe: Recipe, value: Any) -> str:
+    if not isinstance(option.says, str):
+        return option.says.get(value, "") if isinstance(option.says, Mapping) else option.says(recipe)
+    if value == option.silent_at or not write_block(option, value):
+        return ""
+    return option.says.format(f"{value:g}" if isinstance(value, float) else value)
+
+
+def active_options(recipe: Recipe) -> list[tuple[Option, Any]]:
+    """Those that have an effect, each with its value."""
+    options = options_of(type(recipe)).items()
+    return [(option, getattr(recipe, name)) for name, option in options if not option.idle(recipe)]
+
+
+def describe(recipe: Recipe) -> str:
+    """The family's outline, filled in by the options."""
+    said = [(option.step, _clause(option, recipe, value)) for option, value in active_options(recipe)]
+    lines = [(0, text) for step, text in said if text and step not in recipe.outline]
+    for name, (depth, fixed) in recipe.outline.items():
+        if clauses := [*filter(None, (fixed, *(text for step, text in said if step == name)))]:
+            lines.append((depth, ", ".join(clauses)))
+    return "\n".join(
+        fill(
+            text + ":" * (next_depth > depth),
+            _LINE_WIDTH,
+            initial_indent=_INDENT * depth,
+            subsequent_indent=_INDENT * depth + "  ",
+            break_on_hyphens=False,
+        )
+        for (depth, text), (next_depth, _) in zip(lines, [*lines[1:], (0, "")], strict=True)
+    )

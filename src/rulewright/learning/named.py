@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.covering.classics import CLASSICS
-from rulewright.learning.recipe import Recipe
+from rulewright.learning.family import Recipe
 
 # From the front of the run in benchmarks/shipped/. docs/figures.md has its command.
 EVOLVED: Mapping[str, Recipe] = {
@@ -47,4 +47,5 @@ EVOLVED: Mapping[str, Recipe] = {
 
 
 def named_learners() -> dict[str, Recipe]:
+    """Additive ones first: they are the quicker, and a search runs its first few in full to set the pace."""
     return {**EVOLVED, "additive": AdditiveRecipe(), "stumps": AdditiveRecipe(length=1, price=4.0), **CLASSICS}

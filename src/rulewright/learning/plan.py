@@ -10,8 +10,8 @@ from rulewright.compiled import CancelFlag, read_only
 from rulewright.data.dataset import Dataset, with_class_weights
 from rulewright.errors import InputError
 from rulewright.learning.engine import learn, refit
+from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
-from rulewright.learning.recipe import Recipe
 from rulewright.learning.training import Guidance, Training
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.rule_model import RuleModel
@@ -37,7 +37,8 @@ class Plan:
         if seen is dataset:
             return model
         # The model belongs to the table as it was given, forbidden columns and all.
-        return msgspec.structs.replace(model, schema=dataset.schema, trained_on=fingerprint(dataset.values))
+        schema = dataset.schema.with_derived(model.schema.derived_columns)
+        return msgspec.structs.replace(model, schema=schema, trained_on=fingerprint(dataset.values))
 
     def _without_forbidden(self, dataset: Dataset) -> Dataset:
         schema = dataset.schema

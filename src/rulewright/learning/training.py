@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from rulewright.data.dataset import Dataset
 from rulewright.model.packed import PackedRules
 from rulewright.model.rules import Rule
+from rulewright.model.schema import Column
 from rulewright.model.sets import Falling, Rising, Trapezoid
 
 Prepared = TypeVar("Prepared")
@@ -34,6 +35,10 @@ class Training:
     guidance: Guidance = field(default_factory=Guidance)
     _prepared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
+    def on(self, dataset: Dataset) -> "Training":
+        """The same seed and guidance, for other rows or columns."""
+        return self if dataset is self.dataset else Training(dataset, self.seed, self.guidance)
+
     def shared(self, key: Hashable, prepare: Callable[[], Prepared]) -> Prepared:
         """`prepare()`, once per key. Keys must be few. Two threads may both prepare, and get equal results."""
         if key not in self._prepared:
@@ -42,5 +47,7 @@ class Training:
 
 
 class Fit(NamedTuple):
-    rules: PackedRules  # For a matrix of all the dataset's columns.
+    rules: PackedRules  # For a matrix of all the dataset's columns, followed by the `derived` ones.
     work: int  # Cells visited, roughly nanoseconds. It depends on the recipe and the rows alone.
+    link: str | None = None  # None is the usual one for the rules' inference.
+    derived: tuple[Column, ...] = ()

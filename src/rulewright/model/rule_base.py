@@ -1,5 +1,6 @@
 """What a rule model stores, and the way from rows to its totals. Printing and explaining build on this."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,6 +17,10 @@ from rulewright.model.links import LINKS, Link, usual_link
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Schema
+
+
+def count_operators(derived: Iterable[Column]) -> int:
+    return sum(1 for column in derived for _ in operations(column.expression or column.name))
 
 
 class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
@@ -37,8 +42,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     @property
     def n_conditions(self) -> int:
         """The number of conditions. An interval counts once, and so does each operator of a derived column in use."""
-        operators = [each for column in self.derived_columns for each in operations(column.expression or column.name)]
-        return count_conditions(self.packed.conditions) + len(operators)
+        return count_conditions(self.packed.conditions) + count_operators(self.derived_columns)
 
     @property
     def stretching(self) -> bool:

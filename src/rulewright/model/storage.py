@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
 from rulewright.files import PathLike, read_document
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
-from rulewright.model.validation import check_combiner, check_rule_model, located
+from rulewright.model.validation import check_combiner, check_rule_model
 
 Model = RuleModel | CombinerModel
 
@@ -43,7 +43,7 @@ def load(path: PathLike, *, schema: Schema | None = None) -> Model:
         except UnicodeDecodeError:
             raise InputError(f"{path} is not a Rulewright model, or is text that is not saved as UTF-8.") from None
     model = read_document(path, "model", Model)
-    with located(f"{path} is damaged"):
+    with concerning(f"{path} is damaged"):
         if isinstance(model, RuleModel):
             check_rule_model(model)
         else:

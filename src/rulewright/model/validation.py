@@ -1,12 +1,11 @@
 """What must hold of a model from a file before a kernel, which checks nothing, may run it."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 from msgspec.structs import astuple
 
-from rulewright.errors import InputError, suggestion
+from rulewright.errors import InputError, concerning, suggestion
 from rulewright.model.combiner_rules import Blend, BlendRule, BlendRuleBase, Linear, Signal, models_in
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.links import LARGEST_EXPONENT, LINKS
@@ -19,15 +18,6 @@ from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, M
 _LARGEST = 1e100
 # Far deeper than any search goes, and far from Python's limit on recursion.
 _DEEPEST_BLEND = 100
-
-
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say where any InputError from the block arose."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def require(holds: object, problem: str) -> None:
@@ -143,11 +133,11 @@ def check_rule(rule: Rule, model: RuleBase, columns: Mapping[str, Column], stret
 def check_rule_model(model: RuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
-    with located("the base"):
+    with concerning("the base"):
         check_base(model)
     columns, stretching = model.schema.by_name(), model.stretching
     for number, rule in enumerate(model.rules, 1):
-        with located(f"rule {number}"):
+        with concerning(f"rule {number}"):
             check_rule(rule, model, columns, stretching)
 
 
@@ -204,5 +194,5 @@ def check_combiner(model: BlendRuleBase) -> None:
     if model.log_floor is not None:
         require(model.schema.classes and model.log_floor > 0, "a floor must be above 0, and needs classes.")
     for number, rule in enumerate(model.rules, 1):
-        with located(f"rule {number}"):
+        with concerning(f"rule {number}"):
             check_blend_rule(rule, model)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.evaluation.outcomes import Outcomes, fairness, outcomes_of, scored
+from rulewright.evaluation.metrics import METRICS, Outcomes
+from rulewright.evaluation.scoring import outcomes_of, scored, training_overlap
 from rulewright.export.plots.quality import calibration_figure, confusion_figure, residuals_figure
 from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_importances, plot_sets
 from rulewright.export.plots.style import colour
@@ -72,14 +73,14 @@ def _blends_table(model: CombinerModel, rows: Any) -> Table:
 
 def _members_section(model: CombinerModel, rows: Any, target: Any) -> Section:
     importances: Any = dict.fromkeys(model.positions) if rows is None else model.importances(rows).to_dict()
-    losses = dict.fromkeys(model.positions, "")
+    losses, metric = dict.fromkeys(model.positions, ""), METRICS["log_loss" if model.schema.classes else "rmse"]
     if target is not None:
         truth, predictions = encode_target(target, model.schema), model.read(rows)
         alone = {name: scored(truth, predictions[:, :, position]) for name, position in model.positions.items()}
-        losses |= {name: f"{outcomes.loss:.4g}" for name, outcomes in alone.items() if len(outcomes.truth)}
+        losses |= {name: metric.text(metric.score(each)) for name, each in alone.items() if len(each.truth)}
     roles = model.roles
     lines = [[Cell(name), Cell(roles[name]), _share(share), Cell(losses[name])] for name, share in importances.items()]
-    headings = ["Model", "Role", "Share of the weight", f"{'Log loss' if model.schema.classes else 'RMSE'} alone"]
+    headings = ["Model", "Role", "Share of the weight", f"Its own {metric.label}"]
     return Section(
         "The models",
         "A contributor is part of a blend, and a selector helps to choose among the rules.",
@@ -98,7 +99,7 @@ def _combiner_sections(model: CombinerModel, rows: Any, target: Any) -> list[Sec
 
 
 def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
-    count = len(model.used_columns if isinstance(model, RuleModel) else model.signals)
+    count = len(model.tested_columns if isinstance(model, RuleModel) else model.signals)
     text = "Each line shows how well a value fits a condition, from 0 to 1. The boxes hold rule numbers."
     text += " Behind the lines are the table's rows." * (rows is not None)
     text += f" A panel draws the first {MOST_CURVES} sets on its column." * (model.n_conditions > 2 * MOST_CURVES)
@@ -108,21 +109,15 @@ def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
 
 def _quality_cards(model: Model, outcomes: Outcomes) -> list[Card]:
     cards = [Card(f"{len(outcomes.truth):,}", "row scored" if len(outcomes.truth) == 1 else "rows scored")]
-    if not model.schema.classes:
-        spread, typical = outcomes.truth.std(), np.abs(outcomes.errors).mean()
-        cards += [
-            Card(f"{outcomes.loss:.4g}", f"RMSE (the mean: {spread:.4g})"),
-            Card(f"{typical:.4g}", "mean absolute error"),
-        ]
-        return cards + ([Card(f"{1 - (outcomes.loss / spread) ** 2:.3f}", "R²")] if spread else [])
-    codes, right = outcomes.truth.astype(int) + 1, outcomes.right
-    sizes = np.bincount(codes)
-    return [
-        *cards,
-        Card(f"{right.mean():.1%}", f"accuracy (largest class: {sizes.max() / len(codes):.1%})"),
-        Card(f"{np.mean(np.bincount(codes, right)[sizes > 0] / sizes[sizes > 0]):.1%}", "balanced accuracy"),
-        Card(f"{outcomes.loss:.3f}", "log loss"),
-    ]
+    truth = outcomes.truth
+    if model.schema.classes:
+        baselines = {"accuracy": f" (largest class: {np.bincount(truth + 1).max() / len(truth):.1%})"}
+        names = ["accuracy", "balanced_accuracy", "log_loss"]
+    else:
+        baselines = {"rmse": f" (the mean: {METRICS['rmse'].text(truth.std())})"}
+        names = ["rmse", "mae", "r2"] if truth.std() else ["rmse", "mae"]
+    metrics = [METRICS[name] for name in names]
+    return cards + [Card(m.text(m.score(outcomes)), m.label + baselines.get(m.name, "")) for m in metrics]
 
 
 def _quality_section(model: Model, outcomes: Outcomes) -> Section:
@@ -147,7 +142,13 @@ def model_page(model: Model, rows: Any, target: Any) -> Page:
         kind, summary, table = "combiner", BLENDING, _blends_table(model, rows)
         text = f"A rule's share is its part in the answer, averaged over {source}."
         sections = _combiner_sections(model, rows, target) + _sets_section(model, rows, target)
-    rules = Section("Rules", text, _without_blank_columns(table), footnote=" ".join(model.printout().notes))
+    printout = model.printout()
+    rules = Section(
+        "Rules",
+        text,
+        _without_blank_columns(table),
+        footnote=" ".join([*(f"{line}." for line in printout.definitions), *printout.notes]),
+    )
     cards = [Card(f"{model.n_rules:,}", "rules"), Card(f"{model.n_conditions:,}", "conditions")]
     page = Page(kind, f"Rules for {model.schema.target}", summary, cards, [rules, *sections])
     if outcomes is not None:
@@ -155,5 +156,5 @@ def model_page(model: Model, rows: Any, target: Any) -> Page:
         page.sections.append(_quality_section(model, outcomes))
     elif rows is not None:
         page.summary += f" The table has no column {model.schema.target!r}, so the answers are not scored."
-    page.fairness = None if rows is None else fairness(model, rows)
+    page.overlap = None if rows is None else training_overlap(model, rows)
     return page

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from rulewright.evaluation.outcomes import Fairness
+from rulewright.evaluation.scoring import Overlap
 from rulewright.export.plots.style import svg_text
 
 
@@ -47,7 +47,7 @@ class Page:
     summary: str
     cards: list[Card]
     sections: list[Section]
-    fairness: Fairness | None = None
+    overlap: Overlap | None = None
 
     def html(self) -> str:
         environment = jinja2.Environment(

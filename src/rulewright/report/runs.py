@@ -2,6 +2,7 @@
 
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.sentences import pseudocode, recipe_of
+from rulewright.errors import InputError
 from rulewright.evaluation.metrics import METRICS
 from rulewright.export.plots.runs import plot_front, plot_progress
 from rulewright.model.text.words import counted
@@ -9,7 +10,7 @@ from rulewright.report.page import Card, Cell, Page, Section, Table
 
 
 def _score(run: Run, scores: dict[str, float]) -> str:
-    return format(scores[run.settings.metric], ".1%" if run.settings.metric.endswith("accuracy") else ".3f")
+    return METRICS[run.settings.metric].text(scores[run.settings.metric])
 
 
 def _measurements(run: Run) -> dict[str, Measurement]:
@@ -17,6 +18,13 @@ def _measurements(run: Run) -> dict[str, Measurement]:
     fresh = run.winner.fresh
     searched = {"searched, fresh folds": fresh} if fresh else {"searched, the folds that chose it": run.winner.searched}
     return searched | ({"never searched": run.test} if run.test else {})
+
+
+def _pseudocode(sentence: str) -> str:
+    try:
+        return pseudocode(recipe_of(sentence))
+    except InputError:  # Only its author's program knows a family of their own.
+        return ""
 
 
 def _winner_sections(run: Run) -> list[Section]:
@@ -36,7 +44,7 @@ def _winner_sections(run: Run) -> list[Section]:
         for entry in run.front
     ]
     return [
-        Section("The winner", code=pseudocode(recipe_of(run.winner.sentence)), footnote=run.winner.sentence),
+        Section("The winner", code=_pseudocode(run.winner.sentence), footnote=run.winner.sentence),
         Section(
             "On each table",
             "Only tables that were never searched show what to expect on new ones.",

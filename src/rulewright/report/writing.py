@@ -13,9 +13,18 @@ from rulewright.report.runs import run_page
 
 
 def write_report(subject: Any, path: PathLike, rows: Any = None, target: Any = None) -> None:
-    """Describe a model, a fitted estimator, a model's file or a run's folder.
+    """Write one self-contained HTML page about a model or a run.
 
-    With `rows` a model's sets are drawn over them, and with their `target` too it is scored on them.
+    Parameters
+    ----------
+    subject : model, fitted estimator or path
+        A path is a model's file or a run's folder.
+    path : str or path
+        The page to write.
+    rows : frame or array, optional
+        A model's sets are drawn over them.
+    target : array-like, optional
+        Their true answers, on which the model is then scored.
     """
     if isinstance(subject, str | os.PathLike) and Path(subject).is_dir():
         if rows is not None:

@@ -1,24 +1,30 @@
 """From a file to what a fit needs: features, target, task, times and groups, and how they were chosen."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulewright.data.dataset import Dataset, make_dataset
 from rulewright.data.limits import check_categories
-from rulewright.errors import InputError
+from rulewright.data.times import time_values
+from rulewright.errors import InputError, concerning
 from rulewright.files import PathLike
+from rulewright.model.cells import category_text
 from rulewright.model.schema import Task
-from rulewright.tables.leaks import identifier_reason, is_copy, mirrors
+from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming
 from rulewright.tables.options import ReadingOptions
 from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
-from rulewright.tables.summary import describe_columns, describe_left_out, describe_target, shortened
-from rulewright.tables.target_column import target_and_task, target_name
+from rulewright.tables.roles import identifier_reason, is_copy, mirrors, target_and_task, target_name
+
+_KIND_NAMES = {"O": "categorical", "M": "of dates"}
+_MOST_CLASSES = 6
+_MOST_LINES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,16 @@ class Problem:
     # How the file was read.
     notes: tuple[str, ...]
     left_out: tuple[str, ...]
+
+    def dataset(self, *, infinity_is_missing: bool = False) -> Dataset:
+        return make_dataset(
+            self.features,
+            self.target,
+            self.task,
+            groups=self.groups,
+            time=self.time,
+            infinity_is_missing=infinity_is_missing,
+        )
 
 
 def load_problems(
@@ -87,12 +103,14 @@ def _problem(
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
     summary = [describe_target(target, task, chosen_as), *describe_left_out(left_out), *notes]
+    with concerning(f"The column {time!r}"):
+        times = time_values(columns[time]) if time else None
     return Problem(
         "stdin" if str(path) == "-" else Path(Path(path).name.removesuffix(".gz")).stem,
         features,
         target,
         task,
-        _time_order(time, columns[time]) if time else None,
+        times,
         pd.factorize(columns[group], use_na_sentinel=False)[0] if group else None,
         (f"{label_of(path)}: {describe_columns(features)}", *(f"  {line}" for line in summary)),
         tuple(left_out),
@@ -135,13 +153,35 @@ def _unwanted(
     return left_out
 
 
-def _time_order(name: str, cells: Any) -> NDArray[np.float64]:
-    if cells.dtype.kind == "M":
-        return cells.astype("datetime64[us]").astype(np.int64).astype(np.float64)
-    if cells.dtype.kind != "O":
-        return cells.astype(np.float64)
-    text = pd.Series(cells).astype("str")
-    # Periods such as 2024-Q1 or 2024-W07 and padded counts sort as text.
-    if text.str.len().nunique() > 1 or not text.str.fullmatch(r"\d{4}\W?[A-Za-z]?\d+|\d+").all():
-        raise InputError(f"--time needs dates or numbers, but the column {name!r} has {text.iloc[0]!r}.")
-    return pd.factorize(text, sort=True)[0].astype(np.float64)
+def describe_columns(features: pd.DataFrame) -> str:
+    kinds = Counter(_KIND_NAMES.get(dtype.kind, "numeric") for dtype in features.dtypes)
+    missing = features.isna().to_numpy().sum(axis=0)
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    n_missing, n_incomplete = int(missing.sum()), int((missing > 0).sum())
+    where = f"{counted(n_missing, 'gap')} in {counted(n_incomplete, 'column')}" if n_missing else "no gaps"
+    return f"{counted(len(features), 'row')}, {counted(features.shape[1], 'column')} to learn from ({listed}), {where}."
+
+
+def describe_target(target: pd.Series, task: Task, chosen_as: str) -> str:
+    if task == "regression":
+        detail = f"from {target.min():.6g} to {target.max():.6g}"
+    else:
+        counts = [(label, count) for label, count in target.value_counts().items() if count]
+        detail = ", ".join(f"{category_text(label)} ({count:,})" for label, count in counts[:_MOST_CLASSES])
+        detail += f" and {len(counts) - _MOST_CLASSES:,} more classes" if len(counts) > _MOST_CLASSES else ""
+    return f"Target {target.name!r} ({chosen_as}): {task}, {detail}."
+
+
+def describe_left_out(reasons: Mapping[str, str]) -> list[str]:
+    """Every column is named, so that none is dropped silently."""
+    if not reasons:
+        return []
+    listed = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
+    guessed = any(not reason.startswith(("--", "no model")) for reason in reasons.values())
+    return [f"Left out: {listed}.{' --use COLUMN brings one back.' if guessed else ''}"]
+
+
+def shortened(merges: Sequence[str]) -> list[str]:
+    if len(merges) <= _MOST_LINES:
+        return list(merges)
+    return [*merges[:_MOST_LINES], f"Merged {len(merges) - _MOST_LINES:,} more; the model file lists every spelling."]

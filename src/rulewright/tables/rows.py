@@ -51,12 +51,12 @@ def open_rows(
     keep: Sequence[str] = (),
 ) -> Iterator[Rows]:
     """`needed` and `optional` are the schema's columns or its target; `keep` are any of the file's."""
-    with naming(path), open_grid(path, options, [*schema.positions, schema.target]) as grid:
+    with naming(path), open_grid(path, options, [*schema.source_positions, schema.target]) as grid:
         names = _file_names(grid, schema, options)
         positions = _match(names, needed, optional, schema, grid.notes)
         kept = [_position(names, name) for name in keep]
         # A row with nothing at all is spacing if it lacks the file's other columns too, else all missing.
-        only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.positions))
+        only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.source_positions))
         by_folded = {folded(column.name): column for column in schema.columns if column.categories}
         known = {at: by_folded[folded(name)] for at, name in enumerate(names) if folded(name) in by_folded}
         grid.blocks = tidy_blocks(grid, keep_empty=only_inputs, known=known)
@@ -68,10 +68,10 @@ def _file_names(grid: Grid, schema: Schema, options: FileOptions) -> list[str]:
         if options.rename_duplicates:
             return distinct_names(grid.names, options)
         return [
-            name or (automatic_name(at) if automatic_name(at) in schema.positions else "")
+            name or (automatic_name(at) if automatic_name(at) in schema.source_positions else "")
             for at, name in enumerate(grid.names)
         ]
-    width, known = len(grid.names), [*schema.positions, schema.target]
+    width, known = len(grid.names), [*schema.source_positions, schema.target]
     numbers = [int(match[1]) for name in known if (match := _AUTOMATIC_NAME.fullmatch(name))]
     if len(numbers) == len(known):  # Learned without a header too.
         known = list(map(automatic_name, range(max(*numbers, width))))
@@ -108,11 +108,15 @@ def _match(
     positions, required = {}, set(needed)
     for name in dict.fromkeys(chain(needed, optional)):
         # A name that is exactly another of the model's columns cannot stand in for this one.
-        found = [at for at in by_folded.get(folded(name), ()) if names[at] == name or names[at] not in schema.positions]
+        found = [
+            at
+            for at in by_folded.get(folded(name), ())
+            if names[at] == name or names[at] not in schema.source_positions
+        ]
         if len(found) == 1:
             positions[name] = found[0]
         elif found or name in required:
-            spare = [each if each == name or each not in schema.positions else "" for each in names]
+            spare = [each if each == name or each not in schema.source_positions else "" for each in names]
             try:
                 positions[name] = _position(spare, name)
             except InputError as error:

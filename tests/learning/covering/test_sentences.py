@@ -1,6 +1,5 @@
 import re
 from importlib.resources import files
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +8,6 @@ from rulewright.errors import InputError
 from rulewright.evolution.derivation import derive
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.learning.covering.classics import CLASSICS
-from rulewright.learning.covering.family import COVERING
 from rulewright.learning.covering.recipe import CoveringRecipe
 from tests.learning.covering.test_learners import random_recipes
 
@@ -40,13 +38,6 @@ def test_settings_without_effect_are_dropped_and_idle_searches_repaired():
 @pytest.mark.parametrize("name", CLASSICS)
 def test_the_full_grammar_derives_each_classic(name):
     assert derive(parse_grammar(FULL), sentence_of(CLASSICS[name])) is not None
-
-
-def test_every_block_is_in_the_full_grammar_and_in_the_docs():
-    texts = FULL, Path("docs/grammar.md").read_text("utf-8")
-    for setting in COVERING.settings:
-        for word in filter(None, (*setting.words, setting.gene, setting.formula)):
-            assert all(re.search(rf"\b{word}\b", text) for text in texts), word
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from rulewright.combining.auto.stack import Stack, Units, penalised_fit
-from rulewright.combining.losses import row_losses
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
+from rulewright.evaluation.metrics import likelihood_losses
 
 # Each ridge, in rows' worth of evidence for a pool of 20 models, with its log odds before validation.
 # Validation on a small table is noisy, and there these odds decide.
@@ -64,7 +64,7 @@ def _class_candidates(stack: Stack) -> Candidates:
     for ridge in ridges:
         coefficients, change, curvature = _class_blend(stack, ridge, change)
         fits.append(coefficients)
-    best = row_losses(stack.predictions, stack.target).mean(axis=0).argmin()
+    best = likelihood_losses(stack.predictions, stack.target).mean(axis=0).argmin()
     fits.append(_stretch(stack) * np.eye(len(curvature))[best])
     return Candidates(np.array(fits), np.array([*(_RIDGES[ridge] for ridge in ridges), _SINGLE_ODDS]), curvature, 1.0)
 

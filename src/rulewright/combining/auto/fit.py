@@ -13,9 +13,11 @@ from rulewright.combining.auto.stack import LEAST_SAMPLE
 from rulewright.combining.auto.validation import Validation
 from rulewright.combining.auto.wording import mean_rules
 from rulewright.combining.combination import Combination
-from rulewright.combining.losses import row_losses, significance
 from rulewright.combining.table import PredictionTable
+from rulewright.data.folds import make_folds
 from rulewright.errors import InputError
+from rulewright.evaluation.metrics import likelihood_losses
+from rulewright.evaluation.verdict import significance
 from rulewright.model.combiner_inference import fill_gaps
 
 MAX_CLASSES = 200
@@ -61,7 +63,7 @@ def _strongest(table: PredictionTable, seed: int) -> PredictionTable:
     if len(table.members) <= _MAX_MODELS:
         return table
     sample = table.sample(_SEARCH_ROWS, seed)
-    order = row_losses(fill_gaps(sample.predictions), sample.target).mean(axis=0).argsort(kind="stable")
+    order = likelihood_losses(fill_gaps(sample.predictions), sample.target).mean(axis=0).argsort(kind="stable")
     return table.only(table.members[member].name for member in order[:_MAX_MODELS])
 
 
@@ -73,14 +75,14 @@ def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
     classes = len(table.schema.classes)
     sample = table.sample(max(_SEARCH_ROWS // (classes if classes > 2 else 1), LEAST_SAMPLE), seed)
     units = best_units(sample)
-    deals = min(ceil(_VALIDATION_ROWS / len(sample)), _MOST_DEALS) if sample.time is None else 1
+    deals = min(ceil(_VALIDATION_ROWS / len(sample)), _MOST_DEALS) if sample.truth.time is None else 1
     try:
-        folds = [fold for deal in range(deals) for fold in sample.folds(_FOLDS, [seed, deal])]
+        folds = [fold for deal in range(deals) for fold in make_folds(sample.truth, _FOLDS, [seed, deal])]
     except InputError:  # An outer fold may leave only one date or one group.
         model = plain_model(table, units, None, seed)
         return Combination(model, "No rows can be held out, so this is the plain blend.")
     # Of a table with rows to spare, two folds test enough of them, and one has enough to find the gates on.
-    plenty = _VALIDATION_ROWS <= len(sample) < len(table) and table.time is None
+    plenty = _VALIDATION_ROWS <= len(sample) < len(table) and table.truth.time is None
     validation = Validation(sample, folds[:2] if plenty else folds, units)
     mixture, losses, fits = choose_plain(validation)
     mean_losses = validation.losses_of_mean()

@@ -15,9 +15,9 @@ from rulewright.combining.auto.ramps import ALWAYS_CERTAINTY, Ramps
 from rulewright.combining.auto.stack import Stack
 from rulewright.combining.auto.validation import Validation
 from rulewright.combining.auto.wording import Wording, rounded_gates
-from rulewright.combining.losses import significance
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
+from rulewright.evaluation.verdict import significance
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import BlendRule
 

@@ -11,9 +11,9 @@ from rulewright.combining.auto.pruning import Adjustable
 from rulewright.combining.auto.stack import Stack, Units
 from rulewright.combining.auto.validation import Validation
 from rulewright.combining.auto.wording import Wording
-from rulewright.combining.losses import significance
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
+from rulewright.evaluation.verdict import significance
 from rulewright.model.combiner import CombinerModel
 
 # A weight stays only if it is worth this share of the loss. Validation is too noisy to choose how many stay.

@@ -9,7 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from rulewright.combining.auto.stack import spread_over_rules
 from rulewright.compiled import Floats
-from rulewright.data.folds import Indices
+from rulewright.data.dataset import Rows
 
 # Low enough for gated rules to take over where they fit, and high enough for them to fade in smoothly.
 ALWAYS_CERTAINTY = 0.3
@@ -22,8 +22,8 @@ _TUNING_STEPS, _TRIES = 5, 3
 class Ramps:
     """One element per gate, rule after rule. Centres and widths are in standard deviations of the signal."""
 
-    rule: Indices
-    signal: Indices
+    rule: Rows
+    signal: Rows
     direction: Floats  # 1 rises, -1 falls.
     centre: Floats
     log_width: Floats

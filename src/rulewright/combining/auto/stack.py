@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.combining.losses import row_losses
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
-from rulewright.data.folds import Indices
+from rulewright.data.dataset import Rows
+from rulewright.evaluation.metrics import likelihood_losses
 from rulewright.model.combiner_inference import LEAST_PROBABILITY, answers, fill_gaps, pooled
 
 LEAST_SAMPLE = 400
@@ -67,7 +67,7 @@ class Stack:
     def n_members(self) -> int:
         return self.inputs.shape[2]
 
-    def take(self, rows: Indices | slice) -> "Stack":
+    def take(self, rows: Rows | slice) -> "Stack":
         return replace(self, predictions=self.predictions[rows], inputs=self.inputs[rows], target=self.target[rows])
 
     def select(self, members: list[int]) -> "Stack":
@@ -85,7 +85,7 @@ class Stack:
         return answers(self.units.centre + self.units.scale * totals, self.units.log_floor)
 
     def losses(self, totals: Floats) -> Floats:
-        return row_losses(answers(totals, self.units.log_floor), self.target)
+        return likelihood_losses(answers(totals, self.units.log_floor), self.target)
 
     def linearised(self, totals: Floats) -> tuple[Floats, Floats]:
         """A design (coefficients, lines, rows) and residuals (lines, rows) whose least squares is a Newton step.

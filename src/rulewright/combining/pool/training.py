@@ -16,7 +16,8 @@ from sklearn.utils import _safe_indexing
 from threadpoolctl import ThreadpoolController
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.data.folds import Fold, Indices
+from rulewright.data.dataset import Rows
+from rulewright.data.folds import Fold
 from rulewright.model.schema import Label
 from rulewright.parallel.workers import open_workers
 
@@ -43,7 +44,7 @@ def predictions_table(predictions: Mapping[str, Floats], classes: Classes) -> pd
 
 
 class OutOfSample(NamedTuple):
-    rows: Indices  # The training rows that were held out, in order.
+    rows: Rows  # The training rows that were held out, in order.
     predictions: pd.DataFrame
     members: dict[str, Any]  # With a single fold, the members that made the predictions.
 
@@ -71,11 +72,11 @@ class PoolTrainer:
 
     def out_of_sample(self, folds: Sequence[Fold]) -> OutOfSample:
         results = self._run(list(self.pool), folds)
-        tested = np.concatenate([test for _, test in folds])
-        order = np.argsort(tested)
+        # A row that several folds test is kept once, or its copies would be on both sides of the combiner's folds.
+        rows, order = np.unique(np.concatenate([test for _, test in folds]), return_index=True)
         predictions = {name: np.vstack([each for _, each in fits])[order] for name, fits in results.items()}
         members = {name: fits[0][0] for name, fits in results.items() if len(folds) == 1}
-        return OutOfSample(tested[order], predictions_table(predictions, self.classes), members)
+        return OutOfSample(rows, predictions_table(predictions, self.classes), members)
 
     def on_all_rows(self, names: Sequence[str]) -> dict[str, Any]:
         everything = np.arange(len(self.target))

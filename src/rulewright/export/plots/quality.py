@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rulewright.errors import InputError
-from rulewright.evaluation.outcomes import Outcomes, outcomes_of
+from rulewright.evaluation.metrics import Outcomes
+from rulewright.evaluation.scoring import outcomes_of
 from rulewright.export.plots.style import MUTED, colour, draw_matrix, panels, short
-from rulewright.model.inference import winners
 from rulewright.model.schema import Label
 from rulewright.model.storage import model_of
 
@@ -18,7 +18,7 @@ _MOST_POINTS = 1000
 
 def confusion_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure:
     """The rarest classes, and any that the model does not know, share one line."""
-    truth, predicted = outcomes.truth.astype(int), winners(outcomes.answers)
+    truth, predicted = outcomes.truth, outcomes.predicted
     sizes = np.bincount(truth[truth >= 0], minlength=len(classes))
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
     places = np.full(len(classes) + 1, len(shown))
@@ -43,7 +43,7 @@ def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure
             "ylabel": f"Share that is {short(classes[1])}",
         }
     else:
-        stated, happened = outcomes.answers.max(axis=1), outcomes.right
+        stated, happened = outcomes.answers.max(axis=1), outcomes.predicted == outcomes.truth
         labels = {"xlabel": "Probability of the predicted class", "ylabel": "Share that is right"}
     bins = np.minimum((10 * stated).astype(int), 9)
     counts, stated, happened = (np.bincount(bins, each)[np.unique(bins)] for each in (None, stated, happened))
@@ -57,7 +57,7 @@ def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure
 
 def residuals_figure(outcomes: Outcomes) -> Figure:
     sample = np.random.default_rng(0).permutation(len(outcomes.truth))[:_MOST_POINTS]
-    predicted, errors = outcomes.answers[sample, 0], outcomes.errors
+    predicted, errors = outcomes.predicted[sample], outcomes.truth - outcomes.predicted
     widest = np.abs(errors).max() or 1
     dots: Any = {"marker": "o", "ms": 3, "mew": 0, "ls": "", "alpha": 0.5, "color": colour(0)}
     with panels(3, width=3.5, height=3.1) as (figure, (against, residuals, spread)):

@@ -106,13 +106,14 @@ def _draw_categories(axes: Axes, column: Column, tested: Tested, groups: list[Fl
 
 
 def _rule_panels(model: RuleModel, rows: Any) -> list[tuple[Column, Tested, Floats]]:
-    values = np.empty((0, len(model.used_columns))) if rows is None else model.read(rows)
-    tested: dict[str, Tested] = {name: {} for name in model.used_columns}
+    values = np.empty((0, len(model.matrix_columns))) if rows is None else model.read(rows)
+    tested: dict[str, Tested] = {name: {} for name in model.tested_columns}
     for number, rule in enumerate(model.rules, 1):
         for condition in rule.conditions:
             tested[condition.column].setdefault(condition.set, []).append(number)
-    columns, ranked = model.schema.by_name(), model.importances()[list(tested)].nlargest(MOST_PANELS)
-    return [(columns[name], tested[name], values[:, model.used_columns.index(name)]) for name in ranked.index]
+    columns, shares = model.schema.by_name(), model.importances()
+    ranked = sorted(tested, key=lambda name: -shares[list(model.schema.sources_of([name]))].sum())[:MOST_PANELS]
+    return [(columns[name], tested[name], values[:, model.matrix_columns.index(name)]) for name in ranked]
 
 
 def _signal_panels(model: CombinerModel, rows: Any) -> list[tuple[Column, Tested, Floats]]:

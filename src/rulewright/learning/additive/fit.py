@@ -23,8 +23,8 @@ from rulewright.learning.additive.binning import Records, Table
 from rulewright.learning.additive.growing import Draft, SearchSettings, grow_or_prune
 from rulewright.learning.additive.guidance import condition_budget, guided_table, named_conditions
 from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.readable import Premise, readable_rule, turn_to_minority, without_repeats
-from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.additive.refit import demanded_signs, refit
 from rulewright.learning.additive.rules import Penalties, given_rules, ramp_inputs
 from rulewright.learning.additive.sampling import REFIT_ROWS, SEARCH_ROWS, training_sample
@@ -43,7 +43,7 @@ _SHARED_HESSIAN_FACTOR = 1.7
 _ROWS_PER_BRANCH = 7000
 
 
-def fit_additive(recipe: AdditiveRecipe, training: Training, cancel: CancelFlag) -> Fit:
+def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag) -> Fit:
     dataset, objective, targets, _ = training_sample(training, SEARCH_ROWS)
     guidance, crisp = training.guidance, recipe.cuts == "crisp"
     table = training.shared(("additive table", recipe.cuts), lambda: guided_table(dataset, guidance, recipe.cuts))
@@ -66,7 +66,7 @@ def fit_additive(recipe: AdditiveRecipe, training: Training, cancel: CancelFlag)
 def fit_weights(training: Training, *, product: bool) -> Fit:
     """Weights for the initial rules, and no other rules."""
     given, _, start = _given(training, training_sample(training, REFIT_ROWS).targets.outputs)
-    plain = AdditiveRecipe()
+    plain = AdditiveOptions()
     return refit(training, given, start, plain.ridge, plain.weight_price, product=product, steps=200)
 
 
@@ -81,7 +81,7 @@ def _given(training: Training, outputs: int) -> tuple[list[Premise], list[float]
 class _Search:
     """The phases of the search for rules, as a recipe orders them."""
 
-    recipe: AdditiveRecipe
+    recipe: AdditiveOptions
     objective: Objective
     targets: Targets
     table: Table

@@ -47,7 +47,7 @@ class Draft(NamedTuple):
 
 
 class SearchSettings(NamedTuple):
-    """`AdditiveRecipe` explains those that are not explained here."""
+    """`AdditiveOptions` explains those that are not explained here."""
 
     length: int
     beam: int

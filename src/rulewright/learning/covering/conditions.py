@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import CancelFlag, Floats, Ints, as_int, exact_kernel, helper
 from rulewright.learning.covering.binning import GREATEST, LEAST
 from rulewright.learning.covering.coverage import gather
-from rulewright.learning.covering.recipe import LONGEST_RULE
+from rulewright.learning.covering.options import LONGEST_RULE
 from rulewright.learning.covering.workspace import (
     FULL_MEMBERSHIP,
     NONE,

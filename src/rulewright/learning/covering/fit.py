@@ -14,9 +14,9 @@ from rulewright.learning.covering.budget import within_budget
 from rulewright.learning.covering.conditions import fuzzify, pack
 from rulewright.learning.covering.fuzzy_sets import fuzzy_sets, name_set
 from rulewright.learning.covering.loop import LOOP, MOST_RULES, Task, cover
+from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.covering.preparation import Prepared, prepare, seed_order
 from rulewright.learning.covering.pruning import tidy
-from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.covering.votes import Firings, Premises, fire, needed_rules, weigh
 from rulewright.learning.covering.workspace import (
     IN_PLAY,
@@ -39,7 +39,7 @@ _OVERHEAD = 60_000
 _REMEMBERED = 300
 
 
-def fit_covering(recipe: CoveringRecipe, training: Training, cancel: CancelFlag) -> Fit:
+def fit_covering(recipe: CoveringOptions, training: Training, cancel: CancelFlag) -> Fit:
     """Once `cancel` is set, this returns at once, with no rules."""
     prepared, limit = prepare(recipe, training), training.guidance.max_conditions
     table, rows = prepared.table, prepared.every_row
@@ -65,7 +65,7 @@ def fit_covering(recipe: CoveringRecipe, training: Training, cancel: CancelFlag)
     return Fit(packed, work)
 
 
-def _weighed(recipe: CoveringRecipe, prepared: Prepared, rules: Rules) -> tuple[PackedRules, Firings]:
+def _weighed(recipe: CoveringOptions, prepared: Prepared, rules: Rules) -> tuple[PackedRules, Firings]:
     # Stretching cuts a rule between its conditions, so an interval's two bounds keep their own places.
     conditions = pack(prepared.selectors, rules, recipe.conjunction == "product", split_intervals=recipe.stretch)
     labels, classes = prepared.labels, rules["target"].astype(np.int32)
@@ -91,10 +91,10 @@ class _Covered(NamedTuple):
 
 
 def covered_rules(
-    recipe: CoveringRecipe, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
+    recipe: CoveringOptions, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
 ) -> Rules:
     """The rules as covering leaves them. Recipes that differ only in later stages share them, and count equal work."""
-    remembered: OrderedDict[CoveringRecipe, _Covered] = training.shared("covered", OrderedDict)
+    remembered: OrderedDict[CoveringOptions, _Covered] = training.shared("covered", OrderedDict)
     key = _early_stages(recipe)
     covered = remembered.pop(key, None)
     if covered is None:
@@ -116,13 +116,13 @@ def covered_rules(
 
 
 @lru_cache(maxsize=256)
-def _early_stages(recipe: CoveringRecipe) -> CoveringRecipe:
+def _early_stages(recipe: CoveringOptions) -> CoveringOptions:
     return msgspec.structs.replace(
         recipe.canonical(), post_prune="none", fuzzify=False, conjunction="minimum", vote="sum", stretch=False
     )
 
 
-def _loops(recipe: CoveringRecipe, priors: list[float]) -> NDArray[np.void]:
+def _loops(recipe: CoveringOptions, priors: list[float]) -> NDArray[np.void]:
     if recipe.order == "best_first":
         spans = [(0, len(priors), priors[0])]
     else:
@@ -132,7 +132,7 @@ def _loops(recipe: CoveringRecipe, priors: list[float]) -> NDArray[np.void]:
 
 
 def _cover_classes(
-    recipe: CoveringRecipe, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
+    recipe: CoveringOptions, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
 ) -> Rules:
     table, priors, settings = prepared.table, prepared.labels.priors.tolist(), settings_of(recipe)
     workspace.sets[IN_PLAY] = prepared.every_row
@@ -151,7 +151,7 @@ def _cover_classes(
 
 
 def name_sets(
-    recipe: CoveringRecipe, training: Training, conditions: Sequence[Sequence[Condition]]
+    recipe: CoveringOptions, training: Training, conditions: Sequence[Sequence[Condition]]
 ) -> list[tuple[Condition, ...]]:
     """Each rule's conditions, with "low", "medium" or the user's names on their fuzzy sets."""
     columns = training.dataset.schema.columns

@@ -11,7 +11,7 @@ import numpy as np
 from rulewright.compiled import Floats, Ints
 from rulewright.errors import InputError
 from rulewright.learning.covering.conditions import MISSING_BIT
-from rulewright.learning.covering.recipe import CoveringRecipe
+from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.training import Training
 from rulewright.model.packed import corners
 from rulewright.model.rounding import roundest
@@ -147,7 +147,7 @@ def _summaries(training: Training) -> tuple[list[int], Floats]:
     return positions, np.array(points)
 
 
-def _automatic_sets(recipe: CoveringRecipe, training: Training) -> dict[int, ColumnSets]:
+def _automatic_sets(recipe: CoveringOptions, training: Training) -> dict[int, ColumnSets]:
     positions, points = training.shared("summaries", lambda: _summaries(training))
     if not positions:
         return {}
@@ -161,11 +161,11 @@ def _automatic_sets(recipe: CoveringRecipe, training: Training) -> dict[int, Col
     }
 
 
-def sets_key(recipe: CoveringRecipe) -> tuple[str, str, int]:
+def sets_key(recipe: CoveringOptions) -> tuple[str, str, int]:
     return recipe.sets, recipe.placement, recipe.terms
 
 
-def fuzzy_sets(recipe: CoveringRecipe, training: Training) -> Mapping[int, ColumnSets]:
+def fuzzy_sets(recipe: CoveringOptions, training: Training) -> Mapping[int, ColumnSets]:
     """The columns that have fuzzy sets, by position."""
 
     def prepare() -> dict[int, ColumnSets]:

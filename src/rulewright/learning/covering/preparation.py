@@ -11,7 +11,7 @@ from rulewright.data.dataset import Dataset
 from rulewright.learning.covering.binning import Binning, make_bins
 from rulewright.learning.covering.conditions import MISSING_BIT, SelectorTable, pack
 from rulewright.learning.covering.fuzzy_sets import ColumnSets, category_counts, fuzzy_sets, sets_key
-from rulewright.learning.covering.recipe import CoveringRecipe
+from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.covering.votes import Labels
 from rulewright.learning.covering.workspace import FULL_MEMBERSHIP, RULE, Bins, Bits, Classes, Table, Terms
 from rulewright.learning.training import Training
@@ -86,7 +86,7 @@ def _bins_of(training: Training, columns: Ints, intervals: int) -> tuple[Binning
     )
 
 
-def _encode(recipe: CoveringRecipe, training: Training, classes: Classes) -> tuple[Table, SelectorTable]:
+def _encode(recipe: CoveringOptions, training: Training, classes: Classes) -> tuple[Table, SelectorTable]:
     """The selectors that a recipe may use, and the rows as they see them. The alpha cut is left to the caller."""
     values, sets, categories = training.dataset.values, fuzzy_sets(recipe, training), category_counts(training)
     terms = [
@@ -121,7 +121,7 @@ def _encode(recipe: CoveringRecipe, training: Training, classes: Classes) -> tup
     return table, selectors
 
 
-def prepare(recipe: CoveringRecipe, training: Training) -> Prepared:
+def prepare(recipe: CoveringOptions, training: Training) -> Prepared:
     key = (sets_key(recipe), recipe.selectors if recipe.has_terms else "")
 
     def with_alpha() -> Prepared:

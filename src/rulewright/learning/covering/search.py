@@ -18,7 +18,7 @@ from rulewright.learning.covering.formulas import (
     log2,
     run_program,
 )
-from rulewright.learning.covering.recipe import LONGEST_RULE
+from rulewright.learning.covering.options import LONGEST_RULE
 from rulewright.learning.covering.refinements import (
     list_inclusions,
     list_removals,

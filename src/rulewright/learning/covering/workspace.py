@@ -29,7 +29,7 @@ from rulewright.learning.covering.formulas import (
     is_relative,
     program_of,
 )
-from rulewright.learning.covering.recipe import LONGEST_RULE, CoveringRecipe
+from rulewright.learning.covering.options import LONGEST_RULE, CoveringOptions
 
 Bits = NDArray[np.int64]
 Rule = Any  # A record of RULE.
@@ -158,7 +158,7 @@ _ACCEPTANCE = {"all": ACCEPT_ALL, "majority": ACCEPT_MAJORITY, "description_leng
 
 
 @lru_cache(maxsize=256)
-def settings_of(recipe: CoveringRecipe) -> Settings:
+def settings_of(recipe: CoveringOptions) -> Settings:
     return Settings(
         program=program_of(recipe.score),
         step_program=program_of(recipe.score, recipe.inverted),

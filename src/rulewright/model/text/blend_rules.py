@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import Average, Blend, BlendRule, Gate, Linear, Member, Signal
 from rulewright.model.schema import Column, Schema
@@ -13,7 +13,7 @@ from rulewright.model.text.combiners import SIGNAL_WORDS, usual_columns
 from rulewright.model.text.declarations import OF_COMBINERS, OF_SCHEMAS
 from rulewright.model.text.document import Document, position_of
 from rulewright.model.text.statements import BlendStatement, GateStatement, Heading, Models, Term
-from rulewright.model.validation import check_blend_rule, check_combiner, check_members, located, require
+from rulewright.model.validation import check_blend_rule, check_combiner, check_members, require
 
 
 def _gate(statement: GateStatement, schema: Schema) -> Gate:
@@ -57,7 +57,7 @@ def _without_rules(heading: Heading, document: Document) -> CombinerModel:
     for line, _ in document.each(Models)[-1:]:
         with document.at(line):
             check_members(model)
-    with located(document.source):
+    with concerning(document.source):
         require(members, "a line such as `models a, b` must list the models that are combined.")
     return model
 
@@ -70,6 +70,6 @@ def read_combiner(heading: Heading, document: Document) -> CombinerModel:
             rule = BlendRule(gates, _blend(statement.blend, model.schema), statement.certainty, statement.coverage)
             model = replace(model, rules=(*model.rules, rule))
             check_blend_rule(rule, model)
-    with located(document.source):
+    with concerning(document.source):
         check_combiner(model)
     return model

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import astuple, replace
 
-from rulewright.errors import InputError, suggestion
+from rulewright.errors import InputError, concerning, suggestion
 from rulewright.model.expressions import Operation, sources
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label, Schema
@@ -18,7 +18,7 @@ from rulewright.model.text.declarations import Table, declare
 from rulewright.model.text.statements import Date, Declared, Definition
 from rulewright.model.text.syntax import parse_statement
 from rulewright.model.text.words import Word, date_text, number_text
-from rulewright.model.validation import check_column, located, require
+from rulewright.model.validation import check_column, require
 
 Statement = TypeVar("Statement")
 
@@ -31,7 +31,7 @@ class Document:
     statements: list[tuple[int, Any]]
 
     def at(self, line: int) -> AbstractContextManager[None]:
-        return located(f"{self.source}, line {line}")
+        return concerning(f"{self.source}, line {line}")
 
     def each(self, kind: type[Statement]) -> list[tuple[int, Statement]]:
         return [(line, statement) for line, statement in self.statements if isinstance(statement, kind)]

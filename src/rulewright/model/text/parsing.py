@@ -2,7 +2,7 @@
 
 import re
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.links import LINKS
 from rulewright.model.rule_model import RuleModel
@@ -14,7 +14,6 @@ from rulewright.model.text.printing import METHODS, MINIMUM
 from rulewright.model.text.rule_models import read_rule_model, stated_method
 from rulewright.model.text.statements import Heading
 from rulewright.model.text.syntax import parse_statement, statement_lines
-from rulewright.model.validation import located
 
 
 def parse_model(text: str, source: str = "the text", schema: Schema | None = None) -> RuleModel | CombinerModel:
@@ -38,6 +37,6 @@ def parse_model(text: str, source: str = "the text", schema: Schema | None = Non
 
 def parse_derived(text: str, schema: Schema) -> Column:
     """The column that `name = expression` defines over the schema's own columns, ready for `append_derived`."""
-    with located(f"Cannot derive {text!r}"):
+    with concerning(f"Cannot derive {text!r}"):
         name, expression = parse_statement(text, "definition")
         return schema.with_derived([Column(name, expression=expression)]).columns[-1]

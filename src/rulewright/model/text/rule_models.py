@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
 from rulewright.model.links import LINKS, usual_link
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
@@ -15,7 +15,7 @@ from rulewright.model.text.document import Document, implied_columns, position_o
 from rulewright.model.text.printing import MINIMUM
 from rulewright.model.text.statements import Definition, Factor, Heading, RuleStatement
 from rulewright.model.text.syntax import statement_lines
-from rulewright.model.validation import check_base, check_condition, check_rule, check_schema, located, require
+from rulewright.model.validation import check_base, check_condition, check_rule, check_schema, require
 
 
 def stated_method(sentences: str) -> tuple[str, str] | None:
@@ -33,7 +33,7 @@ def _schema(document: Document, target: str, for_classes: bool) -> Schema:
     if for_classes and not schema.classes:
         named = {word.label for rule in rules for word, _ in rule.outcomes}
         schema = replace(schema, classes=tuple(sorted(named, key=lambda label: (isinstance(label, str), label))))
-    with located(document.source):
+    with concerning(document.source):
         require(bool(schema.classes) == for_classes, "the heading and the classes disagree on what is predicted.")
         check_schema(schema)
     return schema
@@ -69,7 +69,7 @@ def _base_line(statements: Sequence[tuple[int, RuleStatement]], document: Docume
                 all(weight is not None for _, weight in statement.outcomes),
                 "a weight is missing after THEN, as in `THEN yes +1.5`.",
             )
-    with located(document.source):
+    with concerning(document.source):
         require(adding or base, "a line such as `otherwise THEN no 1` must say what wins when no rule fits.")
     return base
 

@@ -1,7 +1,6 @@
-"""What `rulewright compare` prepares and shows."""
+"""What `rulewright compare` shows."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,52 +8,20 @@ import pandas as pd
 import pyarrow as pa
 
 from rulewright.cli.console import note
-from rulewright.data.dataset import make_dataset
-from rulewright.data.folds import dataset_folds
-from rulewright.design.learner_files import Learner
-from rulewright.errors import InputError
-from rulewright.evaluation.comparison import Comparison, Tables
+from rulewright.evaluation.comparison import Comparison
+from rulewright.evaluation.metrics import METRICS
 from rulewright.files import replacing
-from rulewright.learning.additive.recipe import AdditiveRecipe
-from rulewright.learning.named import named_learners
-from rulewright.learning.recipe import Recipe
-from rulewright.model.schema import Task
-from rulewright.tables.problem import Problem
 from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
 
 _SECONDS_BETWEEN_LINES = 2.0
 _FORMATS: dict[Any, Any] = {
-    "accuracy": "{:.1%}".format,
-    "balanced_accuracy": "{:.1%}".format,
-    "rmse": "{:.4g}".format,
-    "mae": "{:.4g}".format,
+    **{name: metric.text for name, metric in METRICS.items()},
     "rules": "{:.1f}".format,
     "conditions": "{:.1f}".format,
     "seconds": "{:.4f}".format,
     "rank": "{:.3g}".format,
     "p_value": "{:.3f}".format,
 }
-
-
-def named_tables(paths: Sequence[Path], problems: Sequence[Problem], n_folds: int, seed: int) -> Tables:
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("A table is given twice, and would count twice in the ranks and tests.")
-    names, tables = [problem.name for problem in problems], {}
-    for path, problem in zip(paths, problems, strict=True):
-        try:
-            dataset = make_dataset(problem.features, problem.target, problem.task)
-            folds = dataset_folds(dataset, n_folds, seed, groups=problem.groups, time=problem.time)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-        tables[problem.name if names.count(problem.name) == 1 else str(path)] = dataset, folds
-    return tables
-
-
-def learners_for(task: Task, chosen: Sequence[Learner]) -> dict[str, Recipe]:
-    if chosen:
-        return {learner.name or f"sentence {place}": learner.recipe for place, learner in enumerate(chosen, 1)}
-    named = named_learners().items()
-    return {name: recipe for name, recipe in named if task == "classification" or isinstance(recipe, AdditiveRecipe)}
 
 
 class ProgressLines:

@@ -1,47 +1,20 @@
 """How a model does on a table with known answers, and whether that table is a fair test."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
+from rulewright.evaluation.metrics import Outcomes
 from rulewright.model.encoding import encode, encode_target
-from rulewright.model.inference import winners
 from rulewright.model.storage import Model
-
-# Log loss counts no probability as less than this.
-_LEAST_PROBABILITY = 1e-6
-
-
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """Only rows with both a truth and an answer. A class that the model does not know has the truth -1."""
-
-    truth: Floats
-    answers: Floats  # (rows, outputs): the number, or the class probabilities.
-
-    @property
-    def right(self) -> Any:
-        return winners(self.answers) == self.truth
-
-    @property
-    def errors(self) -> Floats:
-        return self.truth - self.answers[:, 0]
-
-    @property
-    def loss(self) -> float:
-        """Log loss, or the root of the mean squared error."""
-        if self.answers.shape[1] == 1:
-            return float(np.sqrt(np.mean(self.errors**2)))
-        given = self.answers[np.arange(len(self.truth)), self.truth.astype(int)] * (self.truth >= 0)
-        return float(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean())
 
 
 def scored(truth: Floats, answers: Floats) -> Outcomes:
+    """The rows that have both a truth and an answer."""
     kept = np.isfinite(truth) & ~np.isnan(answers[:, 0])
-    return Outcomes(truth[kept], answers[kept])
+    return Outcomes.of(truth[kept], answers[kept])
 
 
 def outcomes_of(model: Model, rows: Any, target: Any) -> Outcomes:
@@ -58,30 +31,28 @@ def outcomes_of(model: Model, rows: Any, target: Any) -> Outcomes:
     return outcomes
 
 
-class Fairness(NamedTuple):
+class Overlap(NamedTuple):
     fair: bool
     verdict: str
     reason: str
 
 
-def fairness(model: Model, rows: Any) -> Fairness:
+def training_overlap(model: Model, rows: Any) -> Overlap:
     unknown = "These rows may have been trained on."
     if model.trained_on is None:
-        return Fairness(False, unknown, "The model holds no trace of its training rows: it is text, or they were few.")
+        return Overlap(False, unknown, "The model holds no trace of its training rows: it is text, or they were few.")
     try:
-        values = encode(rows, model.schema, list(model.schema.by_name()))
+        values = encode(rows, model.schema, list(model.schema.source_positions))
     except InputError:
-        return Fairness(False, unknown, "Recognising a training row needs all the columns of the training table.")
+        return Overlap(False, unknown, "Recognising a training row needs all the columns of the training table.")
     share, error = model.trained_on.overlap(values)
     if share > 3 * error:
         most = share > 0.9 or (share + error > 1 and error < 0.2)
         verdict = "These rows were trained on." if most else f"About {share:.0%} of these rows were trained on."
         basis = f"That is an estimate, within {2 * error:.0%}." if error else "They are the training table."
-        return Fairness(False, verdict, f"{basis} Expect worse results on new rows.")
+        return Overlap(False, verdict, f"{basis} Expect worse results on new rows.")
     limit = max(share, 0) + 2 * error
     if limit > 0.6:
-        return Fairness(
-            False, "This is not the training table.", "Its rows are too few to tell if any were trained on."
-        )
+        return Overlap(False, "This is not the training table.", "Its rows are too few to tell if any were trained on.")
     reason = f"They show no trace of the training rows, though an overlap under {limit:.0%} could go unnoticed."
-    return Fairness(True, "These rows were not trained on.", reason)
+    return Overlap(True, "These rows were not trained on.", reason)

@@ -1,0 +1,103 @@
+"""How well a method does on rows that it did not learn from, beside the answer that needs no columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import nan
+from time import thread_time
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewright.compiled import CancelFlag, Floats, Ints, brief_kernel, read_only
+from rulewright.data.dataset import Dataset, Rows
+from rulewright.data.folds import Fold, FoldedTable
+from rulewright.evaluation.metrics import Metric, Outcomes
+from rulewright.evaluation.verdict import Verdict, paired_verdict
+from rulewright.learning.plan import Plan
+from rulewright.model.inference import class_scores, probabilities, winners
+from rulewright.model.links import LINKS
+from rulewright.model.packed import PackedRules
+from rulewright.model.rule_model import RuleModel
+
+
+class Trial(NamedTuple):
+    """A fit on one fold, and its answers for the fold's test rows."""
+
+    outcomes: Outcomes
+    seconds: float  # Processor time of the fit.
+    rules: float = nan
+    conditions: float = nan
+
+
+# Anything that can be cross-validated. It may be sent to other processes.
+Contender = Callable[[FoldedTable, Fold, CancelFlag], Trial]
+
+
+@dataclass(frozen=True)
+class PlanContender:
+    plan: Plan
+
+    def __call__(self, table: FoldedTable, fold: Fold, cancel: CancelFlag) -> Trial:
+        training, test = map(table.dataset.take, fold)
+        start = thread_time()
+        model = self.plan.learn(training, cancel)
+        seconds = thread_time() - start
+        return Trial(model_outcomes(model, test), seconds, model.n_rules, model.n_conditions)
+
+
+def model_outcomes(model: RuleModel, test: Dataset) -> Outcomes:
+    """`test` has the columns of the table that the model was learned from."""
+    test = test.with_derived(model.derived_columns)
+    used = np.array([test.schema.positions[name] for name in model.matrix_columns], np.intp)
+    return rule_outcomes(model.packed, model.link, read_only(test.values[:, used]), test)
+
+
+def rule_outcomes(rules: PackedRules, link: str | None, values: Floats, test: Dataset) -> Outcomes:
+    """`values` holds the columns of `test` that the rules were packed for."""
+    scores = class_scores(rules, values)
+    if link or not test.schema.classes:
+        return Outcomes.of(test.target, LINKS[link or "identity"].inverse(scores), test.weights)
+    chances, chosen = _decided(scores, rules.inference)
+    return Outcomes(test.target, chances, test.weights, chosen)
+
+
+@brief_kernel
+def _decided(scores: Floats, inference: int) -> tuple[Floats, Ints]:
+    return probabilities(scores, inference), winners(scores)
+
+
+def constant_outcomes(training: Dataset, test: Dataset) -> Outcomes:
+    """The training rows' mean, or their shares of the classes, for every test row."""
+    if count := len(training.schema.classes):
+        answer = np.bincount(training.target, training.weights, count) / training.weights.sum()
+    else:
+        answer = np.average(training.target, weights=training.weights, keepdims=True)
+    return Outcomes.of(test.target, np.tile(answer, (len(test), 1)), test.weights)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One contender's trials on all the folds of a table."""
+
+    table: FoldedTable
+    trials: Sequence[Trial]
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.joined([trial.outcomes for trial in self.trials])
+
+    @property
+    def clusters(self) -> Rows:
+        return self.table.dataset.clusters()[np.concatenate([test for _, test in self.table.folds])]
+
+    def fold_losses(self, metric: Metric) -> Floats:
+        return np.array([metric.loss(trial.outcomes) for trial in self.trials])
+
+    def constant(self) -> "HeldOut":
+        """The same rows, answered without looking at them."""
+        dataset = self.table.dataset.without_columns()
+        trials = [Trial(constant_outcomes(*map(dataset.take, fold)), 0.0) for fold in self.table.folds]
+        return HeldOut(self.table, trials)
+
+    def against(self, baseline: "HeldOut", metric: Metric) -> Verdict:
+        return paired_verdict(metric, self.outcomes, baseline.outcomes, self.clusters)

@@ -1,5 +1,0 @@
-"""What can be exported. Importing this loads no numerical library."""
-
-from typing import Literal
-
-Format = Literal["text", "sql", "python", "onnx", "fll"]
