@@ -219,6 +219,8 @@ brief_kernel = _kernel(fastmath=False, nogil=False)
 helper = _helper(fastmath=False)
 summing_helper = _helper(fastmath={"reassoc"})
 allocating_helper = _helper(fastmath=False, _nrt=True)
+# For a step of an inner loop whose arguments would cost more to pass than its work. Give it one caller.
+hot_helper = _helper(fastmath=False, forceinline=True)
 # A helper is optimised again, with all that it calls, inside each function above it. This is pasted into its caller
 # instead, and takes the caller's options: for a function with one caller and large callees.
 inlined = _kernel(fastmath=False, _nrt=False, inline="always")

@@ -12,10 +12,10 @@ def rounded_to_grain(value: float, grain: float) -> float:
 
 def roundest(value: float, tolerance: float) -> float:
     """The number with the fewest digits within `tolerance` of `value`."""
-    grain = 100 * tolerance
-    while abs(rounded_to_grain(value, grain) - value) > tolerance:
-        grain /= 10
-    return rounded_to_grain(value, grain)
+    digits = -math.floor(math.log10(100 * tolerance))
+    while abs((rounded := round(value, digits)) - value) > tolerance:
+        digits += 1
+    return rounded + 0.0
 
 
 @kernel

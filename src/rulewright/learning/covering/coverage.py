@@ -6,7 +6,7 @@ Indices are cast to unsigned where a loop is hot, which spares Numba's test for 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, as_int, helper, inlined
+from rulewright.compiled import Floats, as_int, helper, hot_helper, inlined
 from rulewright.learning.covering.workspace import (
     CACHED_SELECTORS,
     COVERAGE,
@@ -184,7 +184,7 @@ def _and_term(of_term: np.uint8, of_rule: np.uint8, alpha: np.uint8) -> np.uint8
     return min(of_term, of_rule) if of_term >= alpha else np.uint8(0)
 
 
-@helper
+@hot_helper
 def _sum_terms(of_terms: _Bytes, alpha: np.uint8, rows: _Listed, of_rule: _Bytes, sums: NDArray[np.uint16]) -> None:
     """Four rows at a time, in integers. The last row stands in, with no membership, for those past the end."""
     last = len(rows) - 1

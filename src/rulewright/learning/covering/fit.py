@@ -128,7 +128,10 @@ def _loops(recipe: CoveringOptions, priors: list[float]) -> NDArray[np.void]:
     else:
         classes = sorted(range(len(priors)), key=priors.__getitem__)[:-1] if recipe.is_list else range(len(priors))
         spans = [(target, target + 1, priors[target]) for target in classes if priors[target] > 0]
-    return np.array([span + (0.0,) * (len(LOOP) - len(span)) for span in spans], LOOP)
+    loops = np.zeros(len(spans), LOOP)
+    for loop, span in zip(loops, spans, strict=True):
+        loop["first_class"], loop["stop_class"], loop["prior"] = span
+    return loops
 
 
 def _cover_classes(

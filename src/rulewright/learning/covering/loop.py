@@ -79,6 +79,14 @@ def _next_seed(seeds: Ints, rows: Bits, members: Bits, skipped: int) -> int:
 
 
 @helper
+def _open_pass(classes: Classes, sets: Bits, loop: Loop) -> None:
+    copy_rows(sets[IN_PLAY], sets[REMAINING])
+    loop.total_p, loop.total_n = weigh_rows(classes, sets[REMAINING], loop.first_class)
+    loop.p, loop.n, loop.rules_bits = 0.0, 0.0, 0.0
+    loop.shortest = error_bits(0.0, 0.0, loop.total_p, loop.total_n, loop.prior)
+
+
+@helper
 def _open_weight(classes: Classes, remaining: Bits, loop: Loop) -> float:
     """The weight of the remaining rows that there are rules to find for."""
     positive, negative = weigh_rows(classes, remaining, loop.first_class)
@@ -98,9 +106,11 @@ def _least_p(settings: Settings, is_fuzzy: bool, weight: float, rules_left: int)
 
 
 @helper
-def _accept(loop: Loop, test: int, choices: int, length: int, p: float, n: float, is_new: bool) -> bool:
-    """Enter a rule that covers p and n in the pass's totals, unless it is new and fails the recipe's test."""
-    rules_bits = loop.rules_bits + rule_bits(length, float(choices))
+def _accept(table: Table, workspace: Workspace, loop: Loop, test: int, rule: Rule, is_new: bool) -> bool:
+    """Enter a rule in the pass's totals, unless it is new and fails the recipe's test."""
+    find_coverage(table.bins, table.terms, workspace, rule, workspace.sets[REMAINING])
+    p, n = weigh_rows(table.classes, workspace.sets[COVERAGE], rule.target)
+    rules_bits = loop.rules_bits + rule_bits(rule.length, float(table.choices))
     bits = rules_bits + error_bits(loop.p + p, loop.n + n, loop.total_p, loop.total_n, loop.prior)
     too_long = test == ACCEPT_SHORT and bits > loop.shortest + SURPLUS_BITS
     if is_new and (too_long or p <= (0 if test == ACCEPT_ALL else n)):
@@ -213,10 +223,7 @@ def _delete_unprofitable(task: Task, prior: float, rules: Rules) -> int:
 def _make_pass(task: Task, loop: Loop, rules: Rules, count: int, revising: bool) -> int:
     """Revise the first `count` rules, then cover what they leave. Returns how many rules there then are."""
     table, settings, workspace, remaining = task.table, task.settings, task.workspace, task.workspace.sets[REMAINING]
-    copy_rows(workspace.sets[IN_PLAY], remaining)
-    loop.total_p, loop.total_n = weigh_rows(table.classes, remaining, loop.first_class)
-    loop.p, loop.n, loop.rules_bits = 0.0, 0.0, 0.0
-    loop.shortest = error_bits(0.0, 0.0, loop.total_p, loop.total_n, loop.prior)
+    _open_pass(table.classes, workspace.sets, loop)
     enough = (1 - settings.cover + TOLERANCE) * _open_weight(table.classes, remaining, loop)
     most = MOST_RULES * (loop.stop_class - loop.first_class)
     for index in range(count):
@@ -231,11 +238,7 @@ def _make_pass(task: Task, loop: Loop, rules: Rules, count: int, revising: bool)
             found = _new_rule(task, loop, rule, least_p, skipped)
         else:
             _revise_rule(task, loop, rules[:count], position, least_p)
-        if found:
-            find_coverage(table.bins, table.terms, workspace, rule, remaining)
-            p, n = weigh_rows(table.classes, workspace.sets[COVERAGE], rule.target)
-            found = _accept(loop, settings.accept, table.choices, rule.length, p, n, is_new)
-        if found:
+        if found and _accept(table, workspace, loop, settings.accept, rule, is_new):
             take_rows(table, workspace, rule, remaining, settings.remove_negatives)
             if revising:
                 _note_rows(table.bins, table.terms, workspace, rule, task.rule_rows[position])

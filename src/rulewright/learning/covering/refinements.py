@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, as_int, helper, inlined
+from rulewright.compiled import Floats, as_int, helper, hot_helper, inlined
 from rulewright.learning.covering.coverage import locate, measure, trailing_zeros, weigh_rows
 from rulewright.learning.covering.formulas import LENGTH, SCORE, N, P
 from rulewright.learning.covering.workspace import (
@@ -56,7 +56,7 @@ def _is_useful(p: float, n: float, parent: Rule, least_p: float) -> bool:
     )
 
 
-@helper
+@hot_helper
 def _list_terms(
     counts: Floats,
     of_seed: NDArray[np.uint8],
@@ -106,7 +106,7 @@ def _sum_cuts(
     return at + 1
 
 
-@helper
+@hot_helper
 def _list_cuts(
     cuts: Cuts, total: int, terms: int, candidates: Candidates, parent: Rule, least_p: float, count: int
 ) -> int:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rulewright.compiled import Floats, Ints, helper, inlined
+from rulewright.compiled import Floats, Ints, helper, hot_helper, inlined
 from rulewright.learning.covering.coverage import measure, tally, weigh_rows
 from rulewright.learning.covering.formulas import (
     PARENT_N,
@@ -87,7 +87,7 @@ def _removal_floor(parent: Rule, least_p: float) -> float:
     return -np.inf if parent.p < least_p else parent.floor - TOLERANCE
 
 
-@helper
+@hot_helper
 def _admit(
     terms: Terms,
     settings: Settings,
