@@ -16,12 +16,14 @@ from rulewright.data.targets import classes_of, name_of, numbers_of
 from rulewright.errors import InputError, suggestion
 from rulewright.model.cells import category_codes, category_text
 from rulewright.model.encoding import append_derived, encode_cells, interleave
-from rulewright.model.frames import Cells, Coded, Frame, cells_of, frame_of
+from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, Frame, cells_of, frame_of
 from rulewright.model.schema import Column, Schema, Task
 
 Rows = NDArray[np.intp]
 RowLabels = Any  # An array, or an ordered pandas Categorical.
 Seed = int | Sequence[int]
+
+_SMALL_FRAME_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,8 +208,8 @@ def _frame_rows(frame: Frame, kept: Rows) -> Frame:
 
 def _features(rows: Any, frame: Frame) -> tuple[tuple[Column, ...], Floats]:
     names = frame.names or [f"x{position}" for position in range(frame.n_columns)]
-    if frame.matrix is not None:
-        return tuple(map(Column, names)), np.ascontiguousarray(frame.matrix, np.float64)
+    if (matrix := _small_numeric_frame(rows) if frame.matrix is None else frame.matrix) is not None:
+        return tuple(map(Column, names)), np.ascontiguousarray(matrix, np.float64)
     # `read_table` leaves the spellings that it merged on the frame.
     spellings = getattr(rows, "attrs", {}).get("spellings", {})
     untyped = isinstance(rows, np.ndarray) and rows.dtype.kind in "UST"
@@ -217,6 +219,14 @@ def _features(rows: Any, frame: Frame) -> tuple[tuple[Column, ...], Floats]:
         columns.append(column_of(name, cells, spellings.get(name, {}), untyped=untyped))
         encoded.append(encode_cells(cells, columns[-1]))
     return tuple(columns), interleave(encoded, frame.n_rows)
+
+
+def _small_numeric_frame(rows: Any) -> Floats | None:
+    """Taking its columns from pandas one by one would cost a fifth of a fit. A large one is spared the extra copy."""
+    if not isinstance(rows, pd.DataFrame) or rows.size > _SMALL_FRAME_CELLS:
+        return None
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC_KINDS for dtype in rows.dtypes.tolist())
+    return rows.to_numpy(np.float64) if plain else None
 
 
 def _finite(values: Floats, infinity_is_missing: bool) -> Floats:
