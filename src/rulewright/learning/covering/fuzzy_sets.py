@@ -14,7 +14,7 @@ from rulewright.learning.covering.conditions import MISSING_BIT
 from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.training import Training
 from rulewright.model.packed import corners
-from rulewright.model.rounding import roundest
+from rulewright.model.rounding import shortest_decimal
 from rulewright.model.rules import Condition
 from rulewright.model.schema import find_column
 from rulewright.model.sets import AnyOf, Falling, Rising, Trapezoid
@@ -70,6 +70,12 @@ def cluster_centres(points: Floats, count: int) -> Floats:
     return low + span * np.sort(centres, axis=1)
 
 
+def _corner(value: float, slack: float) -> float:
+    """`roundest`, but for ties, which are common at quantiles: stored learners rely on where these fall."""
+    down, up = shortest_decimal(value, value - slack), shortest_decimal(value, value + slack)
+    return min(shortest_decimal(down, up), shortest_decimal(up, down), key=lambda number: abs(number - value))
+
+
 def partition(centres: list[float], flat_topped: bool) -> list[Corners]:
     """A set around each distinct centre. Triangles cross from centre to centre; trapezoids over the middle half."""
     least_step = 1e-3 * (centres[-1] - centres[0])
@@ -77,13 +83,13 @@ def partition(centres: list[float], flat_topped: bool) -> list[Corners]:
     steps = [high - low for low, high in pairwise(centres)]
     if flat_topped:
         ramps = [
-            (roundest(centre + step / 4, _SLACK * step), roundest(centre + 3 * step / 4, _SLACK * step))
+            (_corner(centre + step / 4, _SLACK * step), _corner(centre + 3 * step / 4, _SLACK * step))
             for centre, step in zip(centres, steps, strict=False)
         ]
     else:
         nearest = map(min, [inf, *steps], [*steps, inf])
         ramps = (
-            list(pairwise(roundest(centre, _SLACK * step) for centre, step in zip(centres, nearest, strict=True)))
+            list(pairwise(_corner(centre, _SLACK * step) for centre, step in zip(centres, nearest, strict=True)))
             if steps
             else []
         )
