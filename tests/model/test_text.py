@@ -8,7 +8,7 @@ from rulewright import InputError, load
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
 from rulewright.model.schema import Column, Schema
-from rulewright.model.sets import Categories, Falling, Rising, Trapezoid
+from rulewright.model.sets import AnyOf, Categories, Falling, Rising, Trapezoid
 from rulewright.model.text.parsing import parse_model
 from rulewright.model.text.rule_models import parse_rules
 from tests.model.random_models import COMBINERS, KINDS, random_combiner, random_rows, random_rule_model
@@ -67,12 +67,30 @@ quick = settings(max_examples=80, deadline=None, derandomize=True, database=None
 def test_the_printout():
     assert str(MODEL).splitlines()[:5] == [
         HEADING,
-        "   always                                                         THEN no +3.2",
-        "1  IF glucose is high (95 → 165)                                  THEN yes +3.1   covers 41%",
-        "2  IF bmi is high (24 → 32) or missing AND age is low (34 → 22)   THEN yes +1.7   covers 38%",
-        "3  IF smoker is one of {daily, weekly}                            THEN yes +0.6   covers 17%",
+        "   always                                                           THEN no +3.2",
+        "1  IF glucose is high (95 → 165)                                    THEN yes +3.1   covers 41%",
+        "2  IF (bmi is high (24 → 32) or missing) AND age is low (34 → 22)   THEN yes +1.7   covers 38%",
+        "3  IF smoker is one of {daily, weekly}                              THEN yes +0.6   covers 17%",
     ]
     assert MODEL.to_text().startswith(str(MODEL))
+
+
+def test_long_rules_wrap_within_120_characters_and_read_back():
+    towns = tuple(f"town, AND or {number} on the river" for number in range(12))
+    classes = tuple(f"a class called c{number}" for number in range(10))
+    schema = Schema((Column("town", "category", (*towns, "z")), *SCHEMA.columns), "kind", classes)
+    long = (Condition("town", Categories(towns), 1), *(each for rule in RULES for each in rule.conditions))
+    rules = (Rule(long, tuple(range(10)), coverage=0.2), Rule(long[1:], (1,) + (0,) * 9, coverage=0.5))
+    model = RuleModel(schema, rules, (0,) * 10, "add", "product")
+    assert max(map(len, str(model).splitlines())) <= 120
+    assert parse_model(model.to_text()) == model
+
+
+def test_single_values_print_as_they_are():
+    sets = Trapezoid(1, 1, 1, 1), AnyOf((Trapezoid(7, 7, 9, 9), Trapezoid(17, 17, 17, 17)))
+    model = RuleModel(SCHEMA, (Rule(tuple(map(Condition, ("bmi", "age"), sets)), (0, 1)),), (0, 0), "add", "product")
+    assert "IF bmi = 1 AND age is either (7 to 9 or 17)" in str(model)
+    assert parse_model(model.to_text()) == model
 
 
 def test_dates_print_as_dates():

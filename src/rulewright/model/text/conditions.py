@@ -35,6 +35,8 @@ def _region_text(region: Region, value_text: Callable[[float], str]) -> str:
             return f"{operator} {value_text(bound)}"
         case Rising(outer, inner) | Falling(inner, outer):
             return f"{value_text(outer)} → {value_text(inner)}"
+        case Trapezoid(start, _, _, end) if start == end:
+            return value_text(start)
         case Trapezoid(start, top_start, top_end, end):
             rise = f"{value_text(start)} → " if start < top_start else ""
             fall = f" ← {value_text(end)}" if top_end < end else ""
@@ -76,6 +78,8 @@ def predicate_text(condition: Condition, column: Column) -> str:
     region = _region_text(condition.set, date_text if column.kind == "date" else number_text)
     if isinstance(condition.set, Rising | Falling) and region[0] in "<>" and not condition.name:
         return region + or_missing
+    if isinstance(condition.set, Trapezoid) and condition.set.start == condition.set.end and not condition.name:
+        return f"= {region}{or_missing}"
     return f"is {_set_name(condition)} ({region}){or_missing}"
 
 
@@ -84,13 +88,25 @@ def condition_text(condition: Condition, column: Column) -> str:
 
 
 def premise_text(conditions: Sequence[Condition], columns: Mapping[str, Column]) -> str:
-    return " AND ".join(condition_text(condition, columns[condition.column]) for condition in conditions) or "always"
+    """Beside others, a condition that ends in `or missing` stands in brackets."""
+    texts = []
+    for condition in conditions:
+        text = condition_text(condition, columns[condition.column])
+        two_ways = condition.gap and not isinstance(condition.set, Missing)
+        texts.append(f"({text})" if two_ways and len(conditions) > 1 else text)
+    return " AND ".join(texts) or "always"
+
+
+def _is_graded(part: FuzzySet) -> bool:
+    if isinstance(part, Trapezoid):
+        return part.start < part.top_start or part.top_end < part.end
+    return not isinstance(part, Rising | Falling) or part.start < part.end
 
 
 def shape_notes(sets: Sequence[FuzzySet]) -> list[str]:
     """What a reader needs to know of the notation that these sets use."""
     parts = [part for whole in sets for part in (whole.parts if isinstance(whole, AnyOf) else (whole,))]
-    ramps = {type(part) for part in parts if not isinstance(part, Rising | Falling) or part.start < part.end}
+    ramps = {type(part) for part in parts if _is_graded(part)}
     notes: dict[str, set[type]] = {
         "a → b fits not at all at a, and fully at b and beyond.": {Rising, Falling},
         "a → b to c ← d fits fully from b to c, and not at all beyond a and d.": {Trapezoid},

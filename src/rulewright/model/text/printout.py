@@ -1,7 +1,9 @@
 """What every kind of model does with its words: print, show in a notebook, save."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from html import escape
+from itertools import pairwise
 from pathlib import Path
 from textwrap import wrap
 from typing import NamedTuple
@@ -11,8 +13,11 @@ import msgspec
 from rulewright.files import PathLike, replacing, write_document
 from rulewright.model.text.words import counted, name_text
 
-# One very long rule should not push every other rule's outcome off the screen.
-_WIDEST_ALIGNED = 100
+_WIDTH = 120
+_NARROWEST_PREMISES = 56
+# The spaces at which a line may break. Quoted text is matched too, so that the spaces in it are passed over.
+_BEFORE_AND = re.compile(r'"(?:[^"\\]|\\.)*"| (?=AND )')
+_WITHIN_LISTS = re.compile(r'"(?:[^"\\]|\\.)*"|(?<=,) | (?=or )')
 
 
 class Line(NamedTuple):
@@ -22,16 +27,43 @@ class Line(NamedTuple):
     note: str = ""
 
 
-def _aligned(lines: Sequence[Line]) -> list[str]:
-    def width(cells: Iterable[str]) -> int:
-        return max((len(cell) for cell in cells if len(cell) <= _WIDEST_ALIGNED), default=0)
+def _wrapped(text: str, width: int) -> list[str]:
+    """Broken before AND where that is enough, and else within lists. The parser joins such lines again."""
+    if len(text) <= width:
+        return [text]
+    lines: list[str] = []
+    for condition in _pieces(text, _BEFORE_AND):
+        for place, piece in enumerate(_pieces(condition, _WITHIN_LISTS) if len(condition) > width else [condition]):
+            if lines and len(lines[-1]) + len(piece) < width and (place or len(condition) <= width):
+                lines[-1] += f" {piece}"
+            else:
+                lines.append("    " * bool(place) + piece)
+    return lines
 
-    numbers, premises = max(1, width(line.number for line in lines)), width(line.premise for line in lines)
-    outcomes = width(line.outcome for line in lines if line.note)
-    return [
-        f"{line.number:<{numbers}}  {line.premise:<{premises}}   THEN {line.outcome:<{outcomes}}   {line.note}".rstrip()
-        for line in lines
-    ]
+
+def _pieces(text: str, space: re.Pattern[str]) -> list[str]:
+    cuts = [-1, *(match.start() for match in space.finditer(text) if match[0] == " "), len(text)]
+    return [text[start + 1 : stop] for start, stop in pairwise(cuts)]
+
+
+def _aligned(lines: Sequence[Line]) -> list[str]:
+    """Outcomes stand in one column. One that is too long for it goes below its premise."""
+    numbers, notes = max(1, *(len(line.number) for line in lines)), max(len(line.note) for line in lines)
+    indent = " " * (numbers + 2)
+    room = _WIDTH - len(indent) - len("   THEN    ") - notes  # For a premise and its outcome.
+    longest_outcome = room - min(_NARROWEST_PREMISES, max(len(line.premise) for line in lines))
+    outcomes = max((len(line.outcome) for line in lines if len(line.outcome) <= longest_outcome), default=0)
+    wrapped = [_wrapped(line.premise, max(room - outcomes, _NARROWEST_PREMISES)) for line in lines]
+    premises = max((len(part) for parts in wrapped for part in parts if len(part) <= room - outcomes), default=0)
+    text = []
+    for line, (*parts, last) in zip(lines, wrapped, strict=True):
+        if len(line.outcome) <= outcomes and len(last) <= premises:
+            parts.append(f"{last:<{premises}}   THEN {line.outcome:<{outcomes}}")
+        else:
+            parts += [last, *_wrapped(f"THEN {line.outcome}", _WIDTH - len(indent) - len(line.note) - 3)]
+        parts[-1] = f"{parts[-1]}   {line.note}".rstrip()
+        text += [f"{line.number:<{numbers}}  {parts[0]}", *(indent + part for part in parts[1:])]
+    return text
 
 
 class Printout(NamedTuple):
@@ -47,7 +79,7 @@ class Printout(NamedTuple):
     definitions: Sequence[str] = ()
 
     def text(self) -> str:
-        notes = wrap(" ".join(self.notes), 120, initial_indent="# ", subsequent_indent="# ")
+        notes = wrap(" ".join(self.notes), _WIDTH, initial_indent="# ", subsequent_indent="# ")
         return "\n".join([self.heading, *self.definitions, *_aligned(self.lines), *self.settings, *notes])
 
     def file_text(self) -> str:

@@ -174,6 +174,12 @@ class Statements(Transformer[Token, Any]):
     def interval(self, top_start: float, top_end: float, end: float | None) -> Trapezoid:
         return self.trapezoid(top_start, top_start, top_end, end)
 
+    def point(self, value: float) -> Trapezoid:
+        return Trapezoid(value, value, value, value)
+
+    def equal(self, value: float) -> tuple[FuzzySet, str]:
+        return self.point(value), ""
+
     def gaussian(self, centre: float, width: float) -> Gaussian:
         return Gaussian(centre, width)
 
@@ -209,6 +215,9 @@ class Statements(Transformer[Token, Any]):
 
     def condition(self, column: str, test: tuple[FuzzySet, str], if_missing: float | None) -> Condition:
         return Condition(column, test[0], if_missing or 0.0, test[1])
+
+    def bracketed(self, condition: Condition) -> Condition:
+        return condition
 
     def coverage(self, percent: float) -> float:
         return percent / 100

@@ -14,6 +14,7 @@ from rulewright.model.text.statements import INFIX, Statements
 from rulewright.model.text.words import BARE_NAME, IDENTIFIER, NUMBER
 
 _CONTINUATION = re.compile(r"\s*(and|or|then)\s", re.IGNORECASE)
+_ENDS_IN_COMMA = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^"#])*,\s*')
 _TERMINALS = {
     "NAME": BARE_NAME.replace(" ", "[ \\t]+"),
     "IDENTIFIER": IDENTIFIER.replace(" ", "[ \\t]+"),
@@ -83,10 +84,10 @@ def parse_statement(text: str, start: str) -> Any:
 
 
 def statement_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each statement with its line number. A line that starts with AND, or or THEN continues the one before."""
+    """Each statement with its line number. It goes on after a comma, and in lines that start with AND, or or THEN."""
     first, statement = 0, ""
     for number, line in enumerate(text.splitlines(), 1):
-        if statement and _CONTINUATION.match(line):
+        if statement and (_CONTINUATION.match(line) or _ENDS_IN_COMMA.fullmatch(statement.rpartition("\n")[2])):
             statement += f"\n{line}"
         elif line.strip()[:1] not in ("", "#"):
             if statement:
