@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from msgspec.structs import replace
 
 from rulewright import FuzzyRuleClassifier, InputError
 from rulewright.export.formats import export_model
@@ -100,7 +99,6 @@ def test_the_python_file_needs_no_package(tmp_path):
         (random_rule_model(0, "first_match"), "fll", {}, "rules that vote or form a list"),
         (random_combiner(0, "auto"), "fll", {}, "a combiner"),
         (random_rule_model(0, "add", derived=4), "fll", {}, "the derived column"),
-        (replace(random_rule_model(0, "regression"), link="log"), "fll", {}, "the log link"),
         (MODEL, "pmml", {}, "no format 'pmml'"),
         (MODEL, "sql", {"dialect": "oracle"}, "no dialect 'oracle'"),
         (MODEL, "sql", {"table": "a\0"}, "NUL"),

@@ -10,7 +10,6 @@ import numpy as np
 
 from rulewright.errors import InputError
 from rulewright.model.inference import TIE_TOLERANCE
-from rulewright.model.links import LINKS
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
@@ -27,6 +26,7 @@ _RESERVED = (
 )
 # FuzzyLite skips a rule that fires by less than 1e-6, so strengths are multiplied by this and weights divided by it.
 _BOOST = 10**9
+_FROM_TOTAL: dict[str | None, str] = {"log": "exp(total)", "floored": "max(0, total)"}
 
 
 class _Names:
@@ -119,13 +119,18 @@ def _decision(classes: Sequence[Label], totals: Sequence[str], names: _Names) ->
     return outputs | {"prediction": (f"the winning class: {labels}", first)}
 
 
+def _answers(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[str, tuple[str, str]]:
+    if model.schema.classes:
+        return _decision(model.schema.classes, totals, names)
+    formula = _FROM_TOTAL.get(model.link)
+    return {"prediction": (_described(model.schema.target), formula)} if formula else {}
+
+
 def _expressible(model: Model) -> RuleModel:
     if not isinstance(model, RuleModel):
         reason = "a combiner, whose stand-ins for gaps and derived signals are not fuzzy rules"
     elif model.inference != "add":
         reason = "rules that vote or form a list, since FuzzyLite has no match for what they do when no rule fits"
-    elif model.link_function not in (LINKS["identity"], LINKS["softmax"]):
-        reason = f"the {model.link} link, since its outputs here are sums of the rules' weights"
     elif model.derived_columns:
         reason = f"the derived column {model.derived_columns[0].name!r}, since each of its terms reads one input"
     elif texts := [name for name in model.used_columns if model.schema.by_name()[name].kind == "category"]:
@@ -156,10 +161,12 @@ def _consequent(name: str, weight: float) -> str:
 
 
 def fll_text(model: Model) -> str:
-    model, names = _expressible(model), _Names("prediction", "highest")
+    model, names = _expressible(model), _Names("prediction", "highest", *["total"] * (model.link in _FROM_TOTAL))
     inputs, propositions, always = _inputs(model, names)
     classes, lines = model.schema.classes, [f"Engine: {_Names().fresh(model.schema.target)}", *inputs]
-    totals = [names.fresh(f"total_{label}") for label in classes] or ["prediction"]
+    totals = [names.fresh(f"total_{label}") for label in classes] or [
+        "total" if model.link in _FROM_TOTAL else "prediction"
+    ]
     # The base is a rule like the others. It names every total, so that none is left without a value.
     premises = {"base": always} | {
         f"rule_{number}": " and ".join(propositions[condition] for condition in rule.conditions) or always
@@ -172,7 +179,7 @@ def fll_text(model: Model) -> str:
         lines += _output(total, f"the total for {_described(label)}", terms.values())
         for name in terms:
             conclusions[name].append(f"{total} is {name}")
-    for name, (description, formula) in (_decision(classes, totals, names) if classes else {}).items():
+    for name, (description, formula) in _answers(model, totals, names).items():
         lines += _output(name, description, [f"value Function {formula}"])
         conclusions["base"].append(f"{name} is value")
     conjunction = "AlgebraicProduct" if model.conjunction == "product" else "Minimum"

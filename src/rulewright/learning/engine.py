@@ -6,7 +6,7 @@ from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.data.dataset import Dataset
 from rulewright.learning.additive.fit import fit_weights
 from rulewright.learning.family import Recipe
-from rulewright.learning.training import Fit, Guidance, Training
+from rulewright.learning.training import Fit, Guidance, Loss, Training
 from rulewright.model.coverage import coverage_and_precision
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.packed import INFERENCES
@@ -22,8 +22,9 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
 
 
 def refit(model: RuleModel, dataset: Dataset) -> RuleModel:
-    """The same conditions, with weights fitted to `dataset`. The rules of the result add up."""
-    training = Training(dataset, guidance=Guidance(initial_rules=model.rules))
+    """The same conditions, with weights fitted to `dataset`. Votes become weights that add up."""
+    loss = Loss(multiplies=model.link == "log")
+    training = Training(dataset, guidance=Guidance(initial_rules=model.rules, loss=loss))
     fit = fit_weights(training, product=model.conjunction == "product")
     return _model(fit, [rule.conditions for rule in model.rules], dataset)
 

@@ -14,6 +14,16 @@ Prepared = TypeVar("Prepared")
 
 
 @dataclass(frozen=True)
+class Loss:
+    """What rules for a number minimise."""
+
+    name: str = "auto"
+    quantile: float | None = None
+    # Whether rules multiply or add. None leaves it to held-out rows, if the loss allows both.
+    multiplies: bool | None = None
+
+
+@dataclass(frozen=True)
 class Guidance:
     """What the user requires of a model, whichever learner makes it."""
 
@@ -24,6 +34,7 @@ class Guidance:
     initial_rules: tuple[Rule, ...] = ()
     # Column name -> set name -> set, in place of automatic ones.
     fuzzy_sets: Mapping[str, Mapping[str, Rising | Falling | Trapezoid]] = field(default_factory=dict)
+    loss: Loss = Loss()
 
 
 @dataclass(eq=False)

@@ -43,6 +43,12 @@ LINKS: Mapping[str, Link] = {
         inverse=lambda totals: totals,
         formula=lambda _, totals: totals,
     ),
+    "floored": Link(
+        for_classes=False,
+        headings={"add": "Each rule adds its weight times its fit; the total is the prediction, but never below 0."},
+        inverse=lambda totals: np.maximum(totals, 0.0),
+        formula=lambda program, totals: [program.apply("max", total, 0.0) for total in totals],
+    ),
     "softmax": Link(
         for_classes=True,
         headings={"add": "Each rule adds its weight times its fit; the class with the highest total wins."},

@@ -38,9 +38,10 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         How AND joins memberships.
     trained_on : Fingerprint or None
         A trace by which a report recognises the training rows.
-    link : {"identity", "softmax", "shares", "log"} or None
-        How totals become answers. With "log" the prediction is exp(total). None means the identity for a number,
-        the softmax for classes whose rules add, and shares for votes.
+    link : {"identity", "softmax", "shares", "log", "floored"} or None
+        How totals become answers. With "log" the prediction is exp(total), and with "floored" it is the total, but
+        never below 0. None means the identity for a number, the softmax for classes whose rules add, and shares
+        for votes.
 
     See Also
     --------

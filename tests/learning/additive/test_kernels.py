@@ -13,7 +13,8 @@ from rulewright.learning.additive.optimiser import BLOCK, TunerSettings, penalis
 from rulewright.learning.additive.quadratic import estimate_gains
 from rulewright.learning.additive.rules import CHANGE, CONDITION, POSITIONS, RAMP, Candidates, Penalties, ramp_inputs
 from rulewright.learning.additive.splits import Totals, best_conditions, fill_histogram, split_workspace
-from rulewright.learning.objectives import OBJECTIVES, Derivatives, objective_for
+from rulewright.learning.objectives import Derivatives, objective_for
+from rulewright.learning.training import Loss
 from rulewright.learning.vectors import LANES, dot, logarithm, negative_exp
 
 ROWS = 1088  # More than one block.
@@ -42,6 +43,7 @@ TWINS = {
         lambda scores, y, weights: weights @ (logsumexp(scores, axis=0) - scores[y, np.arange(ROWS)]),
     ),
 }
+OBJECTIVES = list(TWINS)
 
 
 def ramp_rules(rng, lengths, width):
@@ -95,10 +97,11 @@ class Problem:
     """Random rules and weights under one objective."""
 
     def __init__(self, name):
-        rng, objective = np.random.default_rng(0), OBJECTIVES[name]
+        rng = np.random.default_rng(0)
         task, draw, self.twin = TWINS[name]
         values, self.table = gappy_table(rng)
         self.dataset = make_dataset(values, draw(rng), task, sample_weight=rng.uniform(0.5, 2, ROWS))
+        objective = objective_for(self.dataset, Loss())
         self.targets = objective.targets(self.dataset, objective.scale(self.dataset))
         self.rules, self.weights = ramp_rules(rng, [1, 2, 3], 4), rng.normal(size=(4, self.targets.outputs))
         self.penalties, self.inputs = Penalties(0.35, 2.0), ramp_inputs(self.rules, self.table.scaled, self.table.bins)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from rulewright.compiled import CancelFlag
 from rulewright.learning.additive.fit import fit_additive
 from rulewright.learning.additive.guidance import named_conditions
+from rulewright.learning.additive.link_choice import with_link_chosen
 from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.training import Fit, Training
 from rulewright.model.rules import Condition, Rule, sway
@@ -20,7 +21,9 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
-        return fit_additive(self, training, cancel)
+        linked, pilot_work = with_link_chosen(training)
+        fit = fit_additive(self, linked, cancel)
+        return fit._replace(work=fit.work + pilot_work)
 
     def premises(self, training: Training, fit: Fit) -> list[tuple[Condition, ...]]:
         given = [rule.conditions for rule in training.guidance.initial_rules]

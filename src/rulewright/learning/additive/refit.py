@@ -53,12 +53,12 @@ def refit(
         _sparsify(weights, memberships, derivatives.hessian, penalties.ridge, weight_penalty)
         derivatives, _, spent = tune(targets, penalties, rules, weights, memberships, settings)
         work += int(spent)
-    published = objective.publish(Solution(weights, memberships, derivatives.hessian), targets, scale)
+    published, link = objective.publish(Solution(weights, memberships, derivatives.hessian), dataset, scale)
     useful = np.count_nonzero(published[1:], axis=1) > 0
     useful[: len(training.guidance.initial_rules)] = True
     if not useful.all():
         conditions = pack_conditions(compress(premises, useful), dataset.schema.columns, product)
-    return Fit(PackedRules(conditions, published[1:][useful], published[0], np.empty(0), ADD), work)
+    return Fit(PackedRules(conditions, published[1:][useful], published[0], np.empty(0), ADD), work, link)
 
 
 def _sparsify(weights: Floats, memberships: Singles, hessian: Singles, ridge: float, penalty: float) -> None:

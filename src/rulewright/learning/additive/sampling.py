@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
 def training_sample(training: Training, most: int) -> Sample:
     """About `most` rows at most. All samples of a table have one scale, so that weights carry over between them."""
-    whole, objective = training.dataset, objective_for(training.dataset)
+    whole, objective = training.dataset, objective_for(training.dataset, training.guidance.loss)
     most = min(most, _MOST_SCORES // whole.schema.n_outputs)
 
     def prepare() -> Sample:

@@ -1,0 +1,102 @@
+"""The losses for a number whose rules may add or multiply."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewright.compiled import Floats
+from rulewright.data.dataset import Dataset
+from rulewright.learning.objectives.kernels import SQUARED_ERROR, Targets
+from rulewright.learning.objectives.objective import (
+    Objective,
+    Published,
+    Solution,
+    TargetScale,
+    padded_rows,
+    round_factors,
+    rounded,
+    with_round_factor,
+)
+from rulewright.learning.vectors import Singles
+from rulewright.model.rounding import roundest
+
+# Rounding the base may move the training rows' total by this share.
+BALANCE = 0.002
+
+
+@dataclass(frozen=True)
+class Amount(Objective):
+    """A loss of the standardised error. The base is fitted last, so that it takes up the rounding of the rules."""
+
+    multiplies: bool = False
+
+    surcharge = 2.5  # A number says more about a row than a class does, so its models would be much larger.
+    weight_scale = 8.0  # A standardised number takes far smaller weights than log odds do.
+
+    @abstractmethod
+    def standardisation(self, dataset: Dataset) -> TargetScale:
+        """The best constant, and the usual distance from it."""
+
+    @abstractmethod
+    def losses(self, errors: Floats) -> Floats:
+        """Of each truth less its prediction."""
+
+    @abstractmethod
+    def best_shift(self, totals: Floats, dataset: Dataset, floored: bool) -> float:
+        """What to add to `totals`. If they are `floored`, one below 0 predicts 0."""
+
+    @abstractmethod
+    def best_factor(self, products: Floats, dataset: Dataset) -> float:
+        """What to multiply `products` by."""
+
+    def scale(self, dataset: Dataset) -> TargetScale:
+        centre, spread = self.standardisation(dataset)
+        return TargetScale(centre, min(spread, centre) if self.multiplies else spread)
+
+    def encode(self, dataset: Dataset, scale: TargetScale) -> Singles:
+        return padded_rows((dataset.target - scale.centre) / scale.spread)
+
+    def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
+        return super().targets(dataset, scale)._replace(growth=scale.spread / scale.centre if self.multiplies else 0.0)
+
+    def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
+        if self.multiplies:
+            weights = round_factors(solution, scale.spread / scale.centre)
+            factor = self.best_factor(np.exp(solution.totals(weights, len(dataset))), dataset)
+            return Published(np.r_[with_round_factor(np.log(factor), BALANCE), weights][:, None], "log")
+        grain = scale.spread / np.sqrt(solution.hessian.sum(dtype=np.float64) / dataset.weights.sum()) / 20
+        weights, floored = rounded(solution.weights[1:, 0] * scale.spread, grain), bool(dataset.target.min() >= 0)
+        leeway = min(grain / 2, max(BALANCE * abs(scale.centre), grain / 1000))
+        base = roundest(self.best_shift(solution.totals(weights, len(dataset)), dataset, floored), leeway)
+        can_fall_below = floored and base + weights[weights < 0].sum() < 1e-9 * abs(base)
+        return Published(np.r_[base, weights][:, None], "floored" if can_fall_below else None)
+
+
+class SquaredError(Amount):
+    """A Gaussian likelihood with its variance profiled out. The training rows' predictions add up to their total."""
+
+    name, kernel = "squared_error", SQUARED_ERROR
+
+    def standardisation(self, dataset: Dataset) -> TargetScale:
+        mean = float(np.average(dataset.target, weights=dataset.weights))
+        largest = float(np.abs(dataset.target - mean).max())
+        if largest <= 1e-14 * abs(mean):
+            return TargetScale(mean, abs(mean) or 1.0)
+        variance = np.average(((dataset.target - mean) / largest) ** 2, weights=dataset.weights)
+        return TargetScale(mean, largest * float(np.sqrt(variance)))
+
+    def losses(self, errors: Floats) -> Floats:
+        return errors**2
+
+    def best_shift(self, totals: Floats, dataset: Dataset, floored: bool) -> float:
+        shares = dataset.weights / dataset.weights.sum()
+        mean = float((shares * dataset.target).sum())
+        shift = mean - float((shares * totals).sum())
+        # Newton's method. The mean prediction is convex in the shift, so the steps never overshoot.
+        while floored and (excess := (shares * np.maximum(totals + shift, 0)).sum() - mean) > 1e-5 * mean > 0:
+            shift -= float(excess / shares[totals + shift > 0].sum())
+        return shift
+
+    def best_factor(self, products: Floats, dataset: Dataset) -> float:
+        return float((dataset.weights * dataset.target).sum() / (dataset.weights * products).sum())

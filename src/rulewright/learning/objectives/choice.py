@@ -1,0 +1,13 @@
+"""Which objective a table and a user's loss call for."""
+
+from rulewright.data.dataset import Dataset
+from rulewright.learning.objectives.amounts import SquaredError
+from rulewright.learning.objectives.classes import Logistic, Softmax
+from rulewright.learning.objectives.objective import Objective
+from rulewright.learning.training import Loss
+
+
+def objective_for(dataset: Dataset, loss: Loss = Loss()) -> Objective:  # noqa: B008
+    if dataset.schema.task == "classification":
+        return Logistic() if len(dataset.schema.classes) == 2 else Softmax()
+    return SquaredError(bool(loss.multiplies))

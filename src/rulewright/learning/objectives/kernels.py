@@ -1,0 +1,140 @@
+"""Each loss with its gradient and hessian, compiled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewright.compiled import summing_helper
+from rulewright.learning.vectors import ONE, ZERO, Singles, fill, logarithm, negative_exp
+
+SQUARED_ERROR, LOGISTIC, SOFTMAX = range(3)
+# Of the target's variance: residuals below this are not worth another condition.
+_NOISE_FLOOR = 1e-4
+# Squares of exp() of this still fit in float32.
+_LARGEST_EXPONENT = np.float32(20)
+
+
+class Targets(NamedTuple):
+    """An objective and a table's outcomes, as kernels take them. Threads share it, so kernels must not write to it."""
+
+    kernel: int
+    separable: bool
+    outputs: int  # Scores for each row.
+    values: Singles  # (any, padded rows), from `Objective.encode`
+    weights: Singles  # (padded rows,); 0 in the padding, where the loss must still be finite
+    total_weight: float
+    parameter: float = 0.0
+    # If not 0, the kernel is given (exp(growth × score) - 1) / growth in place of the score: a log link.
+    growth: float = 0.0
+
+
+class Derivatives(NamedTuple):
+    """Of the weighted loss, by each score. Both are (outputs, padded rows)."""
+
+    gradient: Singles
+    hessian: Singles  # The diagonal, or a stand-in for it. Never negative.
+
+
+@summing_helper
+def block_loss(targets: Targets, first: int, stop: int, derivatives: Derivatives, workspace: Singles) -> float:
+    """The loss of the rows from `first` up to `stop`, whose `derivatives` it writes.
+
+    On entry `derivatives.gradient` holds those rows' scores: working in place keeps a block in the CPU's cache.
+    `workspace` is (2, at least stop - first).
+    """
+    if targets.kernel == SOFTMAX:
+        return _softmax(targets, first, stop, derivatives, workspace)
+    scores, hessian = derivatives.gradient[0][first:stop], derivatives.hessian[0][first:stop]
+    truth, weights = targets.values[0][first:stop], targets.weights[first:stop]
+    if targets.kernel == LOGISTIC:
+        return _logistic(scores, truth, weights, hessian)
+    slopes = workspace[0][: stop - first]
+    if targets.growth:
+        _grow(scores, targets.growth, slopes)
+    total = _squared_error(scores, truth, weights, hessian)
+    if targets.growth:
+        for row in range(len(scores)):  # The chain rule, with Gauss and Newton's hessian.
+            scores[row] *= slopes[row]
+            hessian[row] *= slopes[row] * slopes[row]
+    return total
+
+
+@summing_helper
+def profile_dispersion(targets: Targets, total: float) -> tuple[float, float]:
+    """From the sum of `block_loss` over all blocks: the loss, and the dispersion by which to divide its derivatives.
+
+    Squared error is measured against the residual variance, so that one penalty suits noisy and exact targets.
+    """
+    if targets.kernel == SQUARED_ERROR:
+        variance = total / targets.total_weight + _NOISE_FLOOR
+        return targets.total_weight * np.log(variance) / 2, variance
+    return total, 1.0
+
+
+@summing_helper
+def _exp(value: np.float32) -> np.float32:
+    return negative_exp(-value if value < _LARGEST_EXPONENT else -_LARGEST_EXPONENT)
+
+
+@summing_helper
+def _grow(scores: Singles, growth: float, slopes: Singles) -> None:
+    rate, inverse = np.float32(growth), np.float32(1 / growth)
+    for row in range(len(scores)):
+        slopes[row] = _exp(rate * scores[row])
+        scores[row] = (slopes[row] - ONE) * inverse
+
+
+@summing_helper
+def _squared_error(scores: Singles, truth: Singles, weights: Singles, hessian: Singles) -> float:
+    """The sum of squares, with the derivatives of half of it."""
+    total = 0.0
+    for row in range(len(scores)):
+        error = scores[row] - truth[row]
+        total += np.float64(weights[row] * error * error)
+        scores[row], hessian[row] = weights[row] * error, weights[row]
+    return total
+
+
+@summing_helper
+def _logistic(scores: Singles, truth: Singles, weights: Singles, hessian: Singles) -> float:
+    total = 0.0
+    for row in range(len(scores)):
+        score = scores[row]
+        odds = negative_exp(abs(score))  # Of the less likely class, so that nothing overflows.
+        likelier = ONE / (ONE + odds)
+        total += np.float64(
+            weights[row] * (logarithm(ONE + odds) + ((score if score > 0 else ZERO) - score * truth[row]))
+        )
+        scores[row] = weights[row] * ((likelier if score > 0 else odds * likelier) - truth[row])
+        hessian[row] = weights[row] * odds * likelier * likelier
+    return total
+
+
+@summing_helper
+def _softmax(targets: Targets, first: int, stop: int, derivatives: Derivatives, workspace: Singles) -> float:
+    """Rows are the inner loop of every pass, so that it vectorises."""
+    weights, highest, sums = targets.weights[first:stop], workspace[0][: stop - first], workspace[1][: stop - first]
+    fill(highest, -np.inf)
+    fill(sums, 0.0)
+    for output in range(targets.outputs):
+        scores = derivatives.gradient[output][first:stop]
+        for row in range(len(scores)):
+            highest[row] = scores[row] if scores[row] > highest[row] else highest[row]
+    total = 0.0
+    for output in range(targets.outputs):
+        scores, truth = derivatives.gradient[output][first:stop], targets.values[output][first:stop]
+        for row in range(len(scores)):
+            behind = highest[row] - scores[row]
+            total += np.float64(weights[row] * truth[row] * behind)
+            scores[row] = negative_exp(behind)
+            sums[row] += scores[row]
+    for row in range(len(sums)):
+        total += np.float64(weights[row] * logarithm(sums[row]))
+        sums[row] = ONE / sums[row]
+    for output in range(targets.outputs):
+        scores, truth = derivatives.gradient[output][first:stop], targets.values[output][first:stop]
+        hessian = derivatives.hessian[output][first:stop]
+        for row in range(len(scores)):
+            share = scores[row] * sums[row]
+            scores[row], hessian[row] = weights[row] * (share - truth[row]), weights[row] * share * (ONE - share)
+    return total
