@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, as_int, exact_kernel, helper
+from rulewright.learning.covering.edges import SortedValues, sorted_values
 
 # A column with at most this many values has a bin for each. In any other, neighbours of one class share a bin, since
 # a cut between them is never the best.
@@ -114,8 +115,10 @@ def _fill_bins(
     return choices
 
 
-def make_bins(values: Floats, chosen: Ints, categories: Ints, target: Ints, intervals: int) -> tuple[Binning, int]:
-    """Bins for the `chosen` columns, and how many tests there are: each category once and each number twice.
+def make_bins(
+    values: Floats, chosen: Ints, categories: Ints, target: Ints, intervals: int
+) -> tuple[Binning, SortedValues, int]:
+    """Bins for the `chosen` columns, their values, and how many tests there are: a category once and a number twice.
 
     `categories` has each chosen column's count, or -1 for numbers. Unless `intervals` is 0, numbers get that many.
     """
@@ -132,4 +135,4 @@ def make_bins(values: Floats, chosen: Ints, categories: Ints, target: Ints, inte
     orders = columns[categories < 0].argsort(axis=1)
     choices = _fill_bins(columns, orders, categories, target, intervals, np.empty(rows + 1, np.int32), bins)
     used = bins.group_start[-1]
-    return Binning(*bins[:3], bins.group[:used], bins.extremes[:, :used].copy()), choices
+    return Binning(*bins[:3], bins.group[:used], bins.extremes[:, :used].copy()), sorted_values(columns), choices

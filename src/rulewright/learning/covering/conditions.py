@@ -7,6 +7,7 @@ import numpy as np
 from rulewright.compiled import CancelFlag, Floats, Ints, as_int, exact_kernel, helper
 from rulewright.learning.covering.binning import GREATEST, LEAST
 from rulewright.learning.covering.coverage import gather
+from rulewright.learning.covering.edges import SortedValues, cut_edge, ramp_end
 from rulewright.learning.covering.options import LONGEST_RULE
 from rulewright.learning.covering.workspace import (
     FULL_MEMBERSHIP,
@@ -25,12 +26,9 @@ from rulewright.learning.covering.workspace import (
     remove_selectors,
 )
 from rulewright.model.packed import CATEGORIES, TRAPEZOIDS, PackedConditions
-from rulewright.model.rounding import shortest_decimal
 
 # In a term's mask, the bit for a missing value. The bits below stand for the column's fuzzy sets.
 MISSING_BIT = 62
-# Rounding may move each end of a ramp inwards by this share of its width.
-RAMP_SLACK = 0.1
 # The weight in each bin, of the rule's class and of all.
 _OWN, _TOTAL = range(2)
 
@@ -42,6 +40,8 @@ class SelectorTable(NamedTuple):
     set_start: Ints  # For each column, where its fuzzy sets start in `corners`.
     corners: Floats  # (fuzzy sets, 4)
     bin_column: Ints
+    bin_group: Ints
+    ordered: SortedValues
     extremes: Floats  # (2, bins): the least and the greatest value in each; NaN for missing values.
     categories: Ints  # For each column, how many it has; -1 for numbers.
     most_numbers: int  # In any one condition.
@@ -165,19 +165,13 @@ def _write_union(corners: Floats, mask: int, numbers: Floats) -> int:
 
 
 @helper
-def _edge(extremes: Floats, bin: int, rising: int, ramp_end: int) -> tuple[float, float]:
+def _edge(extremes: Floats, values: Floats, exact: bool, bin: int, rising: int, end_bin: int) -> tuple[float, float]:
     """Where a cut's membership leaves 1, and where it reaches 0."""
-    inner = extremes[LEAST if rising else GREATEST, bin]
-    if ramp_end != NONE:
-        outer = extremes[GREATEST if rising else LEAST, ramp_end]
-        slack = RAMP_SLACK * outer - RAMP_SLACK * inner
-        return shortest_decimal(inner, inner + slack), shortest_decimal(outer, outer - slack)
-    # Both sides of one cut get the same number, and the side that must not hold it ends one float short.
-    below, above = extremes[GREATEST, bin - rising], extremes[LEAST, bin + 1 - rising]
-    edge = shortest_decimal(below, above)
-    if (edge == above) != rising:
-        edge = np.nextafter(edge, np.inf if rising else -np.inf)
-    return edge, edge
+    if end_bin == NONE:
+        edge = cut_edge(extremes[GREATEST, bin - rising], extremes[LEAST, bin + 1 - rising], exact, rising)
+        return edge, edge
+    inner, outer = extremes[LEAST if rising else GREATEST, bin], extremes[GREATEST if rising else LEAST, end_bin]
+    return ramp_end(values, exact, inner, outer), ramp_end(values, exact, outer, inner)
 
 
 @helper
@@ -202,7 +196,9 @@ def _write_condition(selectors: SelectorTable, rule: Rule, keys: Ints, key: int,
             if side == 0:
                 return 0, 1.0
         elif numeric:
-            top, foot = _edge(selectors.extremes, bin, side, as_int(rule.ramp_ends[position]))
+            group, end_bin = selectors.bin_group[bin], as_int(rule.ramp_ends[position])
+            values, exact = selectors.ordered.values[group], selectors.ordered.exact[group]
+            top, foot = _edge(selectors.extremes, values, exact, bin, side, end_bin)
             if side:
                 numbers[0], numbers[1] = foot, top
             else:

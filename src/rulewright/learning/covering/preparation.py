@@ -10,6 +10,7 @@ from rulewright.compiled import Floats, Ints, read_only
 from rulewright.data.dataset import Dataset
 from rulewright.learning.covering.binning import Binning, make_bins
 from rulewright.learning.covering.conditions import MISSING_BIT, SelectorTable, pack
+from rulewright.learning.covering.edges import SortedValues
 from rulewright.learning.covering.fuzzy_sets import ColumnSets, category_counts, fuzzy_sets, sets_key
 from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.covering.votes import Labels
@@ -78,7 +79,7 @@ def _term_memberships(selectors: SelectorTable, count: int, values: Floats) -> N
     return memberships
 
 
-def _bins_of(training: Training, columns: Ints, intervals: int) -> tuple[Binning, int]:
+def _bins_of(training: Training, columns: Ints, intervals: int) -> tuple[Binning, SortedValues, int]:
     dataset, categories = training.dataset, category_counts(training)[columns]
     return training.shared(
         ("bins", columns.tobytes(), intervals),
@@ -97,7 +98,7 @@ def _encode(recipe: CoveringOptions, training: Training, classes: Classes) -> tu
     padded = terms + [(0, 0)] * (-len(terms) % _TERM_BLOCK)
     set_counts = [len(sets[column].names) if column in sets else 0 for column in range(len(categories))]
     crisp = np.array([column for column, count in enumerate(set_counts) if not count], np.int32)
-    bins, choices = _bins_of(training, crisp, recipe.terms if recipe.sets == "intervals" else 0)
+    bins, ordered, choices = _bins_of(training, crisp, recipe.terms if recipe.sets == "intervals" else 0)
     selectors = SelectorTable(
         terms=Terms(
             np.array([column for column, _ in padded], np.int32), np.array([mask for _, mask in padded], np.int64)
@@ -105,6 +106,8 @@ def _encode(recipe: CoveringOptions, training: Training, classes: Classes) -> tu
         set_start=np.array([0, *accumulate(set_counts)], np.int32),
         corners=np.array([four for each in sets.values() for four in each.corners], np.float64).reshape(-1, 4),
         bin_column=crisp[bins.group],
+        bin_group=bins.group,
+        ordered=ordered,
         extremes=bins.extremes,
         categories=categories,
         most_numbers=max(4 * recipe.terms, 1 + max(categories.tolist())),
@@ -141,7 +144,7 @@ def prepare(recipe: CoveringOptions, training: Training) -> Prepared:
 def _typical_first(training: Training) -> Ints:
     """A row is typical if, column by column, the other rows with values like its own are of its class."""
     dataset = training.dataset
-    bins, _ = _bins_of(training, np.arange(dataset.values.shape[1], dtype=np.int32), _SEED_INTERVALS)
+    bins, *_ = _bins_of(training, np.arange(dataset.values.shape[1], dtype=np.int32), _SEED_INTERVALS)
     typicality = np.zeros(len(dataset))
     for cells, first in zip(bins.by_group, bins.group_start.tolist(), strict=False):
         bin = cells.astype(np.intp) - first
