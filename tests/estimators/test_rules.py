@@ -68,8 +68,8 @@ def test_measurements_are_not_taken_for_classes(series):
 @pytest.mark.parametrize("seed", range(5))
 def test_shuffled_and_repeated_rows_give_the_rules_of_weighted_ones(estimator, seed):
     random = np.random.default_rng(seed)
-    X, y, counts = random.random((20, 30)), random.integers(3, size=20), random.integers(5, size=20)
-    rows = random.permutation(np.repeat(np.arange(20), counts))
+    X, counts = random.random((40, 30)), random.integers(5, size=40)
+    y, rows = (2 * X[:, 0] + X[:, 1]).astype(int), random.permutation(np.repeat(np.arange(40), counts))
     assert estimator().fit(X[rows], y[rows]).model_.rules == estimator().fit(X, y, counts).model_.rules != ()
 
 

@@ -58,7 +58,8 @@ def training(name):
 @pytest.mark.parametrize("name", options_of(AdditiveRecipe))
 def test_every_additive_block_changes_what_is_learned(name):
     recipes = variants(AdditiveRecipe, name)
-    models = ({str(learn(recipe, training(table))) for recipe in recipes} for table in ("ecoli", "glass", "pima"))
+    tables = ("ecoli", "glass", "pima", "vehicle")
+    models = ({str(learn(recipe, training(table))) for recipe in recipes} for table in tables)
     assert any(len(distinct) == len(recipes) for distinct in models)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
+from rulewright.data.copies import is_tally, originals
 from rulewright.data.kinds import column_of
 from rulewright.data.limits import check_width
 from rulewright.data.targets import classes_of, name_of, numbers_of
@@ -24,6 +25,8 @@ RowLabels = Any  # An array, or an ordered pandas Categorical.
 Seed = int | Sequence[int]
 
 _SMALL_FRAME_CELLS = 200_000
+# A frequency table of more observations is repeated to about this many rows, which are evidence enough.
+_MOST_TALLIED_ROWS = 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class Dataset:
     target: NDArray[Any]  # int32 indices into the classes, or float64 numbers.
     weights: Floats
     _: KW_ONLY
-    # Which of the caller's rows these are, if some had no weight and were left out.
+    # Which of the caller's rows these are, if some had no weight and were left out, or were counts and were repeated.
     kept: Rows | None = None
     # How long each row was at risk, when the target is a count.
     exposure: Floats | None = None
@@ -44,6 +47,8 @@ class Dataset:
     groups: RowLabels | None = None
     time: RowLabels | None = None
     known_at: RowLabels | None = None  # When each row's truth arrived.
+    # Once `as_evidence` has made the weights counts of evidence: how much the row matters, for each unit of that.
+    importance: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -72,9 +77,18 @@ class Dataset:
         return np.array(self.schema.classes)[self.target] if self.schema.classes else self.target
 
     def clusters(self) -> Rows:
-        """A number for each row. Rows of one group, or else of one date, err together."""
+        """A number for each row. Rows of one group, or else of one date, or else copies of one row, err together."""
         labels = self.time if self.groups is None else self.groups
+        labels = self.originals() if labels is None else labels
         return np.arange(len(self)) if labels is None else pd.factorize(labels)[0]
+
+    def observed(self) -> list[NDArray[Any]]:
+        """The target, and what belongs to it."""
+        return [part for part in (self.target, self.exposure) if part is not None]
+
+    def originals(self) -> Rows | None:
+        """For each row, the first of which it is a copy, or else itself. None if there are no copies."""
+        return originals(self.values, self.observed())
 
 
 def sampled_rows(n_rows: int, count: int, seed: Seed) -> Rows:
@@ -114,7 +128,18 @@ def make_dataset(
         raise InputError(f"The target {name!r} has only one class, {classes[0]!r}, so there is nothing to learn.")
     columns, values = _features(rows, frame)
     arrays = map(read_only, (_finite(values, infinity_is_missing), encoded, weights))
-    return with_class_weights(Dataset(Schema(columns, name, classes), *arrays, **parts), class_weight)
+    dataset = Dataset(Schema(columns, name, classes), *arrays, **parts)
+    return with_class_weights(dataset if sample_weight is None else _counts_repeated(dataset), class_weight)
+
+
+def _counts_repeated(dataset: Dataset) -> Dataset:
+    """A frequency table as the rows that it counts, so that they are evidence and can fall in different folds."""
+    counts = dataset.weights
+    if (counts % 1).any() or not np.ptp(counts) or not is_tally(dataset.values, dataset.observed()):
+        return dataset
+    repeats = np.ceil(counts * min(1.0, _MOST_TALLIED_ROWS / counts.sum())).astype(np.intp)
+    kept = np.arange(len(dataset)) if dataset.kept is None else dataset.kept
+    return replace(dataset, weights=counts / repeats, kept=kept).take(np.repeat(np.arange(len(dataset)), repeats))
 
 
 def _per_row(given: Any, n_rows: int, role: str) -> RowLabels:

@@ -4,6 +4,7 @@ import msgspec
 
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.data.dataset import Dataset
+from rulewright.data.evidence import given_weights
 from rulewright.learning.additive.fit import fit_weights
 from rulewright.learning.family import Recipe
 from rulewright.learning.training import Fit, Guidance, Loss, Training
@@ -32,7 +33,7 @@ def refit(model: RuleModel, dataset: Dataset) -> RuleModel:
 def _model(fit: Fit, premises: list[tuple[Condition, ...]], dataset: Dataset) -> RuleModel:
     packed, schema = fit.rules, dataset.schema
     truth = dataset.target if schema.classes else None
-    measures = coverage_and_precision(packed, dataset.values, truth, dataset.weights)
+    measures = coverage_and_precision(packed, dataset.values, truth, given_weights(dataset))
     starts, certainties = packed.conditions.rule_start.tolist(), packed.prefix_certainties.tolist()
     rules = tuple(
         Rule(premise, tuple(weights), tuple(certainties[start:stop]), *measure)

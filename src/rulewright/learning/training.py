@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from rulewright.data.dataset import Dataset
+from rulewright.data.evidence import as_evidence
 from rulewright.model.packed import PackedRules
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column
@@ -39,12 +40,18 @@ class Guidance:
 
 @dataclass(eq=False)
 class Training:
-    """Training rows, with the bins, sort orders and membership tables that all candidates share."""
+    """Training rows, with the bins, sort orders and membership tables that all candidates share.
+
+    Its dataset holds each observation once, with weights that count evidence, whatever it was given.
+    """
 
     dataset: Dataset
     seed: int = 0
     guidance: Guidance = field(default_factory=Guidance)
     _prepared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        self.dataset = as_evidence(self.dataset)
 
     def on(self, dataset: Dataset) -> "Training":
         """The same seed and guidance, for other rows or columns."""

@@ -40,7 +40,7 @@ def test_certainty_factors_are_those_of_the_printed_prefixes(sentence):
 
 def test_the_base_is_the_shares_of_the_rows_that_no_rule_fits():
     training = mixed_training(1, weighted=True)
-    rules = fit_covering(recipe_of("trapezoids minCover=15 minPurity=0.8"), training, cancel_flag()).rules
+    rules = fit_covering(recipe_of("trapezoids minCover=6 minPurity=0.8"), training, cancel_flag()).rules
     fits = rule_fits(rules.conditions, training.dataset.values)
     assert rules.base == pytest.approx(shares(training.dataset, fits.max(axis=0) == 0), abs=6e-4)
     for weights, rule_fit in zip(rules.weights, fits, strict=True):

@@ -9,6 +9,7 @@ from rulewright.learning.additive.fit import fit_additive
 from rulewright.learning.additive.guidance import named_conditions
 from rulewright.learning.additive.link_choice import with_link_chosen
 from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.weighting import for_search
 from rulewright.learning.training import Fit, Training
 from rulewright.model.rules import Condition, Rule, sway
 from rulewright.model.schema import Task
@@ -21,7 +22,7 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
-        linked, pilot_work = with_link_chosen(training)
+        linked, pilot_work = with_link_chosen(for_search(training))
         fit = fit_additive(self, linked, cancel)
         return fit._replace(work=fit.work + pilot_work)
 

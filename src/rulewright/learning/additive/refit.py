@@ -12,6 +12,7 @@ from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.readable import Premise
 from rulewright.learning.additive.rules import Penalties, given_rules
 from rulewright.learning.additive.sampling import REFIT_ROWS, training_sample
+from rulewright.learning.additive.weighting import for_refit
 from rulewright.learning.objectives import Solution
 from rulewright.learning.training import Fit, Training
 from rulewright.learning.vectors import Singles
@@ -41,6 +42,7 @@ def refit(
 
     With several outputs and a `weight_penalty`, a weight that gains less than that is made 0.
     """
+    training, shift = for_refit(training)
     dataset, objective, targets, scale = training_sample(training, REFIT_ROWS)
     conditions = pack_conditions(premises, dataset.schema.columns, product)
     memberships = membership_matrix(conditions, dataset)
@@ -53,7 +55,8 @@ def refit(
         _sparsify(weights, memberships, derivatives.hessian, penalties.ridge, weight_penalty)
         derivatives, _, spent = tune(targets, penalties, rules, weights, memberships, settings)
         work += int(spent)
-    published, link = objective.publish(Solution(weights, memberships, derivatives.hessian), dataset, scale)
+    shifted = np.vstack([weights[0] + shift, weights[1:]])
+    published, link = objective.publish(Solution(shifted, memberships, derivatives.hessian), dataset, scale)
     useful = np.count_nonzero(published[1:], axis=1) > 0
     useful[: len(training.guidance.initial_rules)] = True
     if not useful.all():

@@ -13,9 +13,6 @@ SEARCH_ROWS = 16_000
 REFIT_ROWS = 1_000_000
 # Rows × classes, of which several arrays are held.
 _MOST_SCORES = 20_000_000
-# Weights count as repeated rows, which sets how much evidence a condition needs. Beyond these means they are
-# taken for shares or survey weights, and rescaled.
-_MEAN_WEIGHT = (1.0, 4.0)
 # In a sample, each stratum keeps about this many rows if it has them.
 _ROWS_PER_STRATUM = 500
 # A larger table is spared the sort and the copies.
@@ -56,15 +53,13 @@ def sample(dataset: Dataset, objective: Objective, rows: int, seed: int) -> Data
 
 
 def counted(dataset: Dataset, objective: Objective) -> Dataset:
-    """Weights as counts of evidence; and on a small table each distinct row once, in an order of their own.
+    """On a small table, each distinct row once, in an order of their own.
 
     A greedy search magnifies rounding errors in sums. Without that order, shuffling a table, or giving a row weight 2
     in place of repeating it, would often change the rules.
     """
-    mean_weight = float(dataset.weights.sum()) / len(dataset)
-    weights = dataset.weights * (min(max(mean_weight, _MEAN_WEIGHT[0]), _MEAN_WEIGHT[1]) / mean_weight)
     if dataset.values.size > _CELLS_TO_TALLY:
-        return replace(dataset, weights=weights)
+        return dataset
     cells = np.column_stack([*objective.outcomes(dataset), dataset.values])
     _, first, which = np.unique(cells.view(f"V{cells[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-    return replace(dataset.take(first), weights=np.bincount(which, weights).astype(np.float64))
+    return replace(dataset.take(first), weights=np.bincount(which, dataset.weights).astype(np.float64))

@@ -43,8 +43,7 @@ def row_bits(members: NDArray[np.bool_]) -> Bits:
 
 
 def _labels(dataset: Dataset) -> tuple[Labels, Classes]:
-    # Heuristics take weights for counts of rows, so weights that average under 1 are scaled up.
-    weights = dataset.weights / min(1.0, dataset.weights.sum() / len(dataset))
+    weights = dataset.weights.copy()  # Kernels are compiled for weights that can be written.
     totals = np.bincount(dataset.target, weights, dataset.schema.n_outputs)
     class_rows = row_bits(dataset.target == np.arange(len(totals), dtype=np.int32)[:, None])
     unweighted = len(weights) * FULL_MEMBERSHIP < 2**31 and not np.count_nonzero(weights != 1)
