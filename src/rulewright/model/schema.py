@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -15,6 +15,8 @@ Task = Literal["classification", "regression"]
 
 # The code of a category that training never saw. It is a value, not missing, and belongs to no listed set.
 UNSEEN = -1
+# The fields of a Column that say how its cells are read.
+READING_FIELDS = ("missing", "decimal", "unit", "date_order", "first_year")
 
 
 def folded(text: str) -> str:
@@ -44,6 +46,13 @@ class Column(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     spellings: tuple[tuple[str, str], ...] = ()
     # If set, the column is a number that is worked out from the table's own columns, and is never read.
     expression: Operation | None = None
+    # Further words and numbers that mark a missing value, such as -999.
+    missing: tuple[str, ...] = ()
+    # How the training table wrote its cells, where text could be read in another way. See `notation`.
+    decimal: str = ""
+    unit: str = ""
+    date_order: str = ""
+    first_year: int = 0
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -51,12 +60,19 @@ class Column(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         codes = {category: code for code, category in enumerate(self.categories)}
         return {spelling: codes[category] for spelling, category in self.spellings} | codes
 
+    @cached_property
+    def reading(self) -> dict[str, Any]:
+        """Those of the READING_FIELDS that are set."""
+        return {field: value for field in READING_FIELDS if (value := getattr(self, field))}
+
 
 class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     columns: tuple[Column, ...]
     target: str = "target"
     # In sorted order; empty for regression.
     classes: tuple[Label, ...] = ()
+    # How the target was read, if that took more than the defaults.
+    target_reading: Column | None = None
 
     @property
     def task(self) -> Task:

@@ -48,13 +48,17 @@ def check_column(column: Column) -> None:
     require(column.kind == "category" or not column.categories, f"{column.name!r} cannot have categories.")
     _check_distinct([*column.categories, *(seen for seen, _ in column.spellings)], "category")
     _check_categories((meant for _, meant in column.spellings), column)
+    require(column.decimal in ("", ".", ","), f"the decimal mark of {column.name!r} must be a point or a comma.")
+    known_order = column.date_order in ("", "dmy", "mdy", "ymd") or "%" in column.date_order
+    require(known_order, f"the dates of {column.name!r} must be dmy, mdy, ymd or a pattern such as %Y%m%d.")
+    require(0 <= column.first_year < 9900, f"the years of {column.name!r} must have four digits.")
 
 
 def check_schema(schema: Schema) -> None:
     _check_distinct([column.name for column in schema.columns], "column")
     _check_distinct(schema.classes, "class")
     require(len({isinstance(label, str) for label in schema.classes}) < 2, "the classes mix text and numbers.")
-    for column in schema.columns:
+    for column in filter(None, (*schema.columns, schema.target_reading)):
         check_column(column)
     Schema(tuple(column for column in schema.columns if not column.expression)).with_derived(schema.derived_columns)
 

@@ -84,6 +84,11 @@ Table = Mapping[str, Declaration]
 
 OF_COLUMNS: Table = {
     "spelled": Declaration("spellings", pairs(A_NAME, A_NAME)),
+    "missing": Declaration("missing", several(A_NAME)),
+    "decimal": Declaration("decimal", one(A_NAME)),
+    "unit": Declaration("unit", one(A_NAME)),
+    "dates": Declaration("date_order", one(A_NAME)),
+    "years_from": Declaration("first_year", one(Atom(str, lambda word: int(_number(word))))),
 }
 OF_SCHEMAS: Table = {
     "classes": Declaration("classes", several(A_LABEL)),
