@@ -34,7 +34,7 @@ def originals(values: Floats, outcomes: Sequence[NDArray[Any]]) -> Rows | None:
 
     `outcomes` are the target, and whatever else was observed with it.
     """
-    hashes = _hashes(values, outcomes)
+    hashes = row_hashes(values, outcomes)
     if _all_differ(hashes):
         return None
     first = _first_with_key(hashes)
@@ -51,7 +51,7 @@ def originals(values: Floats, outcomes: Sequence[NDArray[Any]]) -> Rows | None:
 def is_tally(values: Floats, outcomes: Sequence[NDArray[Any]]) -> bool:
     """Whether each row stands once although rows like these must repeat, as in a frequency table."""
     n_rows = len(values)
-    if n_rows < 2 or not _all_differ(_hashes(values, outcomes)):
+    if n_rows < 2 or not _all_differ(row_hashes(values, outcomes)):
         return False
     pairs, levels = n_rows * (n_rows - 1) / 2, []
     for column in _column_hashes(values, outcomes, np.arange(n_rows)):
@@ -100,9 +100,9 @@ def _all_differ(hashes: Hashes) -> bool:
     return not np.count_nonzero(ordered[1:] == ordered[:-1])
 
 
-def _hashes(values: Floats, outcomes: Sequence[NDArray[Any]]) -> Hashes:
+def row_hashes(values: Floats, outcomes: Sequence[NDArray[Any]]) -> Hashes:
     """A row's hash is the sum of its cells', so that a column is left out by subtracting it."""
-    hashes = _row_hashes(read_only(values), len(outcomes))
+    hashes = _summed_hashes(read_only(values), len(outcomes))
     for position, outcome in enumerate(outcomes):
         hashes += _one_column(outcome, position)
     return hashes
@@ -114,7 +114,7 @@ def _column_hashes(values: Floats, outcomes: Sequence[NDArray[Any]], rows: Rows)
 
 
 def _one_column(cells: NDArray[Any], position: int) -> Hashes:
-    return _row_hashes(read_only(cells.astype(np.float64).reshape(-1, 1)), position)
+    return _summed_hashes(read_only(cells.astype(np.float64).reshape(-1, 1)), position)
 
 
 @helper
@@ -125,7 +125,7 @@ def _mixed(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def _row_hashes(values: Floats, first_position: int) -> Hashes:
+def _summed_hashes(values: Floats, first_position: int) -> Hashes:
     hashes = np.zeros(len(values), np.uint64)
     for row in range(len(values)):
         for column in range(values.shape[1]):

@@ -27,7 +27,7 @@ def make_folds(dataset: Dataset, cv: Any = 5, seed: Seed = 0) -> list[Fold]:
 
     A number gives fewer if there are not enough rows, groups or dates. No group and no date is then on both sides of a
     fold. With times, the later half of the dates is tested in consecutive blocks, each trained on the truths known
-    before it. Otherwise every row is tested once, and classes are spread evenly.
+    before it. Otherwise every row is tested once, classes are spread evenly, and copies of a row stay together.
     """
     if not isinstance(cv, int | np.integer):
         return _given_folds(dataset, cv)
@@ -38,11 +38,11 @@ def make_folds(dataset: Dataset, cv: Any = 5, seed: Seed = 0) -> list[Fold]:
         raise InputError("Validation needs more than one sample: one row to test, and another to learn from.")
     random = np.random.default_rng(seed)
     strata = dataset.target if dataset.schema.classes else np.zeros(n_rows, np.intp)
+    originals = dataset.originals() if dataset.time is None else None  # A copy has its original's date.
     if dataset.groups is None:
-        group, part = None, np.empty(n_rows, np.intp)
-        part[_shuffled_within(strata, random)] = np.arange(n_rows) % n_folds
+        group, part = None, _deal_rows(originals, strata, n_folds, random)
     else:
-        group = _varied(pd.factorize(dataset.groups)[0], "group")
+        group = _joined_by_copies(_varied(pd.factorize(dataset.groups)[0], "group"), originals)
         part = _deal_groups(group, strata, n_folds, random)
     if dataset.time is not None:
         return _forward_folds(dataset, n_folds, group, part)
@@ -89,6 +89,25 @@ def _varied(codes: Rows, role: str) -> Rows:
     if not codes.any():
         raise InputError(f"Every row has the same {role}, so nothing can be held out by {role}.")
     return codes
+
+
+def _deal_rows(originals: Rows | None, strata: NDArray[Any], n_folds: int, random: np.random.Generator) -> Rows:
+    """Each row's fold. A copy goes where its original does."""
+    rows, part = np.arange(len(strata)), np.empty(len(strata), np.intp)
+    dealt = rows if originals is None else rows[originals == rows]
+    part[dealt[_shuffled_within(strata[dealt], random)]] = np.arange(len(dealt)) % n_folds
+    return part if originals is None else part[originals]
+
+
+def _joined_by_copies(group: Rows, originals: Rows | None) -> Rows:
+    """Groups that share a row become one, as long as two are left."""
+    if originals is None:
+        return group
+    from scipy.sparse import coo_matrix, csgraph  # Slow to import, and seldom needed.
+
+    links = coo_matrix((np.ones(len(group)), (group, group[originals])), shape=(group.max() + 1,) * 2)
+    count, joined = csgraph.connected_components(links, directed=False)
+    return joined[group] if count > 1 else group
 
 
 def _deal_groups(group: Rows, strata: NDArray[Any], n_folds: int, random: np.random.Generator) -> Rows:

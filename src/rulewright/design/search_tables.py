@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Mapping
+from itertools import product
 from typing import Literal
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from rulewright.data.dataset import Dataset, sampled_rows
+from rulewright.data.dataset import Dataset, Rows, sampled_rows
 from rulewright.data.folds import FoldedTable, common_task, make_folds
+from rulewright.data.overlap import shared_rows
 from rulewright.design.search_settings import SearchSettings
 from rulewright.errors import InputError, concerning
 from rulewright.model.schema import Task
@@ -20,6 +22,10 @@ Purpose = Literal["search", "fresh", "test"]
 _STREAMS = {"search": 1, "fresh": 2, "test": 3}
 # Larger tables get fewer repeats, in proportion: they cost the most, and their scores vary the least.
 _NOISY_ROWS = 500
+# A test table may share this part of its rows with a searched one: real tables have a few rows twice.
+_NEGLIGIBLE_OVERLAP = 0.01
+# A sample has this many rows of each class for each fold, if the table has.
+_CLASS_ROWS_PER_FOLD = 4
 
 
 def table_digest(dataset: Dataset) -> str:
@@ -35,10 +41,10 @@ def table_digest(dataset: Dataset) -> str:
 def checked_task(searched: Tables, tested: Tables) -> Task:
     if not searched:
         raise InputError("A search needs at least one table.")
-    names = {table_digest(dataset): name for name, dataset in searched.items()} if tested else {}
-    for name, dataset in tested.items():
-        if twin := names.get(table_digest(dataset)):
-            raise InputError(f"The test table {name} holds the same rows as {twin}, which is searched.")
+    for (name, test), (twin, dataset) in product(tested.items(), searched.items()):
+        if (shared := shared_rows(test, dataset)) > _NEGLIGIBLE_OVERLAP * len(test):
+            rows = "the same rows as" if shared == len(test) == len(dataset) else f"{shared:,} rows that are also in"
+            raise InputError(f"The test table {name} holds {rows} {twin}, which is searched. Test on other rows.")
     return common_task({**searched, **{f"the test table {name}": dataset for name, dataset in tested.items()}})
 
 
@@ -50,6 +56,19 @@ def fold_tables(tables: Tables, settings: SearchSettings, purpose: Purpose) -> l
     return folded
 
 
+def _sample(dataset: Dataset, rows: Rows, settings: SearchSettings, seed: tuple[int, ...]) -> Rows:
+    """At most `max_rows` of these rows. Rare classes get places first, or ignoring them would cost nothing."""
+    chosen = sampled_rows(len(rows), settings.max_rows, seed)
+    if n_classes := len(dataset.schema.classes):
+        classes, random = dataset.target[rows], np.random.default_rng((*seed, 0, 1))
+        least = max(1, min(_CLASS_ROWS_PER_FOLD * settings.folds, settings.max_rows // (2 * n_classes)))
+        # The plain sample comes first, so it stands if it has enough of every class.
+        order = np.r_[random.permutation(chosen), random.permutation(np.delete(np.arange(len(rows)), chosen))]
+        needed = pd.Series(order).groupby(classes[order]).cumcount().to_numpy() < least
+        chosen = np.sort(np.r_[order[needed], order[~needed]][: settings.max_rows])
+    return rows[chosen]
+
+
 def _fold(
     name: str, dataset: Dataset, settings: SearchSettings, purpose: Purpose, seed: tuple[int, ...]
 ) -> FoldedTable:
@@ -57,11 +76,12 @@ def _fold(
         # Another seed would give the same folds in time, so the search never sees the latest quarter of the dates.
         past, latest = make_folds(dataset, 2, [settings.seed])[-1]
         if purpose == "fresh":
-            past, latest = (rows[sampled_rows(len(rows), settings.max_rows, seed)] for rows in (past, latest))
+            past, latest = (_sample(dataset, rows, settings, seed) for rows in (past, latest))
             rows = np.concatenate([past, latest])
             return FoldedTable(name, dataset.take(rows), [(np.arange(len(past)), np.arange(len(past), len(rows)))])
         dataset = dataset.take(past)
-    dataset = dataset.sample(settings.max_rows, seed)
+    if len(dataset) > settings.max_rows:
+        dataset = dataset.take(_sample(dataset, np.arange(len(dataset)), settings, seed))
     share = min(1, _NOISY_ROWS / len(dataset)) if dataset.time is None else 0
     repeats = range(1, max(1, round(settings.repeats * share)) + 1)
     return FoldedTable(

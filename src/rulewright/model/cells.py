@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -48,6 +49,14 @@ def category_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def category_key(category: str) -> float:
+    """A number for a category that is the same in every table, however it is spelled. Single precision holds it."""
+    if is_gap(category):
+        return math.nan
+    value = _TRUTH_VALUES.get(folded(category), plain_number(category))
+    return crc32(("".join(folded(category).split()) if value is None else repr(value)).encode(errors="replace")) >> 8
 
 
 def number_of(cell: Any) -> float:
