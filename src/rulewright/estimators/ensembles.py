@@ -23,6 +23,8 @@ from rulewright.data.folds import Fold, make_folds
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, is_frame, seed_of
 from rulewright.estimators.rules import FuzzyRuleClassifier, FuzzyRuleRegressor
+from rulewright.model.encoding import interleave
+from rulewright.model.frames import coded, frame_of
 from rulewright.model.schema import Column, Task, find_column
 
 # A pool this large is trained once, not once for each fold.
@@ -48,6 +50,18 @@ def _named(pool: Any) -> Pool:
 def _seeded(member: Any, seed: int) -> Any:
     unset = [key for key, value in member.get_params().items() if key.endswith("random_state") and value is None]
     return clone(member).set_params(**dict.fromkeys(unset, seed))
+
+
+def _told_apart(X: Any) -> Floats:
+    """A number for each distinct cell of a column, so that folds can keep copies of a row together."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "fiub":
+        return read_only(X.astype(np.float64, copy=False))
+    frame = frame_of(X)
+    try:
+        codes = [coded(frame.column(position)).indices for position in range(frame.n_columns)]
+    except (TypeError, ValueError):  # Cells such as lists, which only a member's own pipeline can read.
+        codes = [np.arange(len(X))]
+    return read_only(interleave(codes, len(X)))
 
 
 def _combiners_table(held_out: OutOfSample, truth: Dataset) -> PredictionTable:
@@ -94,7 +108,7 @@ class _FuzzyEnsemble(TableEstimator):
         seed = seed_of(self.random_state)
         # X is the members' business: a pipeline may take what no rule learner would.
         truth = make_dataset(np.zeros((len(y), 1)), y, self._task, groups=groups, time=time)
-        folds = self._folds(truth, seed)
+        folds = self._folds(replace(truth, values=_told_apart(X)), seed)
         pool = self._pool(min(len(train) for train, _ in folds), seed)
         trainer = PoolTrainer(pool, X, truth.labels(), truth.schema.classes, self.n_jobs, self.scheduler, self.progress)
         held_out = trainer.out_of_sample(folds)
