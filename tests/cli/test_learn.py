@@ -48,14 +48,14 @@ def test_the_score_stands_beside_the_trivial_guess_whatever_the_threads(run):
     assert 72 < accuracy_in(text) < 80
     assert run("learn", PIMA, "--jobs", 2) == text
     assert "Cross-validated" not in run("learn", PIMA, "--no-validate")
-    assert "guessing the mean: 16.71 " in run("learn", CONCRETE, "--max-conditions", 3)  # The target's deviation.
+    assert "guessing the mean: 16.72 " in run("learn", CONCRETE, "--max-conditions", 3)  # The target's deviation.
 
 
 def test_a_group_that_gives_its_label_away_is_not_counted_as_skill(run):
     random = np.random.default_rng(0)
     patients = pd.DataFrame(random.random((200, 6)).round(3)).add_prefix("x")
     patients = patients.assign(patient=range(200), target=random.choice(["ill", "well"], 200))
-    patients.loc[patients.index.repeat(10)].to_csv("visits.csv", index=False)
+    patients.loc[patients.index.repeat(10)].assign(pulse=random.random(2000)).to_csv("visits.csv", index=False)
     assert accuracy_in(run("learn", "visits.csv", "--learner", "furia", "--ignore", "patient")) > 90
     assert accuracy_in(run("learn", "visits.csv", "--learner", "furia", "--group", "patient")) < 60
 

@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import Floats
 from rulewright.data.copies import originals, row_hashes
 from rulewright.data.dataset import Dataset
-from rulewright.model.cells import category_key, category_text
+from rulewright.model.cells import category_key, category_text, recoded
 
 
 def shared_rows(table: Dataset, other: Dataset) -> int:
@@ -46,6 +46,6 @@ def _cells(dataset: Dataset, positions: Sequence[int]) -> Floats:
 def _comparable(cells: Floats, categories: Sequence[str]) -> Floats:
     """Each table numbers its categories in its own way, and file formats differ in a number's last digits."""
     if categories:
-        return np.array([*map(category_key, categories), np.nan])[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+        return recoded(cells, [*map(category_key, categories)])
     with np.errstate(over="ignore"):
         return cells.astype(np.float32).astype(np.float64)

@@ -14,6 +14,7 @@ from rulewright.data.folds import Fold, FoldedTable
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.evaluation.verdict import Verdict, paired_verdict
 from rulewright.learning.plan import Plan
+from rulewright.model.cells import category_codes, recoded
 from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.links import LINKS
 from rulewright.model.packed import PackedRules
@@ -47,9 +48,18 @@ class PlanContender:
 
 def model_outcomes(model: RuleModel, test: Dataset) -> Outcomes:
     """`test` has the columns of the table that the model was learned from."""
-    test = test.with_derived(model.derived_columns)
-    used = np.array([test.schema.positions[name] for name in model.matrix_columns], np.intp)
-    return rule_outcomes(model.packed, model.link, read_only(test.values[:, used]), test)
+    return rule_outcomes(model.packed, model.link, matrix_for(model, test), test)
+
+
+def matrix_for(model: RuleModel, dataset: Dataset) -> Floats:
+    """What `model.read` gives for these rows. A model lists fewer categories than its table, under other codes."""
+    dataset, columns = dataset.with_derived(model.derived_columns), model.schema.by_name()
+    used = [dataset.schema.positions[name] for name in model.matrix_columns]
+    values = dataset.values[:, used]
+    for cells, column in zip(values.T, (dataset.schema.columns[position] for position in used), strict=True):
+        if column.categories != columns[column.name].categories:
+            cells[:] = recoded(cells, category_codes(column.categories, columns[column.name]))
+    return read_only(values)
 
 
 def rule_outcomes(rules: PackedRules, link: str | None, values: Floats, test: Dataset) -> Outcomes:

@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
 from rulewright.evaluation.metrics import Outcomes
-from rulewright.model.encoding import encode, encode_target
+from rulewright.model.encoding import encode_as_written, encode_target
 from rulewright.model.storage import Model
 
 
@@ -42,10 +42,10 @@ def training_overlap(model: Model, rows: Any) -> Overlap:
     if model.trained_on is None:
         return Overlap(False, unknown, "The model holds no trace of its training rows: it is text, or they were few.")
     try:
-        values = encode(rows, model.schema, list(model.schema.source_positions))
+        values, columns = encode_as_written(rows, model.schema, list(model.schema.source_positions))
     except InputError:
         return Overlap(False, unknown, "Recognising a training row needs all the columns of the training table.")
-    share, error = model.trained_on.overlap(values)
+    share, error = model.trained_on.overlap(values, columns)
     if share > 3 * error:
         most = share > 0.9 or (share + error > 1 and error < 0.2)
         verdict = "These rows were trained on." if most else f"About {share:.0%} of these rows were trained on."

@@ -9,7 +9,6 @@ from rulewright.learning.additive.fit import fit_weights
 from rulewright.learning.family import Recipe
 from rulewright.learning.training import Fit, Guidance, Loss, Training
 from rulewright.model.coverage import coverage_and_precision
-from rulewright.model.fingerprint import fingerprint
 from rulewright.model.packed import INFERENCES
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
@@ -47,6 +46,5 @@ def _model(fit: Fit, premises: list[tuple[Condition, ...]], dataset: Dataset) ->
         tuple(packed.base.tolist()),
         INFERENCES[packed.inference],
         "product" if packed.conditions.product else "minimum",
-        trained_on=fingerprint(dataset.values[:, : len(schema.source_positions)]),
         link=fit.link,
     )

@@ -8,12 +8,13 @@ import msgspec
 
 from rulewright.compiled import CancelFlag, read_only
 from rulewright.data.dataset import Dataset, with_class_weights
+from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
+from rulewright.learning.publishing import published
 from rulewright.learning.training import Guidance, Training
-from rulewright.model.fingerprint import fingerprint
 from rulewright.model.rule_model import RuleModel
 
 
@@ -31,14 +32,10 @@ class Plan:
     def learn(self, dataset: Dataset, cancel: CancelFlag | None = None) -> RuleModel:
         weighted = dataset if self.class_weight is None else with_class_weights(dataset, self.class_weight)
         if isinstance(self.method, RuleModel):
-            return refit(self.method, weighted)
-        seen = self._without_forbidden(weighted)
-        model = learn(self.method, Training(seen, self.seed, self.guidance), cancel)
-        if seen is dataset:
-            return model
-        # The model belongs to the table as it was given, forbidden columns and all.
-        schema = dataset.schema.with_derived(model.schema.derived_columns)
-        return msgspec.structs.replace(model, schema=schema, trained_on=fingerprint(dataset.values))
+            rows = as_evidence(weighted)
+            return published(refit(self.method, rows), rows, dataset, self.method.rules)
+        training = Training(self._without_forbidden(weighted), self.seed, self.guidance)
+        return published(learn(self.method, training, cancel), training.dataset, dataset, self.guidance.initial_rules)
 
     def _without_forbidden(self, dataset: Dataset) -> Dataset:
         schema = dataset.schema

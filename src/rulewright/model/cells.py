@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -11,6 +11,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.model.schema import UNSEEN, Column, folded
 
@@ -92,6 +93,16 @@ def category_codes(cells: Iterable[Any], column: Column) -> list[float]:
     return codes
 
 
+def recoded(codes: NDArray[Any], new: Sequence[float]) -> NDArray[np.float64]:
+    """Encoded categories, each as its entry in `new`. Missing and unseen ones stay so."""
+    return np.array([*new, math.nan, UNSEEN])[np.nan_to_num(codes, nan=UNSEEN - 1).astype(np.intp)]
+
+
+def has_exact_case(column: Column) -> bool:
+    """Whether training told "AA" from "Aa", so that case carries meaning throughout the column."""
+    return column.exact_case or len(set(map(folded, column.categories))) < len(column.categories)
+
+
 def _loose_codes(column: Column) -> dict[str | float, int]:
     """Codes by folded text and by numeric value. What two categories share means neither."""
     loose: dict[str | float, int] = {}
@@ -101,8 +112,7 @@ def _loose_codes(column: Column) -> dict[str | float, int]:
             keys.append(float(_TRUTH_VALUES.get(folded(category), category)))
         for key in keys:
             loose[key] = UNSEEN if key in loose else code
-    if any(code == UNSEEN and isinstance(key, str) for key, code in loose.items()):
-        # Training told "AA" from "Aa", so case carries meaning throughout this column.
+    if has_exact_case(column):
         return {key: code for key, code in loose.items() if not isinstance(key, str)}
     return loose
 

@@ -1,16 +1,18 @@
 """A user's rows as the numbers that kernels read."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError
 from rulewright.model.cells import category_codes, category_text, days_since_epoch, number_of
 from rulewright.model.expressions import evaluate
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
-from rulewright.model.schema import Column, Schema, find_column
+from rulewright.model.schema import UNSEEN, Column, Schema, find_column
 
 Floats = NDArray[np.float64]
 
@@ -34,6 +36,23 @@ def encode(rows: Any, schema: Schema, names: Sequence[str]) -> Floats:
     frame = frame_of(rows)
     wanted = [schema.columns[schema.positions[name]] for name in names]
     return encode_frame(frame, _positions(frame, schema, names), wanted)
+
+
+def encode_as_written(rows: Any, schema: Schema, names: Sequence[str]) -> tuple[Floats, list[Column]]:
+    """As `encode`, and the columns to decode it by: one that leaves categories unlisted gains those of these rows."""
+    values, columns = encode(rows, schema, names), [schema.columns[schema.positions[name]] for name in names]
+    if any(column.unlisted for column in columns):
+        frame, values = frame_of(rows), values.copy()
+        for at, column in enumerate(columns):
+            if column.unlisted:
+                distinct = coded(frame.column(*_positions(frame, schema, [column.name])))
+                places = dict(zip(column.categories, count()))
+                codes = [
+                    places.setdefault(category_text(cell), len(places)) if code == UNSEEN else code
+                    for cell, code in zip(distinct.cells, category_codes(distinct.cells, column), strict=True)
+                ]
+                values[:, at], columns[at] = distinct.spread(codes), replace(column, categories=tuple(places))
+    return values, columns
 
 
 def append_derived(values: Floats, schema: Schema, columns: Sequence[Column]) -> tuple[Floats, Schema]:

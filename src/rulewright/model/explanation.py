@@ -7,6 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
+from rulewright.model.encoding import encode_as_written
+from rulewright.model.frames import row_labels
 from rulewright.model.inference import MATCH_LEVEL, class_scores, rule_fits, stretched_votes
 from rulewright.model.links import LINKS
 from rulewright.model.rule_base import RuleBase
@@ -68,9 +70,10 @@ def _decoded(cells: Floats, column: Column) -> Any:
     return cells.copy()
 
 
-def explanation_frame(model: RuleBase, values: Floats, index: Any = None) -> pd.DataFrame:
+def explanation_frame(model: RuleBase, rows: Any) -> pd.DataFrame:
+    values, (written, columns) = model.read(rows), encode_as_written(rows, model.schema, model.matrix_columns)
     reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
-    columns, classes = model.schema.by_name(), model.schema.classes
+    classes = model.schema.classes
     frame: dict[str, Any] = {"prediction": model.answers(scores)}
     if classes:
         shares = model.link_function.inverse(scores)
@@ -78,14 +81,14 @@ def explanation_frame(model: RuleBase, values: Floats, index: Any = None) -> pd.
         frame |= {f"total: {label}": scores[:, output] for output, label in enumerate(classes)}
     elif model.link_function is not LINKS["identity"]:
         frame["total"] = scores[:, 0]
-    for position, name in enumerate(model.matrix_columns):
-        frame[f"value: {name}"] = _decoded(values[:, position], columns[name])
+    for cells, column in zip(written.T, columns, strict=True):
+        frame[f"value: {column.name}"] = _decoded(cells, column)
     frame |= {f"fit: {number}": strength for number, strength in enumerate(reasons.strengths, 1)}
     for rule, output, part in zip(reasons.rules, reasons.outputs, reasons.parts, strict=True):
         frame[f"part: {rule or 'base'}" + (f" for {classes[output]}" if classes else "")] = part
     if model.stretching:
         frame["stretched"] = reasons.stretched
-    return pd.DataFrame(frame, index, copy=False)
+    return pd.DataFrame(frame, row_labels(rows), copy=False)
 
 
 def rules_frame(model: RuleBase) -> pd.DataFrame:

@@ -9,7 +9,6 @@ from rulewright.compiled import Floats
 from rulewright.errors import InputError
 from rulewright.model.coverage import measured_rules
 from rulewright.model.encoding import encode_target
-from rulewright.model.frames import row_labels
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.text.printing import rules_printout
 from rulewright.model.text.printout import Printable, Printout
@@ -108,7 +107,7 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         """
         from rulewright.model.explanation import explanation_frame
 
-        return explanation_frame(self, self.read(rows), row_labels(rows))
+        return explanation_frame(self, rows)
 
     def measured(self, rows: Any, target: Any = None) -> "RuleModel":
         """Take each rule's coverage and precision on other rows.

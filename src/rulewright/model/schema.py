@@ -16,7 +16,7 @@ Task = Literal["classification", "regression"]
 # The code of a category that training never saw. It is a value, not missing, and belongs to no listed set.
 UNSEEN = -1
 # The fields of a Column that say how its cells are read.
-READING_FIELDS = ("missing", "decimal", "unit", "date_order", "first_year")
+READING_FIELDS = ("missing", "decimal", "unit", "date_order", "first_year", "exact_case")
 
 
 def folded(text: str) -> str:
@@ -53,6 +53,17 @@ class Column(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     unit: str = ""
     date_order: str = ""
     first_year: int = 0
+    # Training saw more categories than are listed. Rules treat them as unseen ones. Of them, two may have differed in
+    # case alone, so that case carries meaning.
+    unlisted: bool = False
+    exact_case: bool = False
+    # For a column in use, rounded figures of the training rows (see `profiles`): the share that was missing, and the
+    # range without its extremes. `shares` are of the known values: up to each cut and then above the last, or in each
+    # listed category and then in all others.
+    gap_share: float | None = None
+    span: tuple[float, ...] = ()
+    cuts: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()
 
     @cached_property
     def codes(self) -> dict[str, int]:

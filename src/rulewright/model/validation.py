@@ -52,6 +52,13 @@ def check_column(column: Column) -> None:
     known_order = column.date_order in ("", "dmy", "mdy", "ymd") or "%" in column.date_order
     require(known_order, f"the dates of {column.name!r} must be dmy, mdy, ymd or a pattern such as %Y%m%d.")
     require(0 <= column.first_year < 9900, f"the years of {column.name!r} must have four digits.")
+    require(len(column.span) in (0, 2), f"the span of {column.name!r} needs its two ends.")
+    in_order = all(list(numbers) == sorted(numbers) for numbers in (column.span, column.cuts))
+    require(in_order, f"the span and cuts of {column.name!r} must go from smallest to largest.")
+    shares = (*column.shares, column.gap_share or 0)
+    require(all(0 <= share <= 1 for share in shares), f"the shares of {column.name!r} must be from 0 to 1.")
+    parts = len(column.categories or column.cuts) + 1
+    require(len(column.shares) in (0, parts), f"{column.name!r} needs {parts} shares, or none.")
 
 
 def check_schema(schema: Schema) -> None:

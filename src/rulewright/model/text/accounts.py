@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rulewright.model.combiner import CombinerModel
+from rulewright.model.encoding import encode_as_written
 from rulewright.model.explanation import UNSEEN_TEXT, find_reasons
 from rulewright.model.inference import class_scores, winners
 from rulewright.model.links import LARGEST_EXPONENT
@@ -52,6 +53,7 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
     reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
     answers = model.link_function.inverse(scores)
     premises = [premise_text(rule.conditions, columns) for rule in model.rules]
+    written, read_as = encode_as_written(rows, model.schema, model.matrix_columns)
     multiplies = model.link_function.multiplies
     effects = _factors if multiplies else _signed
     for row, winner in enumerate(winners(scores)):
@@ -67,8 +69,8 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
                 table.append([str(number), premise, strength_text, *effects(parts[number, shown])])
         totals = _factors(scores[row, shown]) if multiplies else [f"{score:+.6g}" for score in scores[row, shown]]
         table.append(["", "product" if multiplies else "total", "", *totals])
-        cells = zip(model.matrix_columns, values[row].tolist(), strict=True)
-        given = ", ".join(f"{name_text(name)} = {_value_text(value, columns[name])}" for name, value in cells)
+        cells = zip(read_as, written[row].tolist(), strict=True)
+        given = ", ".join(f"{name_text(column.name)} = {_value_text(value, column)}" for column, value in cells)
         yield "\n".join(filter(None, [_verdict(model.schema, answers[row], winner), given, *_grid(table, 1)]))
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from math import inf, nextafter
 from typing import Literal, assert_never
 
+from msgspec.structs import replace
+
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising, Trapezoid
@@ -87,10 +89,16 @@ def condition_text(condition: Condition, column: Column) -> str:
     return f"{name_text(condition.column)} {predicate_text(condition, column)}"
 
 
+def blank_fit(condition: Condition) -> float:
+    """The partial fit of a missing value. It stands after the rule, where it does not get in the way of reading."""
+    return 0.0 if condition.gap == 1 or isinstance(condition.set, Missing) else condition.gap
+
+
 def premise_text(conditions: Sequence[Condition], columns: Mapping[str, Column]) -> str:
     """Beside others, a condition that ends in `or missing` stands in brackets."""
     texts = []
     for condition in conditions:
+        condition = replace(condition, gap=0.0) if blank_fit(condition) else condition
         text = condition_text(condition, columns[condition.column])
         two_ways = condition.gap and not isinstance(condition.set, Missing)
         texts.append(f"({text})" if two_ways and len(conditions) > 1 else text)

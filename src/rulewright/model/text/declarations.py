@@ -52,6 +52,17 @@ A_NAME = Atom(name_text, lambda word: word.text)
 A_LABEL = Atom(label_text, lambda word: word.label)
 
 
+def _only(text: str) -> Atom:
+    """The word that sets a flag."""
+
+    def read(word: Word) -> bool:
+        if word.text != text:
+            raise InputError(f"expected {text!r} where it says {word.text!r}.")
+        return True
+
+    return Atom(lambda _: text, read)
+
+
 def _read_entry(entry: Entry, *atoms: Atom) -> tuple[Any, ...]:
     if len(entry) != len(atoms):
         raise InputError(f"expected {'`=`' if len(entry) == 1 else 'no `=`'} after {entry[0].text!r}.")
@@ -89,6 +100,12 @@ OF_COLUMNS: Table = {
     "unit": Declaration("unit", one(A_NAME)),
     "dates": Declaration("date_order", one(A_NAME)),
     "years_from": Declaration("first_year", one(Atom(str, lambda word: int(_number(word))))),
+    "case": Declaration("exact_case", one(_only("exact"))),
+    "others": Declaration("unlisted", one(_only("unlisted"))),
+    "gaps": Declaration("gap_share", one(A_NUMBER)),
+    "span": Declaration("span", several(A_NUMBER)),
+    "cuts": Declaration("cuts", several(A_NUMBER)),
+    "shares": Declaration("shares", several(A_NUMBER)),
 }
 OF_SCHEMAS: Table = {
     "classes": Declaration("classes", several(A_LABEL)),

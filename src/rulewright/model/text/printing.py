@@ -6,7 +6,7 @@ from rulewright.model.links import LINKS
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
-from rulewright.model.text.conditions import premise_text, shape_notes
+from rulewright.model.text.conditions import blank_fit, premise_text, shape_notes
 from rulewright.model.text.declarations import OF_RULE_MODELS, OF_SCHEMAS, column_lines, declaration_lines, where_lines
 from rulewright.model.text.printout import Line, Printout, coverage_note, heading
 from rulewright.model.text.words import factor_text, label_text, name_text, number_text
@@ -47,7 +47,11 @@ def method_text(model: RuleBase) -> str:
 
 def _rule_note(rule: Rule) -> str:
     certainties = ", ".join(map(number_text, rule.prefix_certainties))
-    return "   ".join(filter(None, [certainties and f"certainties ({certainties})", coverage_note(rule.coverage)]))
+    fits = [*map(blank_fit, rule.conditions)]
+    blanks = f"blanks ({', '.join(map(number_text, fits))})" * any(fits)
+    return "   ".join(
+        filter(None, [certainties and f"certainties ({certainties})", coverage_note(rule.coverage), blanks])
+    )
 
 
 def _rule_lines(model: RuleBase) -> list[Line]:
@@ -71,7 +75,10 @@ def _notes(model: RuleBase) -> list[str]:
     notes = shape_notes([condition.set for rule in model.rules for condition in rule.conditions])
     if model.conjunction == "product" and any(len(rule.conditions) > 1 for rule in model.rules):
         notes.append("AND multiplies fits.")
-    notes += ['A gap fits only where it says "missing".'] * bool(model.used_columns)
+    if any(blank_fit(condition) for rule in model.rules for condition in rule.conditions):
+        notes.append('A gap fits fully where it says "missing", and otherwise as "blanks" says for each condition.')
+    elif model.used_columns:
+        notes.append('A gap fits only where it says "missing".')
     notes += ["A derived column has a gap where an input has, or where it is undefined."] * bool(model.derived_columns)
     return notes + [_STRETCHING] * model.stretching
 

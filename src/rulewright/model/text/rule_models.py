@@ -9,7 +9,7 @@ from rulewright.errors import InputError, concerning
 from rulewright.model.links import LINKS, usual_link
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
-from rulewright.model.schema import Schema
+from rulewright.model.schema import Column, Schema
 from rulewright.model.text.declarations import OF_RULE_MODELS, OF_SCHEMAS
 from rulewright.model.text.document import Document, implied_columns, position_of, read_statements, with_plain_dates
 from rulewright.model.text.printing import MINIMUM
@@ -24,11 +24,20 @@ def stated_method(sentences: str) -> tuple[str, str] | None:
     return next(((name, inference) for name, inference, sentence in methods if sentence in sentences), None)
 
 
+def _with_named(column: Column, implied: Column | None) -> Column:
+    """A rule written by hand may name a category that the model had left unlisted."""
+    named = implied.categories if implied and column.unlisted else ()
+    new = tuple(category for category in named if category not in column.codes)
+    return replace(column, categories=column.categories + new, shares=()) if new else column
+
+
 def _schema(document: Document, target: str, for_classes: bool) -> Schema:
     rules = [statement for _, statement in document.each(RuleStatement)]
     conditions = (condition for rule in rules for condition in rule.conditions)
     definitions = dict(definition for _, definition in document.each(Definition))
-    columns = document.declared_columns() or implied_columns(conditions, definitions)
+    implied = {column.name: column for column in implied_columns(conditions, definitions)}
+    columns = tuple(_with_named(column, implied.get(column.name)) for column in document.declared_columns())
+    columns = columns or tuple(implied.values())
     schema = Schema(columns, target, **document.declared(OF_SCHEMAS))
     if for_classes and not schema.classes:
         named = {word.label for rule in rules for word, _ in rule.outcomes}

@@ -7,6 +7,7 @@ from math import inf, log, nextafter
 from typing import Any, NamedTuple
 
 from lark import Token, Transformer, v_args
+from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.model.combiner_rules import Average
@@ -122,7 +123,7 @@ class Statements(Transformer[Token, Any]):
     def _sequence(self, *items: Any) -> tuple[Any, ...]:
         return items
 
-    names = words = premise = outcomes = outcome = certainties = _sequence
+    names = words = premise = outcomes = outcome = certainties = blanks = _sequence
     entries = entry = member = gates = offset = _sequence
 
     def label(self, token: Token) -> Word:
@@ -222,8 +223,15 @@ class Statements(Transformer[Token, Any]):
     def coverage(self, percent: float) -> float:
         return percent / 100
 
-    def rule(self, premise: Any, outcomes: Any, certainties: Any, coverage: float | None) -> RuleStatement:
+    def rule(self, premise: Any, outcomes: Any, certainties: Any, coverage: float | None, blanks: Any) -> RuleStatement:
         opening, conditions = (premise.lower(), ()) if isinstance(premise, Token) else ("if", premise)
+        if blanks:
+            if len(blanks) != len(conditions):
+                raise InputError(
+                    f"`blanks` needs a fit for each of the {len(conditions)} conditions, or can be left out."
+                )
+            fits = zip(conditions, blanks, strict=True)
+            conditions = tuple(replace(condition, gap=condition.gap or fit) for condition, fit in fits)
         return RuleStatement(opening, conditions, outcomes or (), certainties or (), coverage)
 
     def declaration(self, keyword: Token, entries: tuple[Entry, ...]) -> Declared:

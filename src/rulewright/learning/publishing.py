@@ -1,0 +1,88 @@
+"""From learned rules to the model that is handed out: it answers for blanks, and says little about any one row."""
+
+from collections.abc import Collection
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulewright.compiled import Floats, read_only
+from rulewright.data.dataset import Dataset, sampled_rows
+from rulewright.model.fingerprint import fingerprint
+from rulewright.model.inference import rule_fits
+from rulewright.model.packed import pack_conditions
+from rulewright.model.profiles import profiled, rounded_share, with_categories
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.rules import Condition, Rule
+from rulewright.model.schema import Column
+from rulewright.model.sets import Categories, Known, Missing
+
+# Shares are stored to a hundredth, which so many rows settle.
+_SAMPLE_ROWS = 20_000
+# A fit of 1 is printed as `or missing`, which is for what was learned from missing values.
+_LARGEST_SHARE = 0.99
+
+
+def published(model: RuleModel, learned: Dataset, table: Dataset, given: Collection[Rule]) -> RuleModel:
+    """`learned` holds the rows as the learner saw them, and `table` as they came, with any forbidden columns."""
+    learned = learned.with_derived(model.derived_columns)
+    cells = {name: learned.values[:, learned.schema.positions[name]] for name in model.matrix_columns}
+    complete = {name for name, column in cells.items() if not np.isnan(column.min())}
+    stated = {condition for rule in given for condition in rule.conditions if condition.gap == 1}
+    sample = read_only(learned.values[sampled_rows(len(learned), _SAMPLE_ROWS, 0)])
+    rules = tuple(
+        replace(
+            rule,
+            conditions=conditions,
+            coverage=rule.coverage and rounded_share(rule.coverage),
+            precision=rule.precision and rounded_share(rule.precision),
+        )
+        for rule, conditions in zip(
+            model.rules, _with_typical_blanks(model, learned.schema.columns, sample, complete, stated), strict=True
+        )
+    )
+    named = _named_categories(model)
+    schema = table.schema.with_derived(model.schema.derived_columns)
+    columns = tuple(
+        profiled(column, cells[column.name], named.get(column.name, ()))
+        if column.name in cells
+        else with_categories(column, ())
+        for column in schema.columns
+    )
+    trace = fingerprint(table.values, table.schema.columns)
+    return replace(model, schema=replace(schema, columns=columns), rules=rules, trained_on=trace)
+
+
+def _named_categories(model: RuleModel) -> dict[str, set[str]]:
+    named: dict[str, set[str]] = {}
+    for rule in model.rules:
+        for condition in rule.conditions:
+            if isinstance(condition.set, Categories):
+                named.setdefault(condition.column, set()).update(condition.set.values)
+    return named
+
+
+def _with_typical_blanks(
+    model: RuleModel, columns: tuple[Column, ...], values: Floats, complete: set[str], stated: set[Condition]
+) -> list[tuple[Condition, ...]]:
+    """In a `complete` column nothing was learned of blanks, so one fits a condition as the training rows do on average.
+
+    Conditions on one column, such as the ends of an interval, are averaged together.
+    """
+    product = model.conjunction == "product"
+    so_far = [
+        [earlier for earlier in rule.conditions[: place + 1] if earlier.column == condition.column]
+        for rule in model.rules
+        for place, condition in enumerate(rule.conditions)
+    ]
+    means = iter(rule_fits(pack_conditions(so_far, columns, product), values).mean(axis=1).tolist())
+    premises = []
+    for rule in model.rules:
+        conditions, before = [], dict.fromkeys(complete, 1.0)
+        for condition, mean in zip(rule.conditions, means, strict=False):
+            name = condition.column
+            if name in complete and condition not in stated and not isinstance(condition.set, Missing | Known):
+                share, before[name] = mean / (before[name] or 1.0) if product else mean, mean
+                condition = replace(condition, gap=min(rounded_share(share), _LARGEST_SHARE))
+            conditions.append(condition)
+        premises.append(tuple(conditions))
+    return premises

@@ -1,0 +1,123 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, load
+from rulewright.data.dataset import make_dataset
+from rulewright.evaluation.cross_validation import matrix_for
+from rulewright.evaluation.scoring import training_overlap
+from rulewright.model.cells import category_codes
+from rulewright.model.profiles import with_categories
+from rulewright.model.schema import Column
+from rulewright.model.text.parsing import parse_model
+from tests.export.engines import RUNNERS, assert_agrees, run_fll
+
+
+def patients(rows=600, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "name": [f"secret{seed}x{row}" for row in range(rows)],
+            "ward": rng.choice(["north", "hidden_south", "hidden_east", "hidden_west"], rows),
+            "age": rng.uniform(20, 90, rows),
+            "salary": rng.normal(50_000, 9_000, rows),
+        }
+    )
+    return X, ((X["ward"] == "north") | (X["age"] > 75)).astype(int)
+
+
+def test_a_file_names_only_what_its_rules_name(tmp_path):
+    X, y = patients()
+    model = FuzzyRuleClassifier(forbidden=["name"]).fit(X, y).model_
+    assert model.used_columns == ("ward", "age")
+    assert model.schema.by_name()["salary"] == Column("salary")
+    for name in ("model.json", "model.txt"):
+        model.save(tmp_path / name)
+        text = (tmp_path / name).read_text("utf-8")
+        assert "north" in text and "secret" not in text and "hidden" not in text
+        assert load(tmp_path / name).schema == model.schema
+    assert (model.predict(X) == y).mean() > 0.98
+    assert model.explain(X)["value: ward"].tolist() == X["ward"].tolist()
+    np.testing.assert_array_equal(matrix_for(model, make_dataset(X, y, "classification")), model.read(X))
+    edited = parse_model(model.to_text().replace(" north ", " hidden_east "))
+    assert edited.predict(X[:1].assign(ward="hidden_east", age=30)) == [1]
+
+
+@pytest.mark.parametrize(
+    ("categories", "named"),
+    [
+        (("a", "b", "c"), {"a"}),
+        (("A", "a", "b"), {"a"}),
+        (("B", "a", "b"), {"a"}),
+        (("1", "1.1", "1.10", "2"), {"1.1", "2"}),
+        (("NA", "a", "b"), {"a"}),
+        (("f", "t"), {"t"}),
+        (("False", "True"), {"False"}),
+    ],
+)
+def test_leaving_categories_unlisted_changes_no_match(categories, named):
+    def meanings(column):
+        codes = category_codes([*categories, "A", " a ", "B", "z", "1.100", 2.0, 1.1, True, 0, "NA", None], column)
+        found = (column.categories[int(code)] if code >= 0 else code for code in codes)
+        return [each if each in named else "missing" if each != each else "other" for each in found]
+
+    whole = Column("c", "category", categories)
+    assert meanings(with_categories(whole, named)) == meanings(whole)
+
+
+def test_training_rows_are_still_recognised():
+    X, y = patients(2000)
+    model = FuzzyRuleClassifier(forbidden=["name"]).fit(X, y).model_
+    assert training_overlap(model, X[::-1]).reason.startswith("They are the training table.")
+    assert "were trained on" in training_overlap(model, X[:900]).verdict
+    assert training_overlap(model, patients(2000, seed=1)[0]).verdict == "These rows were not trained on."
+
+
+def test_two_models_do_not_point_to_the_row_between_them():
+    X, y = patients(2001)
+    X.loc[2000, "age"] = 117.0
+    without, whole = (FuzzyRuleClassifier(forbidden=["name"]).fit(X[:n], y[:n]).model_ for n in (2000, 2001))
+    bits = [np.unpackbits(np.frombuffer(model.trained_on.majorities, np.uint8)) for model in (without, whole)]
+    assert 0.4 < np.mean(bits[0] != bits[1]) < 0.6
+    assert without.schema.by_name()["age"].span == whole.schema.by_name()["age"].span == (20, 90)
+    assert all(rule.coverage == round(rule.coverage, 2) for rule in whole.rules)
+
+
+def test_a_profile_by_hand():
+    X = pd.DataFrame({"x": [*range(1, 101), *[np.nan] * 25]})
+    (column,) = FuzzyRuleRegressor().fit(X, X["x"].fillna(0)).model_.schema.columns
+    assert column == Column("x", gap_share=0.2, span=(5, 96), cuts=(21, 41, 61, 81), shares=(0.21, 0.2, 0.2, 0.2, 0.19))
+
+
+@pytest.mark.parametrize("shape", [np.positive, np.negative, np.abs, np.sign, lambda x: 1.0 * (abs(x) < 0.5)])
+def test_a_blank_that_training_never_had_adds_what_rows_add_on_average(shape):
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=1000)})
+    fitted = FuzzyRuleRegressor().fit(X, 10 * shape(X["x"]))
+    answers = fitted.predict(X)
+    assert fitted.predict(pd.DataFrame({"x": [np.nan]})) == pytest.approx(answers.mean(), abs=0.02 * np.ptp(answers))
+
+
+@pytest.mark.parametrize("learner", ["default", "furia", "ripper"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_blank_gets_the_usual_class_in_every_form(learner, sign, tmp_path):
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)})
+    model = FuzzyRuleClassifier(learner).fit(X, (sign * X["x"] > 0.6).astype(int)).model_
+    rows = pd.DataFrame({"x": [np.nan, -2, 2]})
+    assert model.predict(rows)[0] == 0
+    np.testing.assert_array_equal(parse_model(str(model)).predict_proba(rows), model.predict_proba(rows))
+    for runner in (RUNNERS[name] for name in ("sqlite", "python", "onnx")):
+        assert_agrees(runner, model, rows, tmp_path)
+
+
+def test_fuzzylite_gives_a_blank_the_same_answer(tmp_path):
+    X, y = patients()
+    model = FuzzyRuleClassifier().fit(X[["age"]], y).model_
+    assert_agrees(run_fll, model, pd.DataFrame({"age": [np.nan, 80]}), tmp_path)
+
+
+def test_what_was_learned_or_stated_of_blanks_stays():
+    X, y = patients()
+    stated = FuzzyRuleClassifier(initial_rules="IF age > 75 or missing THEN 1").fit(X[["age"]], y).model_
+    assert stated.rules[0].conditions[0].gap == 1
+    gapped = FuzzyRuleClassifier().fit(X[["age"]].mask(X["salary"] < 40_000), y).model_
+    assert {condition.gap for rule in gapped.rules for condition in rule.conditions} <= {0, 1}
