@@ -76,7 +76,7 @@ class Amount(Objective):
 class SquaredError(Amount):
     """A Gaussian likelihood with its variance profiled out. The training rows' predictions add up to their total."""
 
-    name, kernel = "squared_error", SQUARED_ERROR
+    name, kernel, dispersion_factor = "squared_error", SQUARED_ERROR, 1.0
 
     def standardisation(self, dataset: Dataset) -> TargetScale:
         mean = float(np.average(dataset.target, weights=dataset.weights))

@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import summing_helper
 from rulewright.learning.vectors import ONE, ZERO, Singles, fill, logarithm, negative_exp
 
-SQUARED_ERROR, LOGISTIC, SOFTMAX = range(3)
+SQUARED_ERROR, LOGISTIC, SOFTMAX, TWEEDIE = range(4)
 # Of the target's variance: residuals below this are not worth another condition.
 _NOISE_FLOOR = 1e-4
 # Squares of exp() of this still fit in float32.
@@ -26,6 +26,8 @@ class Targets(NamedTuple):
     parameter: float = 0.0
     # If not 0, the kernel is given (exp(growth × score) - 1) / growth in place of the score: a log link.
     growth: float = 0.0
+    # If not 0, the kernel gives a deviance, and the dispersion is so many times its mean.
+    dispersion_factor: float = 0.0
 
 
 class Derivatives(NamedTuple):
@@ -48,6 +50,9 @@ def block_loss(targets: Targets, first: int, stop: int, derivatives: Derivatives
     truth, weights = targets.values[0][first:stop], targets.weights[first:stop]
     if targets.kernel == LOGISTIC:
         return _logistic(scores, truth, weights, hessian)
+    if targets.kernel == TWEEDIE:
+        exposure, least = targets.values[1][first:stop], targets.values[2][first:stop]
+        return _tweedie(scores, truth, weights, exposure, least, targets.parameter, hessian)
     slopes = workspace[0][: stop - first]
     if targets.growth:
         _grow(scores, targets.growth, slopes)
@@ -63,11 +68,14 @@ def block_loss(targets: Targets, first: int, stop: int, derivatives: Derivatives
 def profile_dispersion(targets: Targets, total: float) -> tuple[float, float]:
     """From the sum of `block_loss` over all blocks: the loss, and the dispersion by which to divide its derivatives.
 
-    Squared error is measured against the residual variance, so that one penalty suits noisy and exact targets.
+    A deviance, such as squared error, is measured against its own mean, so that one penalty suits noisy and exact
+    targets.
     """
-    if targets.kernel == SQUARED_ERROR:
+    if targets.dispersion_factor:
         variance = total / targets.total_weight + _NOISE_FLOOR
-        return targets.total_weight * np.log(variance) / 2, variance
+        return targets.total_weight * np.log(
+            variance
+        ) / 2 / targets.dispersion_factor, targets.dispersion_factor * variance
     return total, 1.0
 
 
@@ -93,6 +101,26 @@ def _squared_error(scores: Singles, truth: Singles, weights: Singles, hessian: S
         total += np.float64(weights[row] * error * error)
         scores[row], hessian[row] = weights[row] * error, weights[row]
     return total
+
+
+@summing_helper
+def _tweedie(
+    scores: Singles, rates: Singles, weights: Singles, exposure: Singles, least: Singles, power: float, hessian: Singles
+) -> float:
+    """The deviance, with the derivatives of half of it. `least` is each row's loss if it is predicted exactly.
+
+    The loss is mean^(2 - p) / (2 - p) + rate × mean^(1 - p) / (p - 1). A term whose exponent is 0 becomes a logarithm.
+    """
+    up, down = np.float32(2 - power), np.float32(1 - power)
+    per_up, per_down = ONE / up if up else ZERO, ONE / down if down else ZERO
+    total = 0.0
+    for row in range(len(scores)):
+        score, weight = scores[row], weights[row] * exposure[row]
+        expected, observed = _exp(up * score), rates[row] * _exp(down * score)
+        loss = (expected * per_up if up else score) - (observed * per_down if down else observed * score)
+        total += np.float64(weight * (loss - least[row]))
+        scores[row], hessian[row] = weight * (expected - observed), weight * expected  # Fisher's information.
+    return 2 * total
 
 
 @summing_helper

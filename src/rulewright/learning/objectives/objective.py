@@ -55,6 +55,7 @@ class Objective(ABC):
     name: str
     kernel: int  # Its branch in `block_loss`.
     separable = True  # The loss is a sum of one term for each row.
+    dispersion_factor = 0.0  # See `Targets`.
     surcharge = 0.0  # Added to the recipe's penalty for a condition.
     weight_scale = 1.0  # Brings squared weights to the one scale on which recipes state the ridge.
 
@@ -89,6 +90,7 @@ class Objective(ABC):
             self.encode(dataset, scale),
             padded_rows(dataset.weights)[0],
             float(dataset.weights.sum()),
+            dispersion_factor=self.dispersion_factor,
         )
 
 

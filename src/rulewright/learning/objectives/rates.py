@@ -1,0 +1,85 @@
+"""Poisson, Tweedie and gamma deviance: the variance grows with a power of the mean, and rules multiply."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewright.compiled import Floats, Ints
+from rulewright.data.dataset import Dataset
+from rulewright.learning.objectives.amounts import BALANCE
+from rulewright.learning.objectives.kernels import TWEEDIE, Targets
+from rulewright.learning.objectives.objective import (
+    Objective,
+    Published,
+    Solution,
+    TargetScale,
+    padded_rows,
+    round_factors,
+    with_round_factor,
+)
+from rulewright.learning.vectors import Singles
+
+POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+
+
+def tweedie_losses(rates: Floats, means: Floats | float, power: float) -> Floats:
+    """Half of each row's deviance, but for a term that the mean does not change."""
+    means = np.maximum(means, 1e-100)
+    expected = np.log(means) if power == 2 else means ** (2 - power) / (2 - power)
+    return expected - rates * (np.log(means) if power == 1 else means ** (1 - power) / (1 - power))
+
+
+def deviances(rates: Floats, means: Floats | float, power: float) -> Floats:
+    return 2 * (tweedie_losses(rates, means, power) - tweedie_losses(rates, rates, power))
+
+
+def rates_of(dataset: Dataset) -> tuple[Floats, Floats]:
+    """The target for each unit of exposure, and the exposure."""
+    if dataset.exposure is None:
+        return dataset.target, np.ones(len(dataset))
+    return dataset.target / np.where(dataset.exposure > 0, dataset.exposure, 1), dataset.exposure
+
+
+@dataclass(frozen=True)
+class Deviance(Objective):
+    """A quasi-likelihood, so that counts which vary more than Poisson's need more evidence for a condition."""
+
+    name: str
+
+    kernel = TWEEDIE
+    weight_scale = 4.0
+
+    def outcomes(self, dataset: Dataset) -> list[np.ndarray]:
+        return [*rates_of(dataset)]
+
+    def strata(self, dataset: Dataset) -> Ints:
+        return (dataset.target > 0).astype(np.int32)
+
+    def scale(self, dataset: Dataset) -> TargetScale:
+        mean = self._best_factor(np.ones(len(dataset)), dataset)
+        return TargetScale(mean, mean)
+
+    def encode(self, dataset: Dataset, scale: TargetScale) -> Singles:
+        """Rates and exposures with means of 1."""
+        rates, exposure = rates_of(dataset)
+        rates, exposure = rates / scale.centre, exposure / np.average(exposure, weights=dataset.weights)
+        return padded_rows(rates, exposure, tweedie_losses(rates, rates, POWERS[self.name]))
+
+    def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
+        """The mean deviance misjudges the dispersion of rare or skewed outcomes. The gradient's variance does not."""
+        targets, power = super().targets(dataset, scale), POWERS[self.name]
+        rates, exposure = targets.values[:2, : len(dataset)].astype(np.float64)
+        variance = (dataset.weights * (exposure * (rates - 1)) ** 2).sum()
+        deviance = (dataset.weights * exposure * deviances(rates, 1.0, power)).sum()
+        return targets._replace(parameter=power, dispersion_factor=float((variance + 1e-6) / (deviance + 1e-6)))
+
+    def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
+        weights = round_factors(solution)
+        factor = self._best_factor(np.exp(solution.totals(weights, len(dataset))), dataset)
+        return Published(np.r_[with_round_factor(np.log(factor), BALANCE), weights][:, None], "log")
+
+    def _best_factor(self, products: Floats, dataset: Dataset) -> float:
+        rates, exposure = rates_of(dataset)
+        weights = dataset.weights * exposure * products ** (1 - POWERS[self.name])
+        # A fold may hold no event at all.
+        return max(float((weights * rates).sum() / ((weights * products).sum() or 1.0)), 1e-30)
