@@ -168,7 +168,11 @@ def test_an_edited_threshold_and_a_deleted_rule_change_the_answer():
         ("yes +0.6", "yess +0.6", "line 5: there is no class 'yess'. Did you mean 'yes'"),
         ("(95 → 165)", "(165 → 95)", "line 3: these bounds describe low values"),
         ("(95 → 165)", "(95 → 95)", "line 3: a ramp needs two different bounds"),
-        ("(95 → 165)", "(95 → )", r"line 3: expected a date or a number where it says '\) THEN"),
+        (
+            "(95 → 165)",
+            "(95 → )",
+            r"line 3: expected a date, a name in double quotes or a number where it says '\) THEN",
+        ),
         ("(95 → 165)", "(95 → 1e999)", "line 3: a number is beyond"),
         ("(95 → 165)", "(2020-01-01 → 2020-01-09)", "line 3: 'glucose' holds numbers, not dates"),
         ("(95 → 165)", "(2020-13-01 → 2021-01-09)", "line 3: 2020-13-01 is not a date"),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,7 +14,16 @@ from rulewright.compiled import Floats, read_only
 from rulewright.data.copies import is_tally, originals
 from rulewright.data.kinds import column_of
 from rulewright.data.limits import check_width
-from rulewright.data.targets import classes_of, name_of, numbers_of
+from rulewright.data.targets import (
+    class_named,
+    classes_of,
+    events_of,
+    grades_of,
+    is_survival,
+    name_of,
+    numbers_of,
+    survival_parts,
+)
 from rulewright.errors import InputError, suggestion
 from rulewright.model.cells import category_codes, category_text
 from rulewright.model.encoding import append_derived, encode_cells, interleave
@@ -24,6 +34,8 @@ Rows = NDArray[np.intp]
 RowLabels = Any  # An array, or an ordered pandas Categorical.
 Seed = int | Sequence[int]
 
+_OF_CLASSES = ("classification", "ordinal")
+_SURVIVAL_ALONE = "This target is an (event, time) pair. That is for FuzzyRuleSurvival, or the task 'survival'."
 _SMALL_FRAME_CELLS = 200_000
 # A frequency table of more observations is repeated to about this many rows, which are evidence enough.
 _MOST_TALLIED_ROWS = 250_000
@@ -43,6 +55,8 @@ class Dataset:
     kept: Rows | None = None
     # How long each row was at risk, when the target is a count.
     exposure: Floats | None = None
+    # Whether the event came, when the target is a time.
+    event: NDArray[np.bool_] | None = None
     # These stay as they were given, since a stored run knows its tables by them. `time_values` reads a time.
     groups: RowLabels | None = None
     time: RowLabels | None = None
@@ -76,6 +90,24 @@ class Dataset:
         """The target as its user knows it."""
         return np.array(self.schema.classes)[self.target] if self.schema.classes else self.target
 
+    def rates(self) -> tuple[Floats, Floats]:
+        """The target for each unit of exposure, and the exposure."""
+        if self.exposure is None:
+            return self.target, np.ones(len(self))
+        return self.target / np.where(self.exposure > 0, self.exposure, 1), self.exposure
+
+    def with_positive(self, label: Any = None) -> "Dataset":
+        """With one of two classes as the event: `label`, or the one that it is already, or else the rarer."""
+        schema = self.schema
+        if len(schema.classes) != 2 and label is not None:
+            raise InputError(f"Only one of two classes can be positive, and {schema.target!r} is not two classes.")
+        if len(schema.classes) != 2 or (label is None and schema.positive is not None):
+            return self
+        if label is None:
+            earlier, later = np.bincount(self.target, self.weights, 2)
+            label = schema.classes[int(later <= earlier * (1 + 1e-9))]
+        return replace(self, schema=msgspec.structs.replace(schema, positive=class_named(label, schema)))
+
     def clusters(self) -> Rows:
         """A number for each row. Rows of one group, or else of one date, or else copies of one row, err together."""
         labels = self.time if self.groups is None else self.groups
@@ -84,7 +116,7 @@ class Dataset:
 
     def observed(self) -> list[NDArray[Any]]:
         """The target, and what belongs to it."""
-        return [part for part in (self.target, self.exposure) if part is not None]
+        return [part for part in (self.target, self.exposure, self.event) if part is not None]
 
     def originals(self) -> Rows | None:
         """For each row, the first of which it is a copy, or else itself. None if there are no copies."""
@@ -106,16 +138,27 @@ def make_dataset(
     sample_weight: Any = None,
     class_weight: Any = None,
     exposure: Any = None,
+    event: Any = None,
+    positive: Any = None,
     groups: Any = None,
     time: Any = None,
     known_at: Any = None,
     infinity_is_missing: bool = False,
 ) -> Dataset:
     """Rows of weight zero count as absent. An infinity counts as its column's largest or smallest finite value."""
+    if is_survival(target):
+        event, target = survival_parts(target)
+    if (event is not None) != (task == "survival"):
+        raise InputError(_SURVIVAL_ALONE if event is not None else "Survival needs an event beside each time.")
+    named = {
+        role: name_of(given, role) for role, given in (("event", event), ("exposure", exposure)) if given is not None
+    }
+    if event is not None:
+        event = events_of(named["event"], cells_of(event), positive)
     frame, truth, name = frame_of(rows), cells_of(target), name_of(target)
     _check_shape(frame, len(truth.indices if isinstance(truth, Coded) else truth))
     weights = _sample_weights(sample_weight, frame.n_rows)
-    roles = {"exposure": exposure, "groups": groups, "time": time, "known_at": known_at}
+    roles = {"exposure": exposure, "event": event, "groups": groups, "time": time, "known_at": known_at}
     parts = {role: _per_row(given, frame.n_rows, role) for role, given in roles.items() if given is not None}
     if exposure is not None:
         parts["exposure"] = _weights(parts["exposure"], "Exposures")
@@ -123,13 +166,36 @@ def make_dataset(
         kept = np.flatnonzero(weights)
         frame, truth, weights = _frame_rows(frame, kept), _cell_rows(truth, kept), weights[kept]
         parts = {role: part[kept] for role, part in parts.items()} | {"kept": kept}
-    classes, encoded = classes_of(name, truth) if task == "classification" else ((), numbers_of(name, truth))
+    classes, encoded = classes_of(name, truth) if task in _OF_CLASSES else ((), numbers_of(name, truth))
     if len(classes) == 1:
         raise InputError(f"The target {name!r} has only one class, {classes[0]!r}, so there is nothing to learn.")
     columns, values = _features(rows, frame)
     arrays = map(read_only, (_finite(values, infinity_is_missing), encoded, weights))
-    dataset = Dataset(Schema(columns, name, classes), *arrays, **parts)
+    grades = grades_of(name, truth, classes, encoded) if task == "ordinal" else ()
+    timed = positive if task == "survival" else None
+    schema = Schema(columns, name, classes, None, timed, grades, named.get("event"), named.get("exposure"))
+    dataset = Dataset(schema, *arrays, **parts)
+    _check_outcome(dataset)
+    if task == "survival":
+        positive = None
+    # The rarer class is settled before class weights can change which that is.
+    dataset = dataset if positive is None and class_weight is None else dataset.with_positive(positive)
     return with_class_weights(dataset if sample_weight is None else _counts_repeated(dataset), class_weight)
+
+
+def _check_outcome(dataset: Dataset) -> None:
+    schema, target = dataset.schema, dataset.target
+    if dataset.exposure is not None:
+        if schema.task != "regression":
+            raise InputError(f"An exposure goes with a count or an amount, and {schema.target!r} is for {schema.task}.")
+        if not dataset.exposure.any() or (count := np.count_nonzero((dataset.exposure == 0) & (target != 0))):
+            count = count if dataset.exposure.any() else len(dataset)
+            raise InputError(f"In {count:,} of the rows {schema.target!r} has no rate, since the exposure is 0.")
+    if dataset.event is not None:
+        if target.min() < 0:
+            raise InputError(f"A time cannot be negative, but {schema.target!r} has {target.min():g}.")
+        if not dataset.event.any():
+            raise InputError(f"By {schema.event!r} the event came in no row, so there is nothing to learn.")
 
 
 def _counts_repeated(dataset: Dataset) -> Dataset:

@@ -38,6 +38,7 @@ def make_folds(dataset: Dataset, cv: Any = 5, seed: Seed = 0) -> list[Fold]:
         raise InputError("Validation needs more than one sample: one row to test, and another to learn from.")
     random = np.random.default_rng(seed)
     strata = dataset.target if dataset.schema.classes else np.zeros(n_rows, np.intp)
+    strata = strata if dataset.event is None else dataset.event
     originals = dataset.originals() if dataset.time is None else None  # A copy has its original's date.
     if dataset.groups is None:
         group, part = None, _deal_rows(originals, strata, n_folds, random)

@@ -32,6 +32,11 @@ def column_of(name: str, cells: Cells, spellings: Mapping[str, str], *, untyped:
             return Column(name)
         if all(map(_is_date, values)):
             return Column(name, "date")
+    if distinct.ordered:
+        check_categories(name, len(distinct.cells))
+        levels = tuple(dict.fromkeys(category_text(cell) for cell in distinct.cells if not is_null(cell)))
+        others = sorted(pair for pair in spellings.items() if pair[1] in levels and pair[0] not in levels)
+        return Column(name, "category", levels, tuple(others), ordered=True)
     return category_column(name, counts, spellings)
 
 

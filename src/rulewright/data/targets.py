@@ -3,30 +3,100 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.data.kinds import category_column, cell_counts
 from rulewright.data.limits import check_classes
-from rulewright.errors import InputError
-from rulewright.model.cells import is_gap, is_number
+from rulewright.errors import InputError, option
+from rulewright.model.cells import category_codes, category_text, is_gap, is_number, plain_number
 from rulewright.model.encoding import encode_cells
 from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, cells_of, coded
-from rulewright.model.schema import Column, Label, Task
+from rulewright.model.schema import Column, Label, Schema, Task, folded
 
 _FEW_CLASSES = 10
 # Whole numbers under one of these names are taken for classes up to this many.
 _CLASS_NAMES = frozenset({"class", "label"})
 _NAMED_CLASSES = 50
+_HAPPENED = dict.fromkeys(("1", "true", "yes"), 1) | dict.fromkeys(("0", "false", "no"), 0)
 
 
-def name_of(target: Any) -> str:
+def name_of(target: Any, otherwise: str = "target") -> str:
     name = getattr(target, "name", None)
-    return name if isinstance(name, str) and name else "target"
+    return name if isinstance(name, str) and name else otherwise
+
+
+def is_survival(target: Any) -> bool:
+    """Whether it is an array of (event, time) records, as scikit-survival has them."""
+    return isinstance(target, np.ndarray) and len(target.dtype.names or ()) == 2
+
+
+def survival_parts(target: Any) -> tuple[pd.Series, pd.Series]:
+    """The events and the times. The field of truth values holds the events; of two numeric fields, the first does."""
+    fields = sorted(target.dtype.names, key=lambda name: target.dtype[name].kind != "b")
+    return pd.Series(target[fields[0]], name=fields[0]), pd.Series(target[fields[1]], name=fields[1])
+
+
+def events_of(name: str, cells: Cells, positive: Label | None) -> NDArray[np.bool_]:
+    """Whether the event came in each row. Any value but `positive` means that it had not come by the row's time."""
+    distinct = coded(cells)
+    seen = [category_text(cell) for cell, _ in cell_counts(distinct)]
+    if positive is None and not all(folded(text) in _HAPPENED for text in seen):
+        raise InputError(
+            f"The event {name!r} holds {', '.join(map(repr, seen[:5]))}, and not 0 and 1 or true and false. "
+            f"Say which value means that the event came, as in {option('positive', seen[-1])}."
+        )
+    if positive is None:
+        came = distinct.spread(
+            [np.nan if is_gap(c) else _HAPPENED.get(folded(category_text(c)), 0) for c in distinct.cells]
+        )
+    else:
+        came = encode_cells(distinct, Column(name, "category", (category_text(positive),))) + 1
+    if (unknown := np.isnan(came)).any():
+        raise InputError(
+            f"The event {name!r} is missing in {unknown.sum():,} rows, first in row {unknown.argmax() + 1}."
+        )
+    return came > 0
+
+
+def grades_of(name: str, cells: Cells, classes: tuple[Label, ...], codes: NDArray[np.int32]) -> tuple[Label, ...]:
+    """The classes from the lowest. Two classes need no order."""
+    if len(classes) < 3:
+        return ()
+    if isinstance(cells, Coded) and cells.ordered:
+        places = np.zeros(len(classes), np.intp)
+        places[codes] = cells.indices
+        return tuple(classes[code] for code in places.argsort())
+    if not isinstance(classes[0], str):
+        return classes
+    if None not in (numbers := [plain_number(str(label)) for label in classes]):
+        return tuple(classes[code] for code in np.argsort(np.array(numbers)))
+    example = option("order", f"{name}={','.join(map(str, classes[:3]))}")
+    raise InputError(f"The target {name!r} is text, which has no order. Give it an ordered type, or pass {example}.")
+
+
+def class_named(label: Any, schema: Schema) -> Label:
+    names = tuple(map(category_text, schema.classes))
+    (code,) = category_codes([label], Column(schema.target, "category", names))
+    if not code >= 0:
+        raise InputError(f"The target {schema.target!r} has no class {label!r}. It has {', '.join(names[:10])}.")
+    return schema.classes[int(code)]
+
+
+def weighted_quantile(values: NDArray[Any], weights: NDArray[Any], level: float) -> float:
+    """The least value at or below which lies that share of the weight."""
+    order = np.argsort(values)
+    below = weights[order].cumsum()
+    return float(values[order[below.searchsorted(level * below[-1] * (1 - 1e-9))]])
 
 
 def task_of(target: Any) -> Task:
     """Regression for numbers, unless there are two of them, or a few whole ones that each recur."""
+    if is_survival(target):
+        return "survival"
     cells = cells_of(target)
+    if isinstance(cells, Coded) and cells.ordered and len(cell_counts(cells)) > 2:
+        return "ordinal"
     if isinstance(cells, Coded):
         values = [cell for cell in cells.cells if not is_gap(cell)]
         if cells.declared or not all(map(is_number, values)):

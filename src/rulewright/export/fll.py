@@ -9,7 +9,9 @@ from typing import assert_never
 import numpy as np
 
 from rulewright.errors import InputError
+from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import TIE_TOLERANCE
+from rulewright.model.links import log_odds_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
@@ -26,7 +28,7 @@ _RESERVED = (
 )
 # FuzzyLite skips a rule that fires by less than 1e-6, so strengths are multiplied by this and weights divided by it.
 _BOOST = 10**9
-_FROM_TOTAL: dict[str | None, str] = {"log": "exp(total)", "floored": "max(0, total)"}
+_FROM_TOTAL: dict[str | None, str] = {"log": "exp(total)", "hazard": "exp(total)", "floored": "max(0, total)"}
 
 
 class _Names:
@@ -106,10 +108,17 @@ def _output(name: str, description: str, terms: Iterable[str]) -> list[str]:
     return _variable(f"OutputVariable: {name}", description, terms, *settings)
 
 
-def _decision(classes: Sequence[Label], totals: Sequence[str], names: _Names) -> dict[str, tuple[str, str]]:
+def _decision(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[str, tuple[str, str]]:
     """The description and formula of each output that follows from the totals."""
+    classes = model.schema.classes
     highest, count = _nested("max", totals), len(classes)
-    lost = (f"max(0, min(1, (highest - {total} - {_number(TIE_TOLERANCE)}) * 10 ^ 300))" for total in totals)
+    lost = [f"max(0, min(1, (highest - {total} - {_number(TIE_TOLERANCE)}) * 10 ^ 300))" for total in totals]
+    if model.threshold is not None:
+        positive, least = model.schema.positive_index, least_reaching(model.threshold)
+        lead = f"{totals[positive]} - {totals[1 - positive]} - {_number(log_odds_of(100 * least))}"
+        lost[positive], lost[1 - positive] = (
+            f"max(0, min(1, {side} * 10 ^ 300))" for side in (f"(0 - ({lead}))", f"({lead})")
+        )
     labels = ", ".join(f"{position} = {_described(label)}" for position, label in enumerate(classes))
     outputs = {"highest": ("the highest total", highest)}
     for label, own in zip(classes, totals, strict=True):
@@ -121,7 +130,7 @@ def _decision(classes: Sequence[Label], totals: Sequence[str], names: _Names) ->
 
 def _answers(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[str, tuple[str, str]]:
     if model.schema.classes:
-        return _decision(model.schema.classes, totals, names)
+        return _decision(model, totals, names)
     formula = _FROM_TOTAL.get(model.link)
     return {"prediction": (_described(model.schema.target), formula)} if formula else {}
 
@@ -131,6 +140,8 @@ def _expressible(model: Model) -> RuleModel:
         reason = "a combiner, whose stand-ins for gaps and derived signals are not fuzzy rules"
     elif model.inference != "add":
         reason = "rules that vote or form a list, since FuzzyLite has no match for what they do when no rule fits"
+    elif model.link == "ordinal":
+        reason = "grades, whose probabilities lie between cutpoints"
     elif model.derived_columns:
         reason = f"the derived column {model.derived_columns[0].name!r}, since each of its terms reads one input"
     elif texts := [name for name in model.used_columns if model.schema.by_name()[name].kind == "category"]:

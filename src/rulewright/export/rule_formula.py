@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from math import isnan
 from typing import assert_never
 
+import numpy as np
+
+from rulewright.compiled import read_only
 from rulewright.export.derived_formula import Derived, derive
 from rulewright.export.formula import (
     Expression,
@@ -18,7 +21,9 @@ from rulewright.export.formula import (
     where,
 )
 from rulewright.model.cells import GAP_WORDS, category_codes
-from rulewright.model.inference import MATCH_LEVEL, stretched_vote
+from rulewright.model.decisions import least_reaching
+from rulewright.model.inference import MATCH_LEVEL, rule_fits, stretched_vote
+from rulewright.model.packed import pack_conditions
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import UNSEEN, Column
@@ -67,8 +72,22 @@ def _known_spellings(column: Column) -> dict[str, float]:
     return {text: code for text, code in zip(texts, codes, strict=True) if code != UNSEEN}
 
 
+def _ordered_membership(condition: Condition, source: Input, spellings: dict[str, float]) -> Expression:
+    """A list of the categories for each degree of membership. Any other text counts as missing."""
+    places = read_only(np.arange(len(source.column.categories), dtype=np.float64)[:, None])
+    (degrees,) = rule_fits(pack_conditions([[condition]], [source.column], True), places).tolist()
+    texts: dict[float, list[str]] = {}
+    for text, code in spellings.items():
+        if not isnan(code) and degrees[int(code)] != condition.gap:
+            texts.setdefault(degrees[int(code)], []).append(text)
+    gap = float(condition.gap)
+    return fold("+", [gap, *(where(IsIn(source, tuple(each)), degree - gap, 0.0) for degree, each in texts.items())])
+
+
 def _condition_membership(condition: Condition, source: Input, spellings: dict[str, float]) -> Expression:
     tested, if_missing = condition.set, float(condition.gap)
+    if source.column.ordered:
+        return _ordered_membership(condition, source, spellings)
     if not isinstance(tested, Categories | Missing | Known):
         return where(IsMissing(source), if_missing, membership(source, tested))
     # The membership of a value that the condition does not list.
@@ -149,12 +168,20 @@ def _scores(program: Program, model: RuleModel) -> list[Expression]:
     return _or_else(program, "votes", votes, fallback)
 
 
+def _choice(program: Program, model: RuleModel, scores: list[Expression], shares: list[Expression]) -> Expression:
+    if model.threshold is None:
+        return program.winner(shares if model.link == "ordinal" else scores)
+    positive = model.schema.positive_index
+    flagged = apply(">=", shares[positive], least_reaching(model.threshold))
+    return program.step("winner", where(flagged, float(positive), float(1 - positive)))
+
+
 def rule_program(model: RuleModel) -> Program:
     program = Program(model.schema, model.used_columns)
     scores = program.each("total", _scores(program, model))
     answers = model.link_function.formula(program, scores)
     if model.schema.classes:
-        program.probabilities, program.answer = answers, program.winner(scores)
+        program.probabilities, program.answer = answers, _choice(program, model, scores, answers)
     else:
         program.answer = answers[0]
     return program

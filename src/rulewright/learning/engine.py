@@ -15,6 +15,7 @@ from rulewright.model.rules import Condition, Rule
 
 
 def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) -> RuleModel:
+    training = training.on(training.dataset.with_positive())
     fit = recipe.fit(training, cancel_flag() if cancel is None else cancel)
     widened = training.on(training.dataset.with_derived(fit.derived))
     model = _model(fit, recipe.premises(widened, fit), widened.dataset)
@@ -23,7 +24,8 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
 
 def refit(model: RuleModel, dataset: Dataset) -> RuleModel:
     """The same conditions, with weights fitted to `dataset`. Votes become weights that add up."""
-    loss = Loss(multiplies=model.link == "log")
+    dataset = dataset.with_positive()
+    loss = Loss(model.loss or ("auto" if dataset.exposure is None else "poisson"), model.quantile, model.link == "log")
     training = Training(dataset, guidance=Guidance(initial_rules=model.rules, loss=loss))
     fit = fit_weights(training, product=model.conjunction == "product")
     return _model(fit, [rule.conditions for rule in model.rules], dataset)
@@ -31,7 +33,7 @@ def refit(model: RuleModel, dataset: Dataset) -> RuleModel:
 
 def _model(fit: Fit, premises: list[tuple[Condition, ...]], dataset: Dataset) -> RuleModel:
     packed, schema = fit.rules, dataset.schema
-    truth = dataset.target if schema.classes else None
+    truth = dataset.target if packed.weights.shape[1] > 1 else None
     measures = coverage_and_precision(packed, dataset.values, truth, given_weights(dataset))
     starts, certainties = packed.conditions.rule_start.tolist(), packed.prefix_certainties.tolist()
     rules = tuple(
@@ -47,4 +49,5 @@ def _model(fit: Fit, premises: list[tuple[Condition, ...]], dataset: Dataset) ->
         INFERENCES[packed.inference],
         "product" if packed.conditions.product else "minimum",
         link=fit.link,
+        **fit.details,
     )

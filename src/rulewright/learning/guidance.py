@@ -7,34 +7,64 @@ from collections.abc import Mapping
 from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
 
-from rulewright.errors import InputError
-from rulewright.learning.training import Guidance
+from rulewright.data.targets import class_named
+from rulewright.errors import InputError, option, suggestion
+from rulewright.learning.objectives.rates import POWERS
+from rulewright.learning.training import Guidance, Loss
 from rulewright.model.cells import days_since_epoch
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
-from rulewright.model.schema import Schema, find_column
+from rulewright.model.schema import LossName, Schema, find_column
 from rulewright.model.sets import Falling, Rising, Trapezoid
 from rulewright.model.storage import load
 
 Shape = Rising | Falling | Trapezoid
+_MONOTONE = "be monotone"
 
 
 def make_guidance(
-    schema: Schema, max_conditions: Any = None, monotone: Any = None, initial_rules: Any = None, fuzzy_sets: Any = None
+    schema: Schema,
+    max_conditions: Any = None,
+    monotone: Any = None,
+    initial_rules: Any = None,
+    fuzzy_sets: Any = None,
+    *,
+    loss: Any = "auto",
+    quantile: Any = None,
+    toward: Any = None,
 ) -> Guidance:
+    """Of two classes, a direction is for the class `toward`, or else for the later."""
     if max_conditions is not None and (not isinstance(max_conditions, Integral) or int(max_conditions) < 0):
         raise InputError(f"The limit on conditions must be a whole number from 0, not {max_conditions!r}.")
     return Guidance(
         None if max_conditions is None else int(max_conditions),
-        {} if monotone is None else _directions(monotone, schema),
+        {} if monotone is None else _directions(monotone, schema, toward),
         () if initial_rules is None else _rules(initial_rules, schema),
         {} if fuzzy_sets is None else _named_sets(fuzzy_sets, schema),
+        make_loss(schema, loss, quantile),
     )
+
+
+def make_loss(schema: Schema, name: Any = "auto", quantile: Any = None) -> Loss:
+    """An exposure implies Poisson's loss, and a quantile its own."""
+    if name not in (names := get_args(LossName)):
+        raise InputError(f"There is no loss {name!r}.{suggestion(str(name), names)} Choose from {', '.join(names)}.")
+    if name == "auto" and (quantile is not None or schema.exposure):
+        name = "poisson" if quantile is None else "quantile"
+    if name != "auto" and schema.task != "regression":
+        raise InputError(f"The {name} loss is for a number, and {schema.target!r} is a target for {schema.task}.")
+    if name == "quantile" and not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
+        raise InputError(f"The quantile loss needs a level between 0 and 1, such as {option('quantile', 0.9)}.")
+    if name != "quantile" and quantile is not None:
+        raise InputError(f"{option('quantile')} goes with {option('loss', 'quantile')}, and not with {name}.")
+    if schema.exposure and name not in POWERS:
+        raise InputError(f"An exposure goes with {option('loss', *POWERS)}, and not with {name}.")
+    return Loss(name, None if quantile is None else float(quantile), False if name == "squared_error" else None)
 
 
 def column_named(column: Any, schema: Schema) -> str:
@@ -51,12 +81,13 @@ def column_named(column: Any, schema: Schema) -> str:
 
 def _ordered_column(column: Any, schema: Schema, purpose: str) -> str:
     name = column_named(column, schema)
-    if schema.by_name()[name].kind == "category":
-        raise InputError(f"The column {name!r} holds categories, which have no order, so it cannot {purpose}.")
+    if (found := schema.by_name()[name]).kind == "category" and not (found.ordered and purpose == _MONOTONE):
+        advice = f" If they have an order, give it by an ordered type or {option('order')}." * (purpose == _MONOTONE)
+        raise InputError(f"The column {name!r} holds categories, so it cannot {purpose}.{advice}")
     return name
 
 
-def _directions(monotone: Any, schema: Schema) -> dict[str, int]:
+def _directions(monotone: Any, schema: Schema, toward: Any) -> dict[str, int]:
     if not hasattr(monotone, "items"):  # A series goes by its labels, like a dict.
         if not hasattr(monotone, "__len__") or len(monotone) != len(schema.columns):
             raise InputError(f"monotonic_cst is a dict by column, or a list of {len(schema.columns)} directions.")
@@ -64,11 +95,13 @@ def _directions(monotone: Any, schema: Schema) -> dict[str, int]:
     for column, direction in monotone.items():
         if direction not in (-1, 0, 1):
             raise InputError(f"The direction of {column!r} must be 1, -1 or 0, not {direction!r}.")
-    directions = {
-        _ordered_column(column, schema, "be monotone"): int(sign) for column, sign in monotone.items() if sign
-    }
-    if directions and len(schema.classes) > 2:
-        raise InputError(f"A monotone column needs a number or two classes to predict, not {len(schema.classes)}.")
+    directions = {_ordered_column(column, schema, _MONOTONE): int(sign) for column, sign in monotone.items() if sign}
+    if directions and len(schema.classes) > 2 and not schema.grades:
+        raise InputError(
+            f"A monotone column needs a number, grades or two classes to predict, not {len(schema.classes)} classes."
+        )
+    if toward is not None and len(schema.classes) == 2 and class_named(toward, schema) == schema.classes[0]:
+        return {name: -sign for name, sign in directions.items()}
     return directions
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import msgspec
@@ -9,13 +10,15 @@ import msgspec
 from rulewright.compiled import CancelFlag, read_only
 from rulewright.data.dataset import Dataset, with_class_weights
 from rulewright.data.evidence import as_evidence
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
 from rulewright.learning.publishing import published
 from rulewright.learning.training import Guidance, Training
+from rulewright.model.decisions import threshold_of
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,36 @@ class Plan:
     forbidden: Iterable[str | int] = ()
     # Applied here, so that "balanced" counts a fold's training rows alone.
     class_weight: Any = None
+    # For two classes: the probability from which the positive one is predicted, or the costs of the mistakes.
+    threshold: float | None = None
+    costs: tuple[tuple[str, float], ...] = ()
 
     def learn(self, dataset: Dataset, cancel: CancelFlag | None = None) -> RuleModel:
+        decision = self.decision(dataset.schema)
+        if isinstance(self.method, RuleModel) and self.method.schema.positive in dataset.schema.classes:
+            given = dataset.schema.positive
+            dataset = dataset.with_positive(self.method.schema.positive if given is None else given)
+        model = self._learn(dataset.with_positive(), cancel)
+        return msgspec.structs.replace(model, **decision) if decision else model
+
+    def decision(self, schema: Schema) -> dict[str, Any]:
+        """As the fields of a model. One that is refitted keeps its own, unless another is given."""
+        threshold, costs = self.threshold, self.costs
+        if threshold is not None and costs:
+            raise InputError(f"Costs set the threshold, so give {option('threshold')} or {option('cost')}, not both.")
+        if threshold is None and not costs and isinstance(self.method, RuleModel):
+            threshold, costs = self.method.threshold, self.method.costs
+        elif costs:
+            threshold = float(f"{threshold_of(dict(costs)):.6g}")
+        if threshold is None:
+            return {}
+        if len(schema.classes) != 2:
+            raise InputError(f"A threshold is for two classes, and {schema.target!r} is not two classes.")
+        if not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+            raise InputError(f"A threshold is a probability between 0 and 1, such as 0.1, and not {threshold!r}.")
+        return {"threshold": float(threshold), "costs": costs}
+
+    def _learn(self, dataset: Dataset, cancel: CancelFlag | None) -> RuleModel:
         weighted = dataset if self.class_weight is None else with_class_weights(dataset, self.class_weight)
         if isinstance(self.method, RuleModel):
             rows = as_evidence(weighted)

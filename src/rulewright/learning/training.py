@@ -22,6 +22,17 @@ class Loss:
     quantile: float | None = None
     # Whether rules multiply or add. None leaves it to held-out rows, if the loss allows both.
     multiplies: bool | None = None
+    # For grades: where a pilot fit puts the borders between them.
+    cutpoints: tuple[float, ...] = ()
+
+    @property
+    def level(self) -> float | None:
+        """The quantile that is predicted, if one is."""
+        return 0.5 if self.name == "absolute_error" else self.quantile
+
+    def stated(self) -> dict[str, Any]:
+        """As the fields of a model."""
+        return {"loss": None if self.name in ("auto", "squared_error") else self.name, "quantile": self.quantile}
 
 
 @dataclass(frozen=True)
@@ -69,3 +80,4 @@ class Fit(NamedTuple):
     work: int  # Cells visited, roughly nanoseconds. It depends on the recipe and the rows alone.
     link: str | None = None  # None is the usual one for the rules' inference.
     derived: tuple[Column, ...] = ()
+    details: Mapping[str, Any] = {}  # Further fields of the `RuleModel`, such as a baseline.

@@ -87,7 +87,8 @@ def encode_target(target: Any, schema: Schema) -> Floats:
 def encode_cells(cells: Cells, column: Column) -> NDArray[Any]:
     if column.kind == "category":
         distinct = coded(cells)
-        return distinct.spread(category_codes(distinct.cells, column))
+        codes = distinct.spread(category_codes(distinct.cells, column))
+        return np.where(codes == UNSEEN, np.nan, codes) if column.ordered else codes
     if isinstance(cells, Coded):
         return _converted(cells, days_since_epoch if column.kind == "date" else number_of, column)
     if cells.dtype.kind == "M":

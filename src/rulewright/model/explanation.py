@@ -78,6 +78,7 @@ def explanation_frame(model: RuleBase, rows: Any) -> pd.DataFrame:
     if classes:
         shares = model.link_function.inverse(scores)
         frame |= {f"probability: {label}": shares[:, output] for output, label in enumerate(classes)}
+    if by_class := model.n_totals > 1:
         frame |= {f"total: {label}": scores[:, output] for output, label in enumerate(classes)}
     elif model.link_function is not LINKS["identity"]:
         frame["total"] = scores[:, 0]
@@ -85,14 +86,18 @@ def explanation_frame(model: RuleBase, rows: Any) -> pd.DataFrame:
         frame[f"value: {column.name}"] = _decoded(cells, column)
     frame |= {f"fit: {number}": strength for number, strength in enumerate(reasons.strengths, 1)}
     for rule, output, part in zip(reasons.rules, reasons.outputs, reasons.parts, strict=True):
-        frame[f"part: {rule or 'base'}" + (f" for {classes[output]}" if classes else "")] = part
+        frame[f"part: {rule or 'base'}" + (f" for {classes[output]}" if by_class else "")] = part
     if model.stretching:
         frame["stretched"] = reasons.stretched
     return pd.DataFrame(frame, row_labels(rows), copy=False)
 
 
 def rules_frame(model: RuleBase) -> pd.DataFrame:
-    columns, weights, classes = model.schema.by_name(), model.packed.weights, model.schema.classes
+    columns, weights, classes = (
+        model.schema.by_name(),
+        model.packed.weights,
+        model.schema.classes * (model.n_totals > 1),
+    )
     frame = pd.DataFrame(
         {
             "conditions": [premise_text(rule.conditions, columns) for rule in model.rules],

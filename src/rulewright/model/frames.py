@@ -19,6 +19,8 @@ class Coded(NamedTuple):
     cells: list[Any]
     # Whether the column's type says that it is categorical.
     declared: bool = False
+    # Whether it also says that `cells` go from the lowest to the highest.
+    ordered: bool = False
 
     def spread(self, per_cell: Any) -> NDArray[np.float64]:
         """One number for each distinct cell, as one for each row."""
@@ -150,7 +152,7 @@ def _pandas_cells(array: Any) -> Cells:
         return _array_cells(array)
     kind = array.dtype.kind
     if hasattr(array, "categories"):
-        return Coded(array.codes, array.categories.tolist(), declared=True)
+        return Coded(array.codes, array.categories.tolist(), declared=True, ordered=bool(array.ordered))
     if kind in NUMERIC_KINDS:
         return array.to_numpy(np.float64, na_value=np.nan) if array.isna().any() else array.to_numpy()
     if hasattr(array, "to_timestamp"):  # A period counts as its first moment.
@@ -163,6 +165,9 @@ def _pandas_cells(array: Any) -> Cells:
 
 
 def _series_cells(series: Any) -> Cells:
+    if type(series.dtype).__name__ == "Enum":  # Only some versions of polars tell Arrow that it is ordered.
+        indices = series.to_physical().cast(int).fill_null(-1).to_numpy()
+        return Coded(indices, series.dtype.categories.to_list(), declared=True, ordered=True)
     return _array_cells(series.to_numpy()) if series.dtype.is_float() else _arrow_cells(series.to_arrow())
 
 
@@ -178,7 +183,7 @@ def _arrow_cells(array: Any) -> Cells:
         return Coded(np.arange(len(array)), array.to_pylist(), declared)
     encoded = array if declared else array.dictionary_encode(null_encoding="encode")
     indices = encoded.indices.cast(pa.int64()).fill_null(-1) if encoded.indices.null_count else encoded.indices
-    return Coded(indices.to_numpy(), encoded.dictionary.to_pylist(), declared)
+    return Coded(indices.to_numpy(), encoded.dictionary.to_pylist(), declared, declared and array.type.ordered)
 
 
 def _array_cells(array: NDArray[Any]) -> Cells:

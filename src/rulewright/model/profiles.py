@@ -32,7 +32,7 @@ def with_categories(column: Column, named: Collection[str]) -> Column:
     if len(named) == 1 and len(column.categories) == 2 and UNSEEN not in category_codes(["true", "false"], column):
         return column  # Only as a pair are `t` and `f` known for truth values.
     if not named:
-        return replace(column, categories=(), spellings=(), unlisted=True)
+        return replace(column, categories=(), spellings=(), unlisted=True, ordered=False)
     short = _only(replace(column, unlisted=True, exact_case=has_exact_case(column)), named)
     # One that would be taken for a named one, as 1.10 would for 1.1, or for a missing value, has to stay.
     others = [category for category in column.categories if category not in named]
@@ -48,7 +48,7 @@ def _only(column: Column, kept: Collection[str]) -> Column:
 def profiled(column: Column, cells: Floats, named: Collection[str]) -> Column:
     """A column in use, with the spread of its encoded training `cells`, and only the `named` categories."""
     known = cells[cells == cells]
-    short = with_categories(column, named)
+    short = column if column.ordered else with_categories(column, named)  # A ramp goes by their places.
     gaps = rounded_share(1 - len(known) / len(cells))
     if len(known) < _FEWEST_ROWS:
         return replace(short, gap_share=gaps)

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
+from rulewright.model.decisions import least_reaching
 from rulewright.model.encoding import encode
 from rulewright.model.expressions import operations
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import class_scores, winners
-from rulewright.model.links import LINKS, Link, usual_link
+from rulewright.model.links import Link, link_for, usual_link
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.rules import Rule
-from rulewright.model.schema import Column, Schema
+from rulewright.model.schema import Column, Label, Schema
 
 
 def count_operators(derived: Iterable[Column]) -> int:
@@ -33,6 +34,12 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     conjunction: Literal["product", "minimum"]
     trained_on: Fingerprint | None = None
     link: str | None = None
+    threshold: float | None = None
+    costs: tuple[tuple[str, float], ...] = ()
+    loss: str | None = None
+    quantile: float | None = None
+    start: tuple[tuple[Label, float], ...] = ()
+    survival: tuple[tuple[float, float], ...] = ()
 
     @property
     def n_rules(self) -> int:
@@ -52,7 +59,12 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     @property
     def link_function(self) -> Link:
         """The step from totals to answers."""
-        return LINKS[self.link or usual_link(self.inference, bool(self.schema.classes))]
+        return link_for(self.link or usual_link(self.inference, bool(self.schema.classes)), self.schema, self.start)
+
+    @property
+    def n_totals(self) -> int:
+        """The weights of a rule: one for each class, or one in all for a number, a grade or a hazard."""
+        return 1 if self.link == "ordinal" else self.schema.n_outputs
 
     @cached_property
     def tested_columns(self) -> tuple[str, ...]:
@@ -116,8 +128,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
         Returns
         -------
-        ndarray of shape (n_rows, n_outputs)
-            A column for each class, or one for regression.
+        ndarray of shape (n_rows, n_totals)
         """
         return class_scores(self.packed, self.read(rows))
 
@@ -130,7 +141,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
         Parameters
         ----------
-        scores : ndarray of shape (n_rows, n_outputs)
+        scores : ndarray of shape (n_rows, n_totals)
             What `scores` returns.
 
         Returns
@@ -138,4 +149,23 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         ndarray of shape (n_rows,)
             Labels or numbers.
         """
-        return self._labels[winners(scores)] if self.schema.classes else self.link_function.inverse(scores)[:, 0]
+        return self._labels[self.choices(scores)] if self.schema.classes else self.link_function.inverse(scores)[:, 0]
+
+    def choices(self, scores: Floats) -> NDArray[Any]:
+        """Choose each row's class: the likeliest, or the positive one from the threshold on.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_totals)
+            What `scores` returns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Positions in `schema.classes`.
+        """
+        if self.threshold is not None:
+            positive = self.schema.positive_index
+            flagged = self.link_function.inverse(scores)[:, positive] >= least_reaching(self.threshold)
+            return np.where(flagged, positive, 1 - positive)
+        return winners(self.link_function.inverse(scores) if self.link == "ordinal" else scores)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
-    """Fuzzy rules that predict a class or a number. Printing the model shows all of it.
+    """Fuzzy rules that predict a class, a number or a hazard. Printing the model shows all of it.
 
     A fitted estimator has one as `model_`, and `rulewright.load` opens a saved one. It cannot be changed.
 
@@ -37,10 +38,22 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         How AND joins memberships.
     trained_on : Fingerprint or None
         A trace by which a report recognises the training rows.
-    link : {"identity", "softmax", "shares", "log", "floored"} or None
-        How totals become answers. With "log" the prediction is exp(total), and with "floored" it is the total, but
-        never below 0. None means the identity for a number, the softmax for classes whose rules add, and shares
-        for votes.
+    link : {"identity", "floored", "log", "softmax", "shares", "odds", "ordinal", "hazard"} or None
+        How totals become answers. "floored" is the total but never below 0, and "log" and "hazard" are exp(total).
+        "odds" is the softmax of two classes, printed as odds of `schema.positive`. None means the identity for a
+        number, the softmax for classes whose rules add, and shares for votes.
+    threshold : float or None
+        The probability of `schema.positive` from which it is predicted. None predicts the likeliest class.
+    costs : tuple of (str, float)
+        The costs of the mistakes "missed" and "false_alarm", if the threshold came from them.
+    loss : str or None
+        What the weights of a number minimise. None is squared error.
+    quantile : float or None
+        The share of rows that the prediction is meant to lie above.
+    start : tuple of (label, float)
+        For grades, from the lowest: each one's share when no rule fits.
+    survival : tuple of (float, float)
+        For a time to an event: times, each with the share that lasts beyond it when no rule fits.
 
     See Also
     --------
@@ -49,7 +62,7 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
     """
 
     def predict(self, rows: Any) -> NDArray[Any]:
-        """Predict a label or a number for each row.
+        """Predict a label or a number for each row: with an exposure the rate, and for survival the hazard ratio.
 
         Parameters
         ----------
@@ -90,6 +103,41 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
             raise InputError("This model predicts a number, so it has no class probabilities.")
         return self.link_function.inverse(self.scores(rows))
 
+    def predict_survival(self, rows: Any, times: Any) -> Floats:
+        """Predict the probability that the event has not come by each time.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+        times : float or array-like of shape (n_times,)
+            In the target's unit, up to the longest that a training row was followed.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_times)
+        """
+        return np.exp(-self.predict(rows)[:, None] * self.baseline_hazards(times))
+
+    def baseline_hazards(self, times: Any) -> Floats:
+        """The cumulative hazard of a row that no rule fits. It is linear between the times in `survival`.
+
+        Parameters
+        ----------
+        times : float or array-like of shape (n_times,)
+
+        Returns
+        -------
+        ndarray of shape (n_times,)
+        """
+        if not self.survival:
+            raise InputError("This model does not predict a time to an event, so it has no survival at a time.")
+        knots, shares = np.array([(0.0, 1.0)] * (self.survival[0][0] > 0) + list(self.survival)).T
+        asked = np.ravel(np.asarray(times, np.float64))
+        for time in asked[~((asked >= 0) & (asked <= knots[-1]))][:1]:
+            raise InputError(f"The training rows tell of survival from time 0 to {knots[-1]:g}, and not at {time:g}.")
+        return np.interp(asked, knots, -np.log(shares))
+
     def explain(self, rows: Any) -> "pd.DataFrame":
         """Show what each rule does for each row.
 
@@ -124,7 +172,7 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         RuleModel
             A copy that predicts the same.
         """
-        truth = encode_target(target, self.schema) if target is not None and self.schema.classes else None
+        truth = encode_target(target, self.schema) if target is not None and self.n_totals > 1 else None
         return replace(self, rules=measured_rules(self, self.read(rows), truth))
 
     def to_frame(self, rows: Any = None, target: Any = None) -> "pd.DataFrame":

@@ -11,7 +11,8 @@ from rulewright.errors import InputError, suggestion
 from rulewright.model.expressions import Operation, check_expression, sources
 
 Label = bool | int | float | str
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "ordinal", "survival"]
+LossName = Literal["auto", "squared_error", "absolute_error", "poisson", "gamma", "tweedie", "quantile"]
 
 # The code of a category that training never saw. It is a value, not missing, and belongs to no listed set.
 UNSEEN = -1
@@ -53,6 +54,8 @@ class Column(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     unit: str = ""
     date_order: str = ""
     first_year: int = 0
+    # Whether `categories` go from the lowest to the highest. A category that is not among them then counts as missing.
+    ordered: bool = False
     # Training saw more categories than are listed. Rules treat them as unseen ones. Of them, two may have differed in
     # case alone, so that case carries meaning.
     unlisted: bool = False
@@ -84,10 +87,29 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     classes: tuple[Label, ...] = ()
     # How the target was read, if that took more than the defaults.
     target_reading: Column | None = None
+    # Of two classes, the event: what risks and thresholds are about. For survival, what `event` holds when it came.
+    positive: Label | None = None
+    # The classes from the lowest to the highest, if they have an order.
+    grades: tuple[Label, ...] = ()
+    # The columns that say whether the target, a time, ended in the event; and how long a count was at risk.
+    event: str | None = None
+    exposure: str | None = None
 
     @property
     def task(self) -> Task:
-        return "classification" if self.classes else "regression"
+        if self.classes:
+            return "ordinal" if self.grades else "classification"
+        return "regression" if self.event is None else "survival"
+
+    @property
+    def positive_index(self) -> int:
+        """Unless one is named, the later of two classes."""
+        return 1 if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        """Each class's place among the grades."""
+        return tuple(map(self.grades.index, self.classes))
 
     @property
     def n_outputs(self) -> int:

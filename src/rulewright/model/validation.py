@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from math import isclose
+from typing import get_args
 
 from msgspec.structs import astuple
 
 from rulewright.errors import InputError, concerning, suggestion
 from rulewright.model.combiner_rules import Blend, BlendRule, BlendRuleBase, Linear, Signal, models_in
+from rulewright.model.decisions import threshold_of
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.links import LARGEST_EXPONENT, LINKS
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Condition, Rule
-from rulewright.model.schema import Column, Schema
+from rulewright.model.schema import Column, LossName, Schema
 from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
 
 # Sums, differences and products of numbers up to this cannot overflow.
@@ -46,6 +50,7 @@ def _check_categories(names: Iterable[str], column: Column) -> None:
 
 def check_column(column: Column) -> None:
     require(column.kind == "category" or not column.categories, f"{column.name!r} cannot have categories.")
+    require(column.kind == "category" or not column.ordered, f"only categories can be ordered, not {column.name!r}.")
     _check_distinct([*column.categories, *(seen for seen, _ in column.spellings)], "category")
     _check_categories((meant for _, meant in column.spellings), column)
     require(column.decimal in ("", ".", ","), f"the decimal mark of {column.name!r} must be a point or a comma.")
@@ -98,12 +103,15 @@ def check_condition(condition: Condition, columns: Mapping[str, Column]) -> None
         require(column.kind == "category", f"{name!r} holds {column.kind}s, so it needs bounds, as in `high (1 → 2)`.")
         _check_categories(condition.set.values, column)
     elif not isinstance(condition.set, Missing | Known):
-        require(column.kind != "category", f"{name!r} holds categories, so it needs a list, as in `one of {{a, b}}`.")
+        require(
+            column.kind != "category" or column.ordered,
+            f"{name!r} holds categories, so it needs a list, as in `one of {{a, b}}`.",
+        )
         _check_region(condition.set, name)
 
 
 def _check_weights(weights: Sequence[float], model: RuleBase) -> None:
-    outputs = model.schema.n_outputs
+    outputs = model.n_totals
     require(len(weights) == outputs, f"there are {len(weights)} weights where {outputs} are needed.")
     check_numbers(weights)
     require(model.inference == "add" or min(weights) >= 0, "a vote cannot be negative.")
@@ -119,10 +127,52 @@ def _check_link(model: RuleBase) -> None:
         require(suits, f"the link {model.link!r} does not go with {model.schema.task} by {model.inference!r}.")
 
 
+def check_outcome(model: RuleBase) -> None:
+    """What a threshold, grades and survival need."""
+    schema, two = model.schema, len(model.schema.classes) == 2
+    if schema.positive is not None and schema.event is None:
+        require(two and schema.positive in schema.classes, f"{schema.positive!r} is not one of two classes.")
+    require(
+        model.link != "odds" or (two and schema.positive is not None), "odds need two classes, one of them positive."
+    )
+    if model.threshold is not None:
+        require(two and schema.positive is not None, "a threshold needs two classes, and `positive` to name one.")
+        require(0 < model.threshold < 1, "a threshold must lie between 0 and 1.")
+    if model.costs:
+        require(model.threshold is not None, "costs go with a threshold.")
+        implied = threshold_of(dict(model.costs))
+        require(isclose(implied, model.threshold or 0, rel_tol=1e-3), f"these costs give a threshold of {implied:.6g}.")
+    if model.loss is not None:
+        _check_known(model.loss, get_args(LossName), "loss")
+    require((model.loss == "quantile") == (model.quantile is not None), "`quantile` goes with `loss quantile`.")
+    require(model.quantile is None or 0 < model.quantile < 1, "a quantile must lie between 0 and 1.")
+    require(
+        schema.task == "regression" or not (model.loss or schema.exposure), "only a number has a loss or an exposure."
+    )
+    if schema.grades:
+        require(Counter(schema.grades) == Counter(schema.classes), "the grades and the classes differ.")
+    grades, shares = zip(*model.start, strict=True) if model.start else ((), ())
+    require(
+        grades == (schema.grades if model.link == "ordinal" else ()), "`start` must list the grades in their order."
+    )
+    require(all(1e-101 < share <= 1 for share in shares), "each grade's share must be above 0, and at most 1.")
+    require(model.link != "ordinal" or len(grades) > 1, "there must be two grades or more.")
+    timed = (model.link == "hazard", schema.task == "survival", bool(model.survival))
+    require(all(timed) or not any(timed), "rules for a hazard go with an `event` and `survival`.")
+    times, shares = zip(*model.survival, strict=True) if model.survival else ((), ())
+    check_numbers(times)
+    require(
+        all(a < b for a, b in pairwise(times)) and min(times, default=0) >= 0, "times of survival must rise from 0."
+    )
+    require(all(a >= b > 0 for a, b in pairwise([1, *shares])), "survival must fall from 1, and stay above 0.")
+
+
 def check_base(model: RuleBase) -> None:
     require(model.schema.classes or model.inference == "add", "only classes can be voted for.")
     _check_link(model)
     _check_weights(model.base, model)
+    require(model.link not in ("ordinal", "hazard") or not any(model.base), "this kind of model has a base of 0.")
+    require(model.link != "odds" or abs(model.base[1] - model.base[0]) <= 36, "the starting risk is too near 0 or 1.")
     require(model.inference == "add" or max(model.base) > 0, "some class needs a share for when no rule fits.")
 
 
@@ -144,6 +194,7 @@ def check_rule(rule: Rule, model: RuleBase, columns: Mapping[str, Column], stret
 def check_rule_model(model: RuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
+    check_outcome(model)
     with concerning("the base"):
         check_base(model)
     columns, stretching = model.schema.by_name(), model.stretching

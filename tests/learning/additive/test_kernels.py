@@ -1,11 +1,13 @@
 """The additive kernels against slow, obvious twins."""
 
 import itertools
+from functools import partial
 
 import numba
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.special import expit, logit, logsumexp
+from sklearn.metrics import mean_tweedie_deviance
 
 from rulewright.data.dataset import make_dataset
 from rulewright.learning.additive.binning import prepare_table
@@ -29,21 +31,69 @@ def gaussian_loss(scores, y, weights):
     return weights.sum() / 2 * np.log(np.average((scores[0] - standardised) ** 2, weights=weights) + 1e-4)
 
 
-# For every objective: its task, how to draw a target, and its loss in plain NumPy.
+def log_gaussian_loss(scores, y, weights):
+    mean, deviation = np.average(y, weights=weights), np.sqrt(np.cov(y, aweights=weights, ddof=0))
+    errors = (mean * np.exp(scores[0] * deviation / mean) - y) / deviation
+    return weights.sum() / 2 * np.log(np.average(errors**2, weights=weights) + 1e-4)
+
+
+def pinball_loss(scores, y, weights):
+    centre = np.quantile(y, 0.8, weights=weights, method="inverted_cdf")
+    errors = scores[0] - (y - centre) / np.average(abs(y - centre), weights=weights)
+    return weights.sum() * np.log(np.average(np.hypot(errors, 0.02) - 0.6 * errors, weights=weights) + 1e-4)
+
+
+def tweedie_loss(power, scores, y, weights):
+    y = y / np.average(y, weights=weights)
+    null, deviance = (
+        mean_tweedie_deviance(y, means, sample_weight=weights, power=power) for means in (0 * y + 1, np.exp(scores[0]))
+    )
+    return weights.sum() / 2 * np.log(deviance + 1e-4) * null / np.average((y - 1) ** 2, weights=weights)
+
+
+def ordinal_loss(scores, y, weights):
+    """Less the part that depends on the cutpoints alone."""
+    edges = np.r_[-np.inf, logit(np.bincount(y, weights).cumsum()[:-1] / weights.sum()), np.inf]
+    chances = expit(edges[y + 1] - scores[0]) - expit(edges[y] - scores[0])
+    return -weights @ np.log(chances / -np.expm1(edges[y] - edges[y + 1]))
+
+
+def cox_loss(scores, y, weights):
+    at_risk = (y["time"] >= y["time"][:, None]) @ (weights * np.exp(scores[0]))
+    return (weights * y["event"]) @ (np.log(at_risk) - scores[0])
+
+
+def tied_times(rng):
+    return np.rec.fromarrays([rng.random(ROWS) < 0.7, rng.integers(60, size=ROWS)], names="event,time")
+
+
+# For every objective: its task, the user's loss, how to draw a target, and the loss in plain NumPy.
 TWINS = {
-    "squared_error": ("regression", lambda rng: rng.normal(5, 3, ROWS), gaussian_loss),
+    "squared_error": ("regression", Loss(), lambda rng: rng.normal(5, 3, ROWS), gaussian_loss),
+    "multiplied": ("regression", Loss(multiplies=True), lambda rng: rng.gamma(9, size=ROWS), log_gaussian_loss),
+    "quantile": ("regression", Loss("quantile", 0.8), lambda rng: rng.normal(size=ROWS), pinball_loss),
+    "poisson": ("regression", Loss("poisson"), lambda rng: rng.poisson(1, ROWS), partial(tweedie_loss, 1)),
+    "tweedie": ("regression", Loss("tweedie"), lambda rng: rng.poisson(1, ROWS) * 2.5, partial(tweedie_loss, 1.5)),
+    "gamma": ("regression", Loss("gamma"), lambda rng: rng.gamma(2, size=ROWS), partial(tweedie_loss, 2)),
     "logistic": (
         "classification",
+        Loss(),
         lambda rng: rng.integers(2, size=ROWS),
         lambda scores, y, weights: weights @ (np.logaddexp(0, scores[0]) - y * scores[0]),
     ),
     "softmax": (
         "classification",
+        Loss(),
         lambda rng: rng.integers(4, size=ROWS),
         lambda scores, y, weights: weights @ (logsumexp(scores, axis=0) - scores[y, np.arange(ROWS)]),
     ),
+    "proportional_odds": ("ordinal", Loss(), lambda rng: rng.integers(4, size=ROWS), ordinal_loss),
+    "cox": ("survival", Loss(), tied_times, cox_loss),
 }
 OBJECTIVES = list(TWINS)
+SEPARABLE = [name for name in TWINS if name != "cox"]
+# The others give a stand-in that is never negative.
+EXACT_HESSIANS = ("squared_error", "logistic", "softmax", "proportional_odds")
 
 
 def ramp_rules(rng, lengths, width):
@@ -98,15 +148,17 @@ class Problem:
 
     def __init__(self, name):
         rng = np.random.default_rng(0)
-        task, draw, self.twin = TWINS[name]
+        task, loss, draw, self.twin = TWINS[name]
         values, self.table = gappy_table(rng)
-        self.dataset = make_dataset(values, draw(rng), task, sample_weight=rng.uniform(0.5, 2, ROWS))
-        objective = objective_for(self.dataset, Loss())
+        self.y = draw(rng)
+        self.dataset = make_dataset(values, self.y, task, sample_weight=rng.uniform(0.5, 2, ROWS))
+        objective = objective_for(self.dataset, loss)
         self.targets = objective.targets(self.dataset, objective.scale(self.dataset))
         self.rules, self.weights = ramp_rules(rng, [1, 2, 3], 4), rng.normal(size=(4, self.targets.outputs))
         self.penalties, self.inputs = Penalties(0.35, 2.0), ramp_inputs(self.rules, self.table.scaled, self.table.bins)
 
     def evaluate(self, block=BLOCK):
+        block = block if self.targets.separable else ROWS
         gradient, workspace = np.empty(self.weights.size + 12), np.empty((6, block), np.float32)
         derivatives = Derivatives(*np.empty((2, self.targets.outputs, ROWS), np.float32))
         arguments = self.targets, self.penalties, self.rules, self.weights, self.inputs
@@ -120,12 +172,12 @@ class Problem:
         centred = weights - (weights.mean(axis=1, keepdims=True) if len(scores) > 1 else 0)
         widths = (np.sqrt(1 + rules["log_width"][rules["kind"] == RAMP] ** 2) - 1).sum()
         penalty = self.penalties.ridge * (centred**2).sum() / 2 + self.penalties.width * widths
-        return self.twin(scores, self.dataset.target, self.dataset.weights) + penalty
+        return self.twin(scores, self.y, self.dataset.weights) + penalty
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_each_rows_gradient_and_hessian_match_finite_differences(name):
-    problem, step = Problem(name), 1e-2
+    problem, step = Problem(name), 1e-2 if name in EXACT_HESSIANS else 1e-4
     loss, _, derivatives = problem.evaluate()
     scores = problem.scores()
     middle = problem.naive_loss(scores)
@@ -134,7 +186,10 @@ def test_each_rows_gradient_and_hessian_match_finite_differences(name):
         nudge = np.zeros_like(scores)
         nudge[cell] = step
         above, below = problem.naive_loss(scores + nudge), problem.naive_loss(scores - nudge)
-        assert derivatives.gradient[cell] == pytest.approx((above - below) / (2 * step), abs=1e-4)
+        assert derivatives.gradient[cell] == pytest.approx((above - below) / (2 * step), abs=1e-4, rel=1e-4)
+        assert derivatives.hessian[cell] >= 0
+        if name not in EXACT_HESSIANS:
+            continue
         # The hessian holds a profiled dispersion still, which one row of many hardly moves.
         assert derivatives.hessian[cell] == pytest.approx((above - 2 * middle + below) / step**2, rel=0.03)
 
@@ -157,7 +212,7 @@ def test_the_gradient_by_weights_and_ramps_matches_finite_differences(name, bloc
     np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize("name", [name for name in SEPARABLE if name != "quantile"])
 def test_tuning_on_all_rows_at_once_ends_where_tuning_in_blocks_does(name):
     losses = []
     for separable in (True, False):
@@ -172,7 +227,7 @@ def test_all_objectives_are_one_type_to_the_compiler():
     assert len({numba.typeof(Problem(name).targets) for name in OBJECTIVES}) == 1
 
 
-@pytest.mark.parametrize("name", ["squared_error", "logistic", "softmax"])
+@pytest.mark.parametrize("name", ["squared_error", "logistic", "softmax", "proportional_odds", "cox"])
 def test_the_target_chooses_the_objective(name):
     assert objective_for(Problem(name).dataset).name == name
 

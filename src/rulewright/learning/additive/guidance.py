@@ -73,7 +73,7 @@ def guided_table(dataset: Dataset, guidance: Guidance, cuts: str) -> Table:
     if named:
         memberships = membership_matrix(pack_conditions(zip(named), columns, True), dataset)
         values = np.hstack([values, memberships.T[: len(values)]])
-    categories = [max(len(column.categories), column.kind == "category") for column in columns]
+    categories = [max(len(each.categories), each.kind == "category") * (not each.ordered) for each in columns]
     table = prepare_table(values, dataset.weights, categories + [0] * len(named), cuts)
     places = {column.name: place for place, column in enumerate(columns)}
     for name, direction in guidance.monotone.items():

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from rulewright.compiled import CancelFlag
 from rulewright.learning.additive.fit import fit_additive
 from rulewright.learning.additive.guidance import named_conditions
-from rulewright.learning.additive.link_choice import with_link_chosen
 from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.weighting import for_search
 from rulewright.learning.training import Fit, Training
 from rulewright.model.rules import Condition, Rule, sway
@@ -19,10 +19,10 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
     """A learner that grows rules on the gradient of a loss. Each rule adds its weight times its membership."""
 
     opening: ClassVar[str] = "addRules"
-    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression", "ordinal", "survival")
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
-        linked, pilot_work = with_link_chosen(for_search(training))
+        linked, pilot_work = after_pilots(for_search(training))
         fit = fit_additive(self, linked, cancel)
         return fit._replace(work=fit.work + pilot_work)
 

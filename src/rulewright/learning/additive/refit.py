@@ -22,6 +22,8 @@ from rulewright.model.packed import ADD, PackedRules, pack_conditions
 _SPARSITY_ROWS = 16384
 # Of a rule's weights, so many are tried as the one to make 0.
 _PIVOTS = 16
+# Turns at fitting the weights, and the parameters that the objective's kernel holds still.
+_REVISIONS = 2
 
 
 def demanded_signs(premises: Sequence[Premise], training: Training) -> list[float]:
@@ -55,13 +57,27 @@ def refit(
         _sparsify(weights, memberships, derivatives.hessian, penalties.ridge, weight_penalty)
         derivatives, _, spent = tune(targets, penalties, rules, weights, memberships, settings)
         work += int(spent)
+    for _ in range(_REVISIONS):
+        revised = objective.revised(Solution(weights, memberships, derivatives.hessian), dataset, penalties.ridge)
+        if revised is None:
+            break
+        objective = revised
+        derivatives, _, spent = tune(
+            objective.targets(dataset, scale), penalties, rules, weights, memberships, settings
+        )
+        work += int(spent) + 200 * len(dataset)
     shifted = np.vstack([weights[0] + shift, weights[1:]])
-    published, link = objective.publish(Solution(shifted, memberships, derivatives.hessian), dataset, scale)
+    published, link, details = objective.publish(Solution(shifted, memberships, derivatives.hessian), dataset, scale)
     useful = np.count_nonzero(published[1:], axis=1) > 0
     useful[: len(training.guidance.initial_rules)] = True
     if not useful.all():
         conditions = pack_conditions(compress(premises, useful), dataset.schema.columns, product)
-    return Fit(PackedRules(conditions, published[1:][useful], published[0], np.empty(0), ADD), work, link)
+    return Fit(
+        PackedRules(conditions, published[1:][useful], published[0], np.empty(0), ADD),
+        work,
+        link,
+        details={**details, **training.guidance.loss.stated()},
+    )
 
 
 def _sparsify(weights: Floats, memberships: Singles, hessian: Singles, ridge: float, penalty: float) -> None:

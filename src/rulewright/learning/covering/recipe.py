@@ -20,7 +20,7 @@ class CoveringRecipe(CoveringOptions, frozen=True):
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
         needs = {
-            "predict a number": training.dataset.schema.task not in self.tasks,
+            "predict a number": not training.dataset.schema.classes,
             "keep a column monotone": any(training.guidance.monotone.values()),
             "start from given rules": training.guidance.initial_rules,
         }

@@ -8,6 +8,7 @@ choose it. The code is a value and not a type, so the search is compiled once fo
 - A constant (a quantile, a Tweedie power) is `Targets.parameter`.
 - A loss that ties rows together (Cox) sets `separable = False`, and its kernel gets all rows as one block.
 - A dispersion is profiled out, in `profile_dispersion`. At its optimum it adds nothing to the gradient.
+- Any other parameter (ordinal cutpoints) is held still by the kernel, and fitted in turns with it by `revised`.
 """
 
 from rulewright.learning.objectives.choice import objective_for

@@ -7,7 +7,9 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.data.dataset import Dataset
-from rulewright.learning.objectives.kernels import SQUARED_ERROR, Targets
+from rulewright.data.targets import weighted_quantile
+from rulewright.errors import InputError
+from rulewright.learning.objectives.kernels import PINBALL, SQUARED_ERROR, Targets
 from rulewright.learning.objectives.objective import (
     Objective,
     Published,
@@ -52,6 +54,8 @@ class Amount(Objective):
 
     def scale(self, dataset: Dataset) -> TargetScale:
         centre, spread = self.standardisation(dataset)
+        if self.multiplies and centre <= 0:
+            raise InputError(f"Rules that multiply predict above 0, which {dataset.schema.target!r} mostly is not.")
         return TargetScale(centre, min(spread, centre) if self.multiplies else spread)
 
     def encode(self, dataset: Dataset, scale: TargetScale) -> Singles:
@@ -100,3 +104,29 @@ class SquaredError(Amount):
 
     def best_factor(self, products: Floats, dataset: Dataset) -> float:
         return float((dataset.weights * dataset.target).sum() / (dataset.weights * products).sum())
+
+
+@dataclass(frozen=True)
+class Pinball(Amount):
+    """An asymmetric Laplace likelihood with its scale profiled out. At the median it is absolute error."""
+
+    quantile: float = 0.5
+
+    name, kernel, dispersion_factor = "quantile", PINBALL, 0.5
+
+    def standardisation(self, dataset: Dataset) -> TargetScale:
+        centre = weighted_quantile(dataset.target, dataset.weights, self.quantile)
+        distance = float(np.average(np.abs(dataset.target - centre), weights=dataset.weights))
+        return TargetScale(centre, distance or abs(centre) or 1.0)
+
+    def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
+        return super().targets(dataset, scale)._replace(parameter=float(self.quantile))
+
+    def losses(self, errors: Floats) -> Floats:
+        return np.maximum(self.quantile * errors, (self.quantile - 1) * errors)
+
+    def best_shift(self, totals: Floats, dataset: Dataset, floored: bool) -> float:
+        return weighted_quantile(dataset.target - totals, dataset.weights, self.quantile)
+
+    def best_factor(self, products: Floats, dataset: Dataset) -> float:
+        return weighted_quantile(dataset.target / products, dataset.weights, self.quantile)

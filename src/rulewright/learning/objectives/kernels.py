@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewright.compiled import summing_helper
-from rulewright.learning.vectors import ONE, ZERO, Singles, fill, logarithm, negative_exp
+from rulewright.learning.vectors import HALF, ONE, ZERO, Singles, fill, logarithm, negative_exp
 
-SQUARED_ERROR, LOGISTIC, SOFTMAX, TWEEDIE = range(4)
+SQUARED_ERROR, LOGISTIC, SOFTMAX, TWEEDIE, PINBALL, ORDINAL, COX = range(7)
 # Of the target's variance: residuals below this are not worth another condition.
 _NOISE_FLOOR = 1e-4
+# Of the target's spread: the pinball loss's corner is rounded over about this.
+SMOOTHING = 0.02
 # Squares of exp() of this still fit in float32.
 _LARGEST_EXPONENT = np.float32(20)
 
@@ -53,10 +55,17 @@ def block_loss(targets: Targets, first: int, stop: int, derivatives: Derivatives
     if targets.kernel == TWEEDIE:
         exposure, least = targets.values[1][first:stop], targets.values[2][first:stop]
         return _tweedie(scores, truth, weights, exposure, least, targets.parameter, hessian)
+    if targets.kernel == ORDINAL:
+        return _ordinal(scores, truth, targets.values[1][first:stop], weights, hessian)
+    if targets.kernel == COX:
+        return _cox(scores, truth, weights, targets.values[1], targets.values[2], hessian, workspace[0])
     slopes = workspace[0][: stop - first]
     if targets.growth:
         _grow(scores, targets.growth, slopes)
-    total = _squared_error(scores, truth, weights, hessian)
+    if targets.kernel == PINBALL:
+        total = _pinball(scores, truth, weights, targets.parameter, hessian)
+    else:
+        total = _squared_error(scores, truth, weights, hessian)
     if targets.growth:
         for row in range(len(scores)):  # The chain rule, with Gauss and Newton's hessian.
             scores[row] *= slopes[row]
@@ -100,6 +109,59 @@ def _squared_error(scores: Singles, truth: Singles, weights: Singles, hessian: S
         error = scores[row] - truth[row]
         total += np.float64(weights[row] * error * error)
         scores[row], hessian[row] = weights[row] * error, weights[row]
+    return total
+
+
+@summing_helper
+def _pinball(scores: Singles, truth: Singles, weights: Singles, quantile: float, hessian: Singles) -> float:
+    """Twice the loss, with the derivatives of the loss. The hessian is that of reweighted least squares."""
+    tilt, corner = np.float32(1 - 2 * quantile), np.float32(SMOOTHING * SMOOTHING)
+    total = 0.0
+    for row in range(len(scores)):
+        error = scores[row] - truth[row]
+        size, half = np.sqrt(error * error + corner), HALF * weights[row]
+        total += np.float64(weights[row] * (size + tilt * error))
+        scores[row], hessian[row] = half * (error / size + tilt), half * HALF / size
+    return total
+
+
+@summing_helper
+def _ordinal(scores: Singles, lower: Singles, upper: Singles, weights: Singles, hessian: Singles) -> float:
+    """With the cutpoints held still, this is two logistic losses: for lying above one, and below the other."""
+    total = 0.0
+    for row in range(len(scores)):
+        under, over = _exp(lower[row] - scores[row]), _exp(scores[row] - upper[row])
+        not_under, not_over = ONE / (ONE + under), ONE / (ONE + over)
+        total += np.float64(weights[row] * logarithm((ONE + under) * (ONE + over)))
+        scores[row] = weights[row] * (over * not_over - under * not_under)
+        hessian[row] = weights[row] * (over * not_over * not_over + under * not_under * not_under)
+    return total
+
+
+@summing_helper
+def _cox(
+    scores: Singles, events: Singles, weights: Singles, order: Singles, opens: Singles, hessian: Singles, jumps: Singles
+) -> float:
+    """Breslow's partial likelihood. `order` lists the rows by time, and `opens` marks in it the first of each time.
+
+    The hessian holds the baseline hazard still. The intercept, which the loss ignores, then takes up its moves.
+    """
+    total = at_risk = failed = hazard = 0.0
+    for row in range(len(scores)):
+        total -= np.float64(weights[row] * events[row] * scores[row])
+        scores[row], hessian[row] = weights[row] * events[row], weights[row] * _exp(scores[row])
+    for place in range(len(scores) - 1, -1, -1):
+        row, jumps[place] = int(order[place]), 0
+        at_risk += hessian[row]
+        failed += scores[row]
+        if opens[place] * failed > 0:
+            total += failed * np.log(at_risk)
+            jumps[place], failed = failed / at_risk, 0.0
+    for place in range(len(scores)):
+        row = int(order[place])
+        hazard += jumps[place]
+        hessian[row] *= hazard
+        scores[row] = hessian[row] - scores[row]
     return total
 
 

@@ -1,8 +1,9 @@
 """What a learner knows of a loss, and the rounding that the losses share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from math import log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +48,7 @@ class Published(NamedTuple):
 
     weights: Floats  # (1 + rules, the model's outputs), rounded to about what the rows can tell apart
     link: str | None = None  # None is the usual one.
+    details: Mapping[str, Any] = {}  # Further fields of the `RuleModel`.
 
 
 class Objective(ABC):
@@ -81,6 +83,10 @@ class Objective(ABC):
     @abstractmethod
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         """`dataset` holds the rows that the solution was fitted to."""
+
+    def revised(self, solution: Solution, dataset: Dataset, ridge: float) -> "Objective | None":
+        """With the parameters that its kernel holds still fitted anew, if it has any. It may rescale the weights."""
+        return None
 
     def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
         return Targets(

@@ -6,6 +6,7 @@ import numpy as np
 
 from rulewright.compiled import Floats, Ints
 from rulewright.data.dataset import Dataset
+from rulewright.errors import InputError
 from rulewright.learning.objectives.amounts import BALANCE
 from rulewright.learning.objectives.kernels import TWEEDIE, Targets
 from rulewright.learning.objectives.objective import (
@@ -33,11 +34,12 @@ def deviances(rates: Floats, means: Floats | float, power: float) -> Floats:
     return 2 * (tweedie_losses(rates, means, power) - tweedie_losses(rates, rates, power))
 
 
-def rates_of(dataset: Dataset) -> tuple[Floats, Floats]:
-    """The target for each unit of exposure, and the exposure."""
-    if dataset.exposure is None:
-        return dataset.target, np.ones(len(dataset))
-    return dataset.target / np.where(dataset.exposure > 0, dataset.exposure, 1), dataset.exposure
+def _check_target(dataset: Dataset, loss: str) -> None:
+    name, least = dataset.schema.target, dataset.target.min()
+    if least < 0:
+        raise InputError(f"The {loss} loss needs a target that is never negative, but {name!r} has {least:g}.")
+    if least == 0 and loss == "gamma":
+        raise InputError(f"The gamma loss needs a target above 0, but {name!r} has zeros. The tweedie loss takes them.")
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,19 @@ class Deviance(Objective):
     weight_scale = 4.0
 
     def outcomes(self, dataset: Dataset) -> list[np.ndarray]:
-        return [*rates_of(dataset)]
+        return [*dataset.rates()]
 
     def strata(self, dataset: Dataset) -> Ints:
         return (dataset.target > 0).astype(np.int32)
 
     def scale(self, dataset: Dataset) -> TargetScale:
+        _check_target(dataset, self.name)
         mean = self._best_factor(np.ones(len(dataset)), dataset)
         return TargetScale(mean, mean)
 
     def encode(self, dataset: Dataset, scale: TargetScale) -> Singles:
         """Rates and exposures with means of 1."""
-        rates, exposure = rates_of(dataset)
+        rates, exposure = dataset.rates()
         rates, exposure = rates / scale.centre, exposure / np.average(exposure, weights=dataset.weights)
         return padded_rows(rates, exposure, tweedie_losses(rates, rates, POWERS[self.name]))
 
@@ -79,7 +82,7 @@ class Deviance(Objective):
         return Published(np.r_[with_round_factor(np.log(factor), BALANCE), weights][:, None], "log")
 
     def _best_factor(self, products: Floats, dataset: Dataset) -> float:
-        rates, exposure = rates_of(dataset)
+        rates, exposure = dataset.rates()
         weights = dataset.weights * exposure * products ** (1 - POWERS[self.name])
         # A fold may hold no event at all.
         return max(float((weights * rates).sum() / ((weights * products).sum() or 1.0)), 1e-30)

@@ -14,7 +14,7 @@ from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column, Schema
 from rulewright.model.text.combiners import gates_text, signal_text
 from rulewright.model.text.conditions import premise_text
-from rulewright.model.text.printing import output_names
+from rulewright.model.text.printing import base_text, output_names, single_weight
 from rulewright.model.text.words import aligned_lines, date_text, name_text, number_text
 
 _WIDEST_ALIGNED = 90
@@ -48,30 +48,44 @@ def _verdict(schema: Schema, answers: Any, winner: int) -> str:
     return f"{name_text(schema.target)} = {output_names(schema)[winner]}, with probability {answers[winner]:.1%}"
 
 
+def _rule_verdict(model: RuleModel, answers: Any, winner: int) -> str:
+    schema = model.schema
+    if model.link == "hazard":
+        return f"hazard ratio = {answers[0]:.6g}"
+    verdict = _verdict(schema, answers, winner)
+    if model.threshold is not None:
+        return f"{verdict}; the threshold for {output_names(schema)[schema.positive_index]} is {model.threshold:.1%}"
+    return f"{verdict} for each unit of {name_text(schema.exposure)}" if schema.exposure else verdict
+
+
 def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
     values, columns, names = model.read(rows), model.schema.by_name(), output_names(model.schema)
     reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
     answers = model.link_function.inverse(scores)
     premises = [premise_text(rule.conditions, columns) for rule in model.rules]
     written, read_as = encode_as_written(rows, model.schema, model.matrix_columns)
-    multiplies = model.link_function.multiplies
+    multiplies, subject = model.link_function.multiplies, model.link_function.subject
     effects = _factors if multiplies else _signed
-    for row, winner in enumerate(winners(scores)):
-        parts = np.zeros((model.n_rules + 1, len(names)))
+    if subject:
+        names = [f"{subject} of {names[model.schema.positive_index]}" if model.link == "odds" else subject]
+    for row, winner in enumerate(model.choices(scores)):
+        parts, sums = np.zeros((model.n_rules + 1, model.n_totals)), scores[row]
         parts[reasons.rules, reasons.outputs] = reasons.parts[:, row]
-        shown = np.union1d(np.flatnonzero(parts.any(axis=0)), [winner])
+        if subject:
+            parts, sums = single_weight(model, parts.T)[:, None], np.array([single_weight(model, sums)])
+        shown = np.union1d(np.flatnonzero(parts.any(axis=0)), [0 if subject else winner])
         table = [["Rule", "", "Fit", *(names[output] for output in shown)]]
         if parts[0].any():
-            table.append(["", "always" if model.inference == "add" else "otherwise", "", *effects(parts[0, shown])])
+            table.append(["", base_text(model), "", *effects(parts[0, shown])])
         for number, (premise, strength) in enumerate(zip(premises, reasons.strengths[:, row], strict=True), 1):
             if strength or parts[number].any():
                 strength_text = "stretched" if reasons.stretched[row] else f"{strength:.4g}"
                 table.append([str(number), premise, strength_text, *effects(parts[number, shown])])
-        totals = _factors(scores[row, shown]) if multiplies else [f"{score:+.6g}" for score in scores[row, shown]]
+        totals = _factors(sums[shown]) if multiplies else [f"{score:+.6g}" for score in sums[shown]]
         table.append(["", "product" if multiplies else "total", "", *totals])
         cells = zip(read_as, written[row].tolist(), strict=True)
         given = ", ".join(f"{name_text(column.name)} = {_value_text(value, column)}" for column, value in cells)
-        yield "\n".join(filter(None, [_verdict(model.schema, answers[row], winner), given, *_grid(table, 1)]))
+        yield "\n".join(filter(None, [_rule_verdict(model, answers[row], winner), given, *_grid(table, 1)]))
 
 
 def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:

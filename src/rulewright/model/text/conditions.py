@@ -1,6 +1,7 @@
 """Conditions in words. An arrow points from where membership starts to where it is full."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import inf, nextafter
 from typing import Literal, assert_never
 
@@ -64,6 +65,13 @@ def listed(names: Sequence[str]) -> str:
     return "{" + ", ".join(map(name_text, names)) + "}"
 
 
+def _bound_text(column: Column, bound: float) -> str:
+    """On an ordered column a bound is a place among the categories, from 0."""
+    if column.ordered and bound in range(len(column.categories)):
+        return quoted(column.categories[int(bound)])
+    return date_text(bound) if column.kind == "date" else number_text(bound)
+
+
 def predicate_text(condition: Condition, column: Column) -> str:
     """All of a condition but its column: `is high (95 → 165) or missing`."""
     share = "" if condition.gap == 1 else f" ({number_text(condition.gap)})"
@@ -77,7 +85,7 @@ def predicate_text(condition: Condition, column: Column) -> str:
             return f"is {'not ' if negated else ''}{name_text(value)}{or_missing}"
         case Categories(values, negated):
             return f"is {'none' if negated else 'one'} of {listed(values)}{or_missing}"
-    region = _region_text(condition.set, date_text if column.kind == "date" else number_text)
+    region = _region_text(condition.set, partial(_bound_text, column))
     if isinstance(condition.set, Rising | Falling) and region[0] in "<>" and not condition.name:
         return region + or_missing
     if isinstance(condition.set, Trapezoid) and condition.set.start == condition.set.end and not condition.name:

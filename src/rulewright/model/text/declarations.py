@@ -16,6 +16,8 @@ from rulewright.model.schema import Column, Schema
 from rulewright.model.text.conditions import listed
 from rulewright.model.text.words import IDENTIFIER, NUMBER, Word, label_text, name_text, number_text, quoted
 
+# The keyword of a line that gives a column's categories in their order.
+ORDER = "order"
 # One word, or the two of `a = b`.
 Entry = tuple[Word, ...]
 
@@ -109,9 +111,20 @@ OF_COLUMNS: Table = {
 }
 OF_SCHEMAS: Table = {
     "classes": Declaration("classes", several(A_LABEL)),
+    "positive": Declaration("positive", one(A_LABEL)),
+    "grades": Declaration("grades", several(A_LABEL)),
+    "event": Declaration("event", one(A_NAME)),
+    "exposure": Declaration("exposure", one(A_NAME)),
 }
 # The link is not here, since the heading states it.
-OF_RULE_MODELS: Table = {}
+OF_RULE_MODELS: Table = {
+    "threshold": Declaration("threshold", one(A_NUMBER)),
+    "costs": Declaration("costs", pairs(A_NAME, A_NUMBER)),
+    "loss": Declaration("loss", one(A_NAME)),
+    "quantile": Declaration("quantile", one(A_NUMBER)),
+    "start": Declaration("start", pairs(A_LABEL, A_NUMBER)),
+    "survival": Declaration("survival", pairs(A_NUMBER, A_NUMBER)),
+}
 OF_COMBINERS: Table = {
     "floor": Declaration("log_floor", one(A_NUMBER)),
     "origin": Declaration("origin", one(A_NUMBER)),
@@ -168,6 +181,11 @@ def where_lines(columns: Iterable[Column]) -> list[str]:
     ]
 
 
+def order_lines(columns: Iterable[Column]) -> list[str]:
+    ordered = (column for column in columns if column.ordered)
+    return [f"{ORDER} {name_text(each.name)} = {', '.join(map(name_text, each.categories))}" for each in ordered]
+
+
 def _column_line(column: Column) -> str:
     categories = f" {listed(column.categories)}" if column.kind == "category" else ""
     clauses = "".join(f" {keyword} {{{entries}}}" for keyword, entries in _written(column, OF_COLUMNS).items())
@@ -175,6 +193,7 @@ def _column_line(column: Column) -> str:
 
 
 def column_lines(schema: Schema, defined: Collection[Column] = ()) -> list[str]:
-    """Every column in order, then the definitions of the derived ones that are not `defined` already."""
+    """Every column in order, then the definitions and orders of those that are not `defined` already."""
     undefined = (column for column in schema.derived_columns if column not in defined)
-    return [*map(_column_line, schema.columns), *where_lines(undefined)]
+    unsaid = (column for column in schema.columns if column not in defined)
+    return [*map(_column_line, schema.columns), *where_lines(undefined), *order_lines(unsaid)]

@@ -14,8 +14,8 @@ from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label, Schema
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising
 from rulewright.model.text.conditions import crisp_edge
-from rulewright.model.text.declarations import Table, declare
-from rulewright.model.text.statements import Date, Declared, Definition
+from rulewright.model.text.declarations import ORDER, Table, declare
+from rulewright.model.text.statements import Date, Declared, Definition, Level
 from rulewright.model.text.syntax import parse_statement
 from rulewright.model.text.words import Word, date_text, number_text
 from rulewright.model.validation import check_column, require
@@ -48,13 +48,32 @@ class Document:
     def allow_only(self, *tables: Table) -> None:
         for line, (keyword, _) in self.each(Declared):
             with self.at(line):
-                require(any(keyword in table for table in tables), f"this kind of model has no `{keyword}`.")
+                require(
+                    keyword == ORDER or any(keyword in table for table in tables),
+                    f"this kind of model has no `{keyword}`.",
+                )
 
     def declared_columns(self) -> tuple[Column, ...]:
         for line, column in self.each(Column):
             with self.at(line):
                 check_column(column)
-        return tuple(column for _, column in self.each(Column))
+        return self.with_orders(tuple(column for _, column in self.each(Column)))
+
+    def with_orders(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+        """With the categories that `order` lines list."""
+        ordered = {}
+        for line, (keyword, entries) in self.each(Declared):
+            if keyword == ORDER:
+                with self.at(line):
+                    well_formed = [len(entry) for entry in entries] == [2] + [1] * (len(entries) - 1)
+                    require(well_formed, "an order reads `order grade = I, II, III`.")
+                ordered[entries[0][0].text] = tuple(entry[-1].text for entry in entries)
+        return tuple(
+            replace(each, kind="category", categories=ordered[each.name], ordered=True)
+            if each.name in ordered
+            else each
+            for each in columns
+        )
 
     def with_definitions(self, schema: Schema) -> Schema:
         """With the columns that `where` lines define. One that has a `column` line keeps its place and its clauses."""
@@ -126,8 +145,21 @@ def _plain(fuzzy_set: Any) -> Any:
     return type(fuzzy_set)(*map(float, astuple(fuzzy_set)))
 
 
+def _ranked(fuzzy_set: Any, column: Column) -> Any:
+    if isinstance(fuzzy_set, AnyOf):
+        return AnyOf(tuple(_ranked(part, column) for part in fuzzy_set.parts))
+    levels = {bound.text: bound for bound in astuple(fuzzy_set) if isinstance(bound, Level)}
+    if not levels:
+        return fuzzy_set
+    require(column.ordered, f"{column.name!r} has no order, so a category cannot be a bound on it.")
+    ranks = {text: float(position_of(Word(text, True), column.categories, "category")) for text in levels}
+    return type(fuzzy_set)(*(ranks[each.text] if isinstance(each, Level) else each for each in astuple(fuzzy_set)))
+
+
 def with_plain_dates(condition: Condition, columns: dict[str, Column]) -> Condition:
-    """The condition with its dates as plain numbers of days, if its column holds dates."""
+    """The condition with its dates as plain numbers of days, and its ordered categories as their places."""
+    if condition.column in columns:
+        condition = replace(condition, set=_ranked(condition.set, columns[condition.column]))
     kind = columns[condition.column].kind if condition.column in columns else None
     if kind == "date":
         _refuse_numbers_for_dates(condition)

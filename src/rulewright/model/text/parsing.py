@@ -10,8 +10,8 @@ from rulewright.model.schema import Column, Schema
 from rulewright.model.text.blend_rules import read_combiner
 from rulewright.model.text.combiners import BLENDING
 from rulewright.model.text.document import read_statements
-from rulewright.model.text.printing import METHODS, MINIMUM
-from rulewright.model.text.rule_models import read_rule_model, stated_method
+from rulewright.model.text.printing import METHODS, MINIMUM, RISK
+from rulewright.model.text.rule_models import START, read_rule_model, stated_method
 from rulewright.model.text.statements import Heading
 from rulewright.model.text.syntax import parse_statement, statement_lines
 
@@ -24,11 +24,12 @@ def parse_model(text: str, source: str = "the text", schema: Schema | None = Non
             f"{source} is damaged, or is not a Rulewright model. A model is JSON, or text whose first line is like "
             f"`outcome: {METHODS['add']}`"
         )
-    ((_, heading),) = read_statements(lines[:1], "heading", source).each(Heading)
+    title = lines[0][1].lstrip().removeprefix(RISK) if LINKS["odds"].headings["add"] in first else lines[0][1]
+    ((_, heading),) = read_statements([(lines[0][0], title)], "heading", source).each(Heading)
     # A slip in the sentence about AND must not quietly leave the product in force.
     methods = [sentence for link in LINKS.values() for sentence in link.headings.values()]
     known = "|".join(map(re.escape, [*methods, MINIMUM, BLENDING]))
-    if rest := re.sub(rf"{known}|[\d,]+ (rule|condition)s?[,.]?", "", heading.sentences).strip():
+    if rest := re.sub(rf"{START}|{known}|[\d,]+ (rule|condition)s?[,.]?", "", heading.sentences).strip():
         raise InputError(f"{source}, line {lines[0][0]}: cannot read {rest!r}. Start a remark of your own with #.")
     if BLENDING in heading.sentences:
         return read_combiner(heading, read_statements(lines[1:], "combiner_statement", source))

@@ -1,18 +1,29 @@
 """A rule model as text. Every number is printed in full, so the text is the model."""
 
 from collections.abc import Sequence
+from itertools import chain
+from math import exp
+from typing import Any
 
-from rulewright.model.links import LINKS
+from rulewright.model.links import LINKS, log_odds_of
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
 from rulewright.model.text.conditions import blank_fit, premise_text, shape_notes
-from rulewright.model.text.declarations import OF_RULE_MODELS, OF_SCHEMAS, column_lines, declaration_lines, where_lines
-from rulewright.model.text.printout import Line, Printout, coverage_note, heading
-from rulewright.model.text.words import factor_text, label_text, name_text, number_text
+from rulewright.model.text.declarations import (
+    OF_RULE_MODELS,
+    OF_SCHEMAS,
+    column_lines,
+    declaration_lines,
+    order_lines,
+    where_lines,
+)
+from rulewright.model.text.printout import Line, Printout, coverage_note
+from rulewright.model.text.words import counted, factor_text, label_text, name_text, number_text
 
 # The heading's sentence for each kind of model that has its usual link.
 METHODS = {**LINKS["softmax"].headings, "regression": LINKS["identity"].headings["add"], **LINKS["shares"].headings}
+RISK = "Risk of "
 MINIMUM = "AND takes the lowest fit."
 _STRETCHING = (
     "If no rule fits, each is cut to the k leading conditions of its n that do fit, and votes its k-th certainty "
@@ -30,8 +41,16 @@ def _weight_text(model: RuleBase, weight: float) -> str:
     return number_text(weight, signed=model.inference == "add")
 
 
+def single_weight(model: RuleBase, weights: Any) -> Any:
+    """For a model whose link has a subject: the logarithm of the factor. `weights` may have further axes."""
+    positive = model.schema.positive_index if model.link == "odds" else 0
+    return weights[positive] - weights[1 - positive] if model.link == "odds" else weights[0]
+
+
 def outcome_text(model: RuleBase, weights: Sequence[float], always_named: Sequence[int] = ()) -> str:
     """The classes that get a weight, largest first: `yes +3.1`."""
+    if subject := model.link_function.subject:
+        return f"{subject} {_weight_text(model, single_weight(model, weights))}"
     names = output_names(model.schema)
     shown = [output for output, weight in enumerate(weights) if weight or output in always_named] or [0]
     return ", ".join(
@@ -40,8 +59,29 @@ def outcome_text(model: RuleBase, weights: Sequence[float], always_named: Sequen
     )
 
 
+def start_text(model: RuleBase) -> str:
+    """The risk when no rule fits, in the fewest digits that give the base."""
+    log_odds = single_weight(model, model.base)
+    percent = 100 / (1 + exp(-log_odds))
+    shortened = (float(f"{percent:.{digits}g}") for digits in range(1, 18))
+    return f"{number_text(next((p for p in shortened if p < 100 and log_odds_of(p) == log_odds), percent))}%"
+
+
+def base_text(model: RuleBase) -> str:
+    """What stands for the base among the rules."""
+    if model.link == "odds":
+        return f"start at {start_text(model)}"
+    return "always" if model.inference == "add" else "otherwise"
+
+
+def title_text(model: RuleBase) -> str:
+    target = name_text(model.schema.target)
+    return f"{RISK}{target} = {label_text(model.schema.positive)}" if model.link == "odds" else target
+
+
 def method_text(model: RuleBase) -> str:
     method = model.link_function.headings[model.inference]
+    method = f"Start at {start_text(model)}; {method}" if model.link == "odds" else method
     return f"{method} {MINIMUM}" if model.conjunction == "minimum" else method
 
 
@@ -65,6 +105,8 @@ def _rule_lines(model: RuleBase) -> list[Line]:
         )
         for number, rule in enumerate(model.rules, 1)
     ]
+    if model.link_function.subject:
+        return lines
     # A class that no rule names still has a probability, so the text must show that it exists.
     unnamed = [output for output in range(len(model.base)) if not any(rule.weights[output] for rule in model.rules)]
     base = outcome_text(model, model.base, unnamed)
@@ -80,20 +122,66 @@ def _notes(model: RuleBase) -> list[str]:
     elif model.used_columns:
         notes.append('A gap fits only where it says "missing".')
     notes += ["A derived column has a gap where an input has, or where it is undefined."] * bool(model.derived_columns)
-    return notes + [_STRETCHING] * model.stretching
+    return notes + [_STRETCHING] * model.stretching + outcome_notes(model)
+
+
+def outcome_notes(model: RuleBase) -> list[str]:
+    """What the declarations below the rules mean."""
+    schema, notes = model.schema, []
+    if model.link_function.subject and model.rules:
+        notes.append("A rule that half fits multiplies by the square root of its factor.")
+    if model.threshold is not None:
+        notes.append(f"It predicts {label_text(schema.positive)} from a probability of {100 * model.threshold:.4g}%.")
+    if schema.exposure:
+        notes.append(
+            f"The prediction is a rate: {name_text(schema.target)} for each unit of {name_text(schema.exposure)}."
+        )
+    if model.quantile is not None:
+        notes.append(f"The prediction is meant to lie above {100 * model.quantile:.4g}% of the true values.")
+    if model.start:
+        notes.append("`start` gives each grade's share when no rule fits.")
+    if model.survival:
+        notes.append(
+            "`survival` gives the share still without the event at each time, when no rule fits. A row's own is that "
+            "to the power of its hazard ratio."
+        )
+    return notes
+
+
+def _wrapped(declaration: str) -> list[str]:
+    """The baseline of survival, a few times to a line."""
+    keyword, _, entries = declaration.partition(" ")
+    if keyword != "survival":
+        return [declaration]
+    pairs = entries.split(", ")
+    return [f"{keyword} {', '.join(pairs[first : first + 6])}" for first in range(0, len(pairs), 6)]
+
+
+def _schema_lines(model: RuleBase) -> tuple[list[str], list[str]]:
+    """The schema's declarations that the answers depend on, and those that only a file has."""
+    shown = {"exposure", "event"}
+    shown |= {"classes"} if model.link == "odds" else {"positive"} if model.threshold is not None else set()
+    # The heading or `start` says these already.
+    said = {"odds": "positive", "ordinal": "grades"}.get(model.link or "")
+    lines = declaration_lines(model.schema, {key: each for key, each in OF_SCHEMAS.items() if key != said})
+    return [each for each in lines if each.split()[0] in shown], [
+        each for each in lines if each.split()[0] not in shown
+    ]
 
 
 def rules_printout(model: RuleBase) -> Printout:
-    schema = model.schema
+    schema, (shown, filed) = model.schema, _schema_lines(model)
+    tested = [schema.columns[schema.positions[name]] for name in model.tested_columns]
+    size = f"{counted(model.n_rules, 'rule')}, {counted(model.n_conditions, 'condition')}"
     return Printout(
-        heading(schema.target, model.n_rules, model.n_conditions, method_text(model)),
+        f"{title_text(model)}: {size}. {method_text(model)}",
         _rule_lines(model),
-        settings=declaration_lines(model, OF_RULE_MODELS),
+        settings=[*shown, *chain.from_iterable(map(_wrapped, declaration_lines(model, OF_RULE_MODELS)))],
         notes=_notes(model),
         schema=[
-            *declaration_lines(schema, OF_SCHEMAS),
+            *filed,
             *declaration_lines(model, OF_RULE_MODELS, printed=False),
-            *column_lines(schema, model.derived_columns),
+            *column_lines(schema, tested),
         ],
-        definitions=where_lines(model.derived_columns),
+        definitions=[*where_lines(model.derived_columns), *order_lines(tested)],
     )

@@ -1,12 +1,13 @@
 """A rule model from its text."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from rulewright.errors import InputError, concerning
-from rulewright.model.links import LINKS, usual_link
+from rulewright.model.links import LINKS, class_weights, log_odds_of, usual_link
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Schema
@@ -15,7 +16,10 @@ from rulewright.model.text.document import Document, implied_columns, position_o
 from rulewright.model.text.printing import MINIMUM
 from rulewright.model.text.statements import Definition, Factor, Heading, RuleStatement
 from rulewright.model.text.syntax import statement_lines
-from rulewright.model.validation import check_base, check_condition, check_rule, check_schema, require
+from rulewright.model.text.words import NUMBER
+from rulewright.model.validation import check_base, check_condition, check_outcome, check_rule, check_schema, require
+
+START = rf"Start at ({NUMBER}) ?%;"
 
 
 def stated_method(sentences: str) -> tuple[str, str] | None:
@@ -31,16 +35,22 @@ def _with_named(column: Column, implied: Column | None) -> Column:
     return replace(column, categories=column.categories + new, shares=()) if new else column
 
 
-def _schema(document: Document, target: str, for_classes: bool) -> Schema:
+def _schema(document: Document, target: str, link: str) -> Schema:
     rules = [statement for _, statement in document.each(RuleStatement)]
     conditions = (condition for rule in rules for condition in rule.conditions)
     definitions = dict(definition for _, definition in document.each(Definition))
-    implied = {column.name: column for column in implied_columns(conditions, definitions)}
+    implied = {column.name: column for column in document.with_orders(implied_columns(conditions, definitions))}
     columns = tuple(_with_named(column, implied.get(column.name)) for column in document.declared_columns())
     columns = columns or tuple(implied.values())
     schema = Schema(columns, target, **document.declared(OF_SCHEMAS))
+    for_classes, grades = LINKS[link].for_classes, dict(document.declared(OF_RULE_MODELS).get("start", ()))
+    if link == "ordinal":
+        schema = replace(schema, grades=tuple(grades))
     if for_classes and not schema.classes:
-        named = {word.label for rule in rules for word, _ in rule.outcomes}
+        with concerning(document.source):
+            require(link != "odds", "a line such as `classes no, yes` must name the two classes.")
+            require(link != "ordinal" or grades, "a line such as `start low = 0.3, high = 0.7` must give the grades.")
+        named = set(grades) or {word.label for rule in rules for word, _ in rule.outcomes}
         schema = replace(schema, classes=tuple(sorted(named, key=lambda label: (isinstance(label, str), label))))
     with concerning(document.source):
         require(bool(schema.classes) == for_classes, "the heading and the classes disagree on what is predicted.")
@@ -48,10 +58,13 @@ def _schema(document: Document, target: str, for_classes: bool) -> Schema:
     return schema
 
 
-def _check_notation(statement: RuleStatement, multiplies: bool) -> None:
+def _check_notation(statement: RuleStatement, model: RuleModel) -> None:
+    multiplies, subject = model.link_function.multiplies, model.link_function.subject or "cost"
     require(
         all(isinstance(weight, Factor) == multiplies for _, weight in statement.outcomes),
-        "these rules multiply, as in `THEN cost × 1.5`." if multiplies else "these rules have weights, not factors.",
+        f"these rules multiply, as in `THEN {subject} × 1.5`."
+        if multiplies
+        else "these rules have weights, not factors.",
     )
 
 
@@ -62,6 +75,26 @@ def _weights(statement: RuleStatement, schema: Schema) -> tuple[float, ...]:
         require(output not in weights, f"{word.text!r} has two weights.")
         weights[output] = 1.0 if weight is None else float(weight)
     return tuple(weights.get(output, 0.0) for output in range(schema.n_outputs))
+
+
+def _factor(statement: RuleStatement, model: RuleModel) -> tuple[float, ...]:
+    """The weights of a rule that multiplies the odds or the hazard."""
+    subject, ((word, weight), *others) = model.link_function.subject, statement.outcomes
+    require(word.text == subject and not others, f"these rules have one factor, as in `THEN {subject} × 1.5`.")
+    weight = float(weight or 0)
+    return class_weights(weight, model.schema.positive_index) if model.link == "odds" else (weight,)
+
+
+def _at_risk(heading: Heading, schema: Schema) -> tuple[Schema, tuple[float, ...]]:
+    """The schema with the class that the heading gives the risk of, and the base."""
+    start = re.search(START, heading.sentences)
+    if not (start and heading.positive and 0 < float(start[1]) < 100):
+        raise InputError(
+            "the heading needs the event and a risk between 0 and 100%: `Risk of default = yes: Start at 2%;`."
+        )
+    require(len(schema.classes) == 2, "odds need two classes.")
+    positive = position_of(heading.positive, schema.classes, "class")
+    return replace(schema, positive=schema.classes[positive]), class_weights(log_odds_of(float(start[1])), positive)
 
 
 def _base_line(statements: Sequence[tuple[int, RuleStatement]], document: Document, adding: bool) -> int | None:
@@ -91,11 +124,20 @@ def _without_rules(heading: Heading, document: Document, schema: Schema | None) 
     for line, (name, _) in document.each(Definition):
         with document.at(line):
             require(not schema or name not in schema.source_positions, f"there is a column {name!r} already.")
-    schema = document.with_definitions(schema or _schema(document, heading.target, for_classes))
+    schema = document.with_definitions(schema or _schema(document, heading.target, link))
+    base = (0.0,) * (1 if link == "ordinal" else schema.n_outputs)
+    with concerning(document.source):
+        require(
+            link == "odds" or not (heading.positive or re.search(START, heading.sentences)), "only odds have a risk."
+        )
+        if link == "odds":
+            schema, base = _at_risk(heading, schema)
+        elif schema.positive is None:
+            schema = replace(schema, positive=document.declared(OF_SCHEMAS).get("positive"))
     return RuleModel(
         schema,
         rules=(),
-        base=(0.0,) * schema.n_outputs,
+        base=base,
         inference=inference,
         conjunction="minimum" if MINIMUM in heading.sentences else "product",
         link=None if link == usual_link(inference, for_classes) else link,
@@ -106,14 +148,18 @@ def _without_rules(heading: Heading, document: Document, schema: Schema | None) 
 def read_rule_model(heading: Heading, document: Document, given: Schema | None) -> RuleModel:
     model = _without_rules(heading, document, given)
     schema = model.schema
+    with concerning(document.source):
+        check_outcome(model)
     statements, columns = document.each(RuleStatement), schema.by_name()
     base_line = _base_line(statements, document, model.inference == "add")
+    if model.link_function.subject:  # Its start is stated elsewhere, so `always` is a rule like the others.
+        base_line = None
     stretching = any(statement.certainties for _, statement in statements)
     rules = []
     for line, statement in statements:
         with document.at(line):
-            _check_notation(statement, model.link_function.multiplies)
-            weights = _weights(statement, schema)
+            _check_notation(statement, model)
+            weights = _factor(statement, model) if model.link_function.subject else _weights(statement, schema)
             if line == base_line:
                 model = replace(model, base=weights)
                 check_base(model)
@@ -139,7 +185,8 @@ def parse_rules(text: str, schema: Schema, source: str = "initial_rules") -> tup
             if conditions:
                 # An array's target has no name, so any name stands for a numeric one.
                 named = replace(schema, target=statement.outcomes[0][0].text) if statement.outcomes else schema
-                rules.append(Rule(conditions, _weights(statement, named)))
+                factors = any(isinstance(weight, Factor) for _, weight in statement.outcomes)
+                rules.append(Rule(conditions, (0.0,) * schema.n_outputs if factors else _weights(statement, named)))
     if not rules:
         raise InputError(f"{source} holds no rule such as `IF age is high (30 -> 50) THEN yes`.")
     return tuple(rules)

@@ -34,6 +34,12 @@ class Date(float):
     """Days since 1970 that were written as a date."""
 
 
+class Level(float):
+    """An ordered category. Until its column is known, its value only says where it stood in the line."""
+
+    text: str
+
+
 class Factor(float):
     """A weight that was written as `× exp(weight)`."""
 
@@ -41,6 +47,7 @@ class Factor(float):
 class Heading(NamedTuple):
     target: str
     sentences: str
+    positive: Word | None = None
 
 
 class Declared(NamedTuple):
@@ -153,7 +160,14 @@ class Statements(Transformer[Token, Any]):
         except ValueError as error:
             raise InputError(f"{token} is not a date: {error}.") from None
 
+    def level(self, token: Token) -> Level:
+        level = Level(token.start_pos or 0)
+        level.text = self.name(token)
+        return level
+
     def comparison(self, operator: Token, bound: float) -> Rising | Falling:
+        if isinstance(bound, Level) and operator in (">", "<"):
+            raise InputError("compare a category by `>=` or `<=`.")
         shape, inward = (Rising, inf) if operator[0] in ">≥" else (Falling, -inf)
         edge = type(bound)(nextafter(bound, inward)) if operator in (">", "<") else bound
         return shape(edge, edge)
@@ -191,6 +205,8 @@ class Statements(Transformer[Token, Any]):
         if len(parts) > 1 and any(isinstance(part, Gaussian) for part in parts):
             raise InputError("a set written with ± cannot be joined to another by `or`.")
         region = AnyOf(parts) if len(parts) > 1 or words == (Word(SHAPE_NAMES[AnyOf], False),) else parts[0]
+        if isinstance(region, Rising) and isinstance(region.start, Level) and words[0].text == SHAPE_NAMES[Falling]:
+            region = Falling(region.end, region.start)
         return region, _set_name(words, region)
 
     def one_of(self, names: tuple[str, ...]) -> tuple[FuzzySet, str]:
@@ -293,5 +309,5 @@ class Statements(Transformer[Token, Any]):
         gates = () if isinstance(gates, Token) else gates
         return BlendStatement(gates, blend, 1.0 if certainty is None else certainty, coverage)
 
-    def heading(self, target: str, sentences: Token) -> Heading:
-        return Heading(target, " ".join(sentences.split()))
+    def heading(self, target: str, positive: Word | None, sentences: Token) -> Heading:
+        return Heading(target, " ".join(sentences.split()), positive)

@@ -1,4 +1,4 @@
-"""Whether a number's rules add or multiply, as two small pilot fits do on held-out training rows."""
+"""Small fits before the search: whether a number's rules add or multiply, and where the borders of grades lie."""
 
 from dataclasses import replace
 
@@ -11,9 +11,10 @@ from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.sampling import counted, sample
 from rulewright.learning.objectives import objective_for
 from rulewright.learning.objectives.amounts import Amount
+from rulewright.learning.objectives.grades import ProportionalOdds
 from rulewright.learning.training import Fit, Guidance, Training
 from rulewright.model.inference import class_scores
-from rulewright.model.links import LINKS
+from rulewright.model.links import LINKS, cutpoints_of
 
 _PILOT = AdditiveOptions(cuts="range", shortlist=1, branches=0, steps=4, patience=1, price=1.0)
 _PILOT_CONDITIONS = 10
@@ -26,20 +27,40 @@ _LEAST_VARIATION = 0.1
 _CLEAR, _WORTHWHILE = 2.0, 0.02
 
 
-def with_link_chosen(training: Training) -> tuple[Training, int]:
-    """The training with its loss settled, and the work that took. All recipes share one choice."""
-    loss, dataset = training.guidance.loss, training.dataset
-    objective = objective_for(dataset, loss)
-    if loss.multiplies is not None or not isinstance(objective, Amount):
-        return training, 0
+def after_pilots(training: Training) -> tuple[Training, int]:
+    """The training with its loss settled, and the work that took. All recipes share one result."""
+    loss = training.guidance.loss
+    objective = objective_for(training.dataset, loss)
 
-    def choose() -> tuple[Training | None, int]:
-        multiplies, work = _multiplying_wins(training, objective)
+    def settled() -> tuple[Training | None, int]:
+        changed, work = None, 0
+        if isinstance(objective, ProportionalOdds) and not loss.cutpoints:
+            changed, work = _with_cutpoints(training, objective)
+        elif isinstance(objective, Amount) and loss.multiplies is None:
+            multiplies, work = _multiplying_wins(training, objective)
+            changed = _linked(training.guidance, True) if multiplies else None
         # None stands for the training itself, which would be freed late if it held itself.
-        return Training(dataset, training.seed, _linked(training.guidance, True)) if multiplies else None, work
+        return changed and Training(training.dataset, training.seed, changed), work
 
-    chosen, work = training.shared("additive link", choose)
+    chosen, work = training.shared("additive pilots", settled)
     return chosen or training, work
+
+
+def _pilot(rows: Dataset, seed: int, guidance: Guidance) -> Fit:
+    """Its result is kept for other recipes, so it cannot be cancelled halfway. It is brief."""
+    most = _PILOT_CONDITIONS + sum(len(rule.conditions) for rule in guidance.initial_rules)
+    most = most if guidance.max_conditions is None else min(most, guidance.max_conditions)
+    return fit_additive(_PILOT, Training(rows, seed, replace(guidance, max_conditions=most)), cancel_flag())
+
+
+def _with_cutpoints(training: Training, objective: ProportionalOdds) -> tuple[Guidance, int]:
+    """The better the rules, the further apart the cutpoints lie. The search holds them still, so it needs good ones."""
+    guidance, rows = training.guidance, sample(training.dataset, objective, _PILOT_ROWS, training.seed)
+    fit = _pilot(rows, training.seed, guidance)
+    cutpoints = cutpoints_of([share for _, share in fit.details["start"]])
+    centre = np.average(class_scores(fit.rules, rows.with_derived(fit.derived).values)[:, 0], weights=rows.weights)
+    centred = tuple((cutpoints - centre + 1e-6 * np.arange(len(cutpoints))).tolist())  # None may tie.
+    return replace(guidance, loss=replace(guidance.loss, cutpoints=centred)), fit.work
 
 
 def _linked(guidance: Guidance, multiplies: bool) -> Guidance:
@@ -57,14 +78,7 @@ def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]
     centre, spread = objective.standardisation(learned)
     if not 0 < _LEAST_VARIATION * centre < spread or objective.standardisation(training.dataset).centre <= 0:
         return False, 0
-    guidance = training.guidance
-    given = sum(len(rule.conditions) for rule in guidance.initial_rules)
-    guidance = replace(guidance, max_conditions=min(guidance.max_conditions or 10**9, given + _PILOT_CONDITIONS))
-    # The choice is kept for other recipes, so it cannot be cancelled halfway. It is brief.
-    fits = [
-        fit_additive(_PILOT, Training(learned, training.seed, _linked(guidance, each)), cancel_flag())
-        for each in (False, True)
-    ]
+    fits = [_pilot(learned, training.seed, _linked(training.guidance, each)) for each in (False, True)]
     adding, multiplying = (objective.losses(_errors(fit, held) / spread) for fit in fits)
     shares, gains = held.weights / held.weights.sum(), adding - multiplying
     gain = (shares * gains).sum()
