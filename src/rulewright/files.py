@@ -1,8 +1,10 @@
 """Files that are written whole or not at all, and the versioned JSON that Rulewright stores."""
 
+import errno
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
@@ -16,31 +18,77 @@ FORMAT_VERSION = 2
 
 PathLike = str | os.PathLike[str]
 
+# What only a write can fail with, and without naming its file.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# On Windows a file cannot be replaced while it is being read. These are the pauses between tries, in seconds.
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """Write beside `path` and rename on success, so that a failure leaves the old file as it was."""
-    target = Path(path)
-    if target.exists() and not target.is_file():  # A pipe or a device must not be renamed over.
-        with target.open("wb") as stream:
-            yield stream
-        return
-    target = target.resolve()
-    draft = target.with_name(f".{target.name}.{uuid4().hex[:8]}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield stream
+    with _naming(path):
+        if _is_stream(path):
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+        with _draft(path) as draft:
+            with draft.open("xb") as stream:
+                if Path(path).exists():
+                    draft.chmod(Path(path).stat().st_mode)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            _rename(draft, Path(path).resolve())
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail now, as `replacing` would after the work, if the folder is full or read-only."""
+    if not _is_stream(path):
+        with _naming(path), _draft(path) as draft, draft.open("xb") as stream:
+            stream.write(bytes(4096))
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(target)
+
+
+def _is_stream(path: PathLike) -> bool:
+    """A pipe or a device must not be renamed over."""
+    return Path(path).exists() and not Path(path).is_file()
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        if error.filename == str(draft):
+        if error.errno in _NO_ROOM and error.filename is None:
+            error.filename = os.fspath(path)
+        raise
+
+
+@contextmanager
+def _draft(path: PathLike) -> Iterator[Path]:
+    """A name beside the file, which is gone afterwards and which no message shows."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{uuid4().hex[:8]}.tmp")
+    try:
+        yield draft
+    except OSError as error:
+        if str(error.filename) == str(draft):
             error.filename = os.fspath(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _rename(draft: Path, target: Path) -> None:
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    draft.replace(target)
 
 
 class _Header(msgspec.Struct):

@@ -4,7 +4,7 @@ from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from rulewright.cli.console import note
+from rulewright.cli.console import note, save_model
 from rulewright.cli.options import Group, Output, Seed, TableOptions, Time, validation_manner
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ def combine(
         note(f"A model with one column gives the probability of {classes[1]}.")
     model, verdict = fit_combiner(predictions, method, seed)
     if output is not None:
-        model.save(output)
-        note(f"Saved the combiner to {output}.")
+        save_model(model, output, "combiner")
     print(model)
     _print_comment([verdict])
     _print_comment(_role_lines(model))

@@ -4,11 +4,23 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 
 def note(*lines: str) -> None:
     for line in lines:
         print(line, file=sys.stderr, flush=True)
+
+
+def save_model(model: Any, output: Path, noun: str = "model") -> None:
+    """If the file cannot be written the rules are printed, so that the fit is not lost: a printout loads as a model."""
+    try:
+        model.save(output)
+    except OSError:
+        print(model, flush=True)
+        raise
+    note(f"Saved the {noun} to {output}.")
 
 
 class _OnceEach(logging.Handler):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from rulewright.cli.console import note
 from rulewright.cli.options import FormatOptions, TableOptions
 from rulewright.errors import InputError
+from rulewright.files import check_writable
 from rulewright.model.schema import Schema
 from rulewright.tables.options import ReadingOptions
 
@@ -42,6 +43,7 @@ def refuse_overwrite(output: Path | None, *inputs: str | Path | None) -> None:
         raise InputError(
             f"Cannot write {output}: Rulewright writes no {output.suffix} files. Its tables are plain CSV."
         )
+    check_writable(output)
 
 
 def refuse_table_name(model: Path | None) -> None:

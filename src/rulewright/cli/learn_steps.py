@@ -4,7 +4,7 @@ from pathlib import Path
 from textwrap import fill, indent
 from typing import Any
 
-from rulewright.cli.console import note
+from rulewright.cli.console import note, save_model
 from rulewright.cli.options import Knowledge
 from rulewright.compiled import CancelFlag
 from rulewright.data.folds import Fold, FoldedTable
@@ -91,8 +91,7 @@ def learn_and_print(
         model = next(results)
         # Saved at once: whoever stops a long validation keeps the model.
         if output is not None:
-            model.save(output)
-            note(f"Saved the model to {output}.")
+            save_model(model, output)
         if learner is not None:
             print(_comment(str(learner)), end="\n\n")
         print(model, flush=True)

@@ -1,6 +1,7 @@
 """What every kind of model does with its words: print, show in a notebook, save."""
 
 import re
+import sys
 from collections.abc import Sequence
 from html import escape
 from itertools import pairwise
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from rulewright.files import PathLike, replacing, write_document
-from rulewright.model.text.words import counted, name_text
+from rulewright.model.text.words import counted, name_text, printable
 
 _WIDTH = 120
 _NARROWEST_PREMISES = 56
@@ -119,7 +120,7 @@ class Printable(msgspec.Struct, frozen=True):
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return self.printout().text()
+        return printable(self.printout().text(), getattr(sys.stdout, "encoding", None) or "utf-8")
 
     def _repr_html_(self) -> str:
         return self.printout().html()

@@ -13,6 +13,7 @@ from rulewright.model.schema import Label
 _RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainty|certainties"
 _WORD = rf"(?!(?i:{_RESERVED})(?![\w./-]))\w[\w./-]*"
 # What may stand without quotes. Later words start with a letter, so that a weight is never part of a label.
+_ASCII_SIGNS = {"→": "->", "←": "<-", "±": "+-", "×": "*", "²": "^2"}
 BARE_NAME = rf"-?{_WORD}(?: (?!\d){_WORD})*"
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A column's name in an expression, where `/` and `-` are operators.
@@ -34,6 +35,16 @@ def quoted(text: str) -> str:
     return "".join(
         letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in json.dumps(text, ensure_ascii=False)
     )
+
+
+def printable(text: str, encoding: str) -> str:
+    """For a stream that lacks some letters, as on Windows: the signs in ASCII, which reads back, and others escaped."""
+    lacking = {letter: json.dumps(letter)[1:-1] for letter in set(text) if not letter.encode(encoding, "ignore")}
+    if not lacking:
+        return text
+    signs = {sign: plain for sign, plain in _ASCII_SIGNS.items() if sign in lacking}
+    text = re.sub(r'"(?:[^"\\]|\\.)*"|.', lambda match: signs.get(match[0], match[0]), text)
+    return text.translate(str.maketrans(lacking))
 
 
 def name_text(name: str) -> str:
