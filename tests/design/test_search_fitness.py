@@ -42,7 +42,9 @@ def measured(folded, recipe):
 def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
     frames, tables = zip(example("ecoli"), example("penguins"), strict=True)  # Some of ecoli's folds lack a class.
     folded = fold_tables(
-        dict(zip("ab", tables, strict=True)), search_settings("full", "classification", repeats=1), "search"
+        dict(zip("ab", tables, strict=True)),
+        search_settings("full", "classification", repeats=1, verdict=False),
+        "search",
     )
     result = measured(folded, recipe)
     for frame, table, row in zip(frames, folded, result.tables, strict=True):
@@ -60,7 +62,9 @@ def test_fitness_is_what_scikit_learn_makes_of_the_models_predictions(recipe):
 
 def test_regression_is_scored_by_r2():
     frame, table = example("concrete", "regression")
-    folded = fold_tables({"t": table}, search_settings("full", "regression", folds=3, repeats=1), "search")
+    folded = fold_tables(
+        {"t": table}, search_settings("full", "regression", folds=3, repeats=1, verdict=False), "search"
+    )
     predicted, _ = held_out(frame, folded[0], AdditiveRecipe(), "predict")
     assert measured(folded, AdditiveRecipe()).scores == {"r2": pytest.approx(r2_score(frame["target"], predicted))}
 
@@ -71,7 +75,7 @@ def numbered(rows, **labels):
 
 
 def fold_rows(table, purpose, **choices):
-    (folded,) = fold_tables({"t": table}, search_settings("full", "classification", **choices), purpose)
+    (folded,) = fold_tables({"t": table}, search_settings("full", "classification", verdict=False, **choices), purpose)
     return [[folded.dataset.values[rows, 0].astype(int) for rows in fold] for fold in folded.folds]
 
 
@@ -81,7 +85,7 @@ def test_fresh_folds_and_repeats_are_all_different():
 
 
 def test_large_tables_get_fewer_repeats():
-    assert [len(fold_rows(numbered(rows), "search", repeats=4)) for rows in (500, 1000, 5000)] == [20, 10, 5]
+    assert [len(fold_rows(numbered(rows), "search", repeats=4)) for rows in (500, 1000, 4000)] == [20, 10, 5]
 
 
 def test_sampling_keeps_groups_whole():

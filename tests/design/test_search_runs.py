@@ -173,7 +173,7 @@ def test_the_front_is_on_disk_and_trades_size_for_score(tmp_path):
     found = search(run_dir=tmp_path, max_conditions=6, options={"work_price": 0})
     front = found.front_
     assert len(front) > 1 and front["conditions"].max() <= 6
-    assert (np.diff(front["conditions"]) > 0).all() and (np.diff(front["search_score"]) > 0).all()
+    assert (np.diff(front["conditions"]) > 0).all() and (np.diff(front["search_score"]) < 0).all()
     assert [load_learner(tmp_path / entry.file) for entry in found.run_.front] == list(front["learner"])
     assert len(list((tmp_path / "front").iterdir())) == len(front)
     assert FuzzyRuleClassifier(learner=found.best_learner_).fit(*TABLES["iris"]).score(*TABLES["iris"]) > 0.9

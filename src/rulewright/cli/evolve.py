@@ -27,7 +27,7 @@ class SearchOptions:
     repeats
         Times that the folds are drawn. More cost more, and leave less to luck.
     metric
-        accuracy, balanced_accuracy, log_loss, or blend (all three). For regression, r2.
+        log_loss, accuracy, balanced_accuracy, or blend (all three). For regression, r2.
     max_conditions
         A limit on every model that a candidate makes.
     max_rows
@@ -43,7 +43,9 @@ class SearchOptions:
     mutation
         The chance of a change: for a tree as a whole, or for each codon.
     racing
-        Drop hopeless candidates after a few folds.
+        Drop hopeless candidates on small samples, or after a few folds.
+    verdict
+        Keep a quarter of the rows from the search, and give the default learner unless the winner beats it there.
     size_price
         The score that the winner gives up to halve its conditions.
     work_price
@@ -64,6 +66,7 @@ class SearchOptions:
     crossover: float | None = None
     mutation: float | None = None
     racing: bool | None = None
+    verdict: bool | None = None
     size_price: float | None = None
     work_price: float | None = None
     max_work: float | None = None
@@ -85,22 +88,22 @@ def evolve(
     search: SearchOptions = SearchOptions(),
     reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> int:
-    """Evolve a rule learner that suits a family of tables.
+    """Evolve a rule learner that suits a table, or a family of them.
 
     Parameters
     ----------
     tables
         The tables to search on.
     output
-        The run's folder. The winner is its learner.json. The same command again resumes the run.
+        The run's folder. It gets learner.json and, from one table, model.json. The same command again resumes the run.
     test
         Tables that the search never sees, to measure the winner on.
     grammar
         full, fuagge, agge, or a BNF file of your own.
     generations
-        In all. A higher number extends a finished run.
+        In all. A higher number extends a finished run. By default, about a minute's work.
     time_limit
-        Seconds after which to stop with the best so far.
+        Seconds to search for, in place of that minute.
     jobs
         Threads; by default one for each core. The result does not depend on it.
     scheduler

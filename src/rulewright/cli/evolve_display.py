@@ -3,16 +3,20 @@
 import shlex
 import time
 from pathlib import Path
+from textwrap import fill
 
 from rulewright.cli.console import note
 from rulewright.design.learner_files import LEARNER_FILE, Learner
+from rulewright.design.run_folder import MODEL_FILE
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search_settings import SEARCH_METRICS
 from rulewright.design.sentences import recipe_of
+from rulewright.design.verdict import verdict_text, winner_differences
 from rulewright.evaluation.metrics import METRICS
 from rulewright.model.text.words import aligned_lines, counted
 
 _SECONDS_BETWEEN_LINES = 1.0
+_WIDTH = 112
 
 
 class ProgressLines:
@@ -27,7 +31,8 @@ class ProgressLines:
         done, elapsed, settings = len(run.history), time.monotonic() - self.start, run.settings
         if self.first is None:
             self.first = done
-            plan = f"{settings.population} individuals, {counted(generations, 'generation')}, {settings.folds} folds"
+            length = "" if settings.effort else f"{counted(generations, 'generation')}, "
+            plan = f"{settings.population} individuals, {length}{settings.folds} folds"
             note(f"Searching the {settings.grammar} grammar: {plan}.")
             if done:
                 note(
@@ -47,14 +52,28 @@ def summary(run: Run, folder: Path) -> str:
     metrics = _shown_metrics(run.settings.metric)
     parts = [_front(run, metrics), f"The winner:\n{Learner(recipe_of(run.winner.sentence))}"]
     if run.winner.fresh:
-        parts.append(_by_table("Searched tables, on fresh folds", run.winner.fresh, metrics))
+        parts.append(_by_table(f"Searched tables, on {run.fresh_name}", run.winner.fresh, metrics))
     if run.test:
         parts.append(_by_table("Test tables, which the search never saw", run.test, metrics))
     if not all(entry.fresh for entry in run.front):
         finish = f"Repeat the command with --generations {max(1, len(run.history))} to finish them."
-        parts.append(f"The stop cut short the measurements on fresh folds. {finish}")
-    parts.append(f"To use it: rulewright learn TABLE --learner {shlex.quote(str(folder / LEARNER_FILE))}")
-    return "\n\n".join(parts)
+        parts.append(f"The stop cut short the measurements on {run.fresh_name}. {finish}")
+    if run.baseline:
+        if lines := winner_differences(run):
+            lines = [fill(line, _WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
+            parts.append("\n".join(["What the winner does differently:", *lines]))
+        parts.append(fill(verdict_text(run), _WIDTH))
+    return "\n\n".join([*parts, _next_steps(run, folder)])
+
+
+def _next_steps(run: Run, folder: Path) -> str:
+    limit = f" --max-conditions {run.settings.max_conditions}" if run.settings.max_conditions else ""
+    lines = [f"To use it: rulewright learn TABLE --learner {shlex.quote(str(folder / LEARNER_FILE))}{limit}"]
+    if run.makes_models and (folder / MODEL_FILE).exists():
+        lines.append(f"Its model of all the rows is {folder / MODEL_FILE}.")
+        if all((folder / entry.model_file).exists() for entry in run.front):
+            lines.append(f"Each learner on the front has its own, under the same name in {folder / 'models'}.")
+    return "\n".join(lines)
 
 
 def _shown_metrics(metric: str) -> list[str]:
@@ -73,7 +92,7 @@ def _front(run: Run, metrics: list[str]) -> str:
                 *(_score(name, fresh.scores[name]) if fresh else "-" for name in metrics),
             ]
         )
-    title = "The front, with the winner starred. A score in search flatters; the others are from fresh folds."
+    title = f"The front, with the winner starred. A score in search flatters; the others are from {run.fresh_name}."
     return f"{title}\n{_aligned(rows, left=2)}"
 
 

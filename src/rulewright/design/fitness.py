@@ -11,12 +11,14 @@ from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
 from rulewright.design.search_settings import SEARCH_METRICS
 from rulewright.design.search_tables import Purpose
-from rulewright.evaluation.cross_validation import rule_outcomes
+from rulewright.evaluation.cross_validation import HeldOut, Trial, rule_outcomes
 from rulewright.evaluation.metrics import METRICS
 from rulewright.learning.family import Recipe
+from rulewright.learning.plan import Plan
 from rulewright.learning.training import Fit, Guidance, Training
 from rulewright.model.packed import count_conditions
 from rulewright.model.rule_base import count_operators
+from rulewright.model.rule_model import RuleModel
 from rulewright.parallel.workers import Workers
 
 Cell = tuple[int, int]  # A table and one of its folds, by position.
@@ -84,14 +86,23 @@ def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[flo
     prepared = trials.prepared(task.purpose, task.table)
     results: list[tuple[float, ...]] = []
     for fold in task.folds:
-        training, test, shares = prepared[fold]
-        fit = task.recipe.fit(training, cancel)
-        if cancel[0]:
+        trial, work = _trial(task.recipe, prepared[fold], cancel)
+        if trial is None:
             break
-        outcomes = rule_outcomes(fit.rules, fit.link, test.with_derived(fit.derived).values, test)
-        losses = (float(np.vdot(m.row_losses(outcomes), own)) for m, own in zip(trials.metrics, shares, strict=True))
-        results.append((*losses, _size(fit, len(test.schema.columns)), fit.work))
+        shares = zip(trials.metrics, prepared[fold].shares, strict=True)
+        results.append(
+            (*(float(np.vdot(m.row_losses(trial.outcomes), own)) for m, own in shares), trial.conditions, work)
+        )
     return results
+
+
+def _trial(recipe: Recipe, fold: _PreparedFold, cancel: CancelFlag) -> tuple[Trial | None, int]:
+    """None if it was cancelled, and the work. Its time is left out, so that equal runs are equal."""
+    fit, test = recipe.fit(fold.training, cancel), fold.test
+    if cancel[0]:
+        return None, 0
+    outcomes = rule_outcomes(fit.rules, fit.link, test.with_derived(fit.derived).values, test)
+    return Trial(outcomes, 0.0, conditions=_size(fit, len(test.schema.columns))), fit.work
 
 
 def _size(fit: Fit, first_derived: int) -> int:
@@ -109,6 +120,26 @@ def measure(workers: Workers, recipes: Sequence[Recipe], purpose: Purpose, cells
     results = workers.map(_run_task, [_Task(recipe, purpose, *part) for recipe in recipes for part in parts])
     for _ in recipes:
         yield np.array([row for _ in parts for row in next(results)])
+
+
+def _answer(trials: Trials, task: _Task, cancel: CancelFlag) -> Trial | None:
+    return _trial(task.recipe, trials.prepared(task.purpose, task.table)[task.folds[0]], cancel)[0]
+
+
+def held_out(workers: Workers, trials: Trials, recipes: Sequence[Recipe], purpose: Purpose) -> list[list[HeldOut]]:
+    """For each recipe and table, the answers for the test rows."""
+    tasks = [_Task(recipe, purpose, table, (fold,)) for recipe in recipes for table, fold in trials.cells(purpose)]
+    results = filter(None, workers.map(_answer, tasks))
+    return [[HeldOut(table, [next(results) for _ in table.folds]) for table in trials.tables[purpose]] for _ in recipes]
+
+
+def _model(trials: Trials, plan: Plan, cancel: CancelFlag) -> RuleModel:
+    return plan.learn(trials.tables["whole"][0].dataset, cancel)
+
+
+def whole_models(workers: Workers, trials: Trials, recipes: Sequence[Recipe], seed: int) -> Iterator[RuleModel]:
+    """What `learn` makes of all the rows of a search's only table."""
+    return workers.map(_model, [Plan(recipe, seed, trials.guidance) for recipe in recipes])
 
 
 def log_costs(results: Floats) -> Floats:

@@ -1,7 +1,7 @@
-"""Scoring a generation, and dropping hopeless candidates after a few folds.
+"""Scoring a generation, and dropping hopeless candidates on small samples or after a few folds.
 
-Candidates race against the front of the finished generations, never against each other, so the order in which workers
-finish decides nothing.
+In a heat, all candidates run before any is dropped. After the heats they race against the front of the finished
+generations, never against each other. So the order in which workers finish decides nothing.
 """
 
 import math
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.design.fitness import WORK, Cell, Trials, log_costs, measure
-from rulewright.design.search_settings import SearchSettings
+from rulewright.design.search_settings import REACH, SearchSettings
+from rulewright.design.search_tables import HEATS, Purpose
 from rulewright.design.sentences import Families, recipe_of
-from rulewright.evolution.front import WORST
+from rulewright.evolution.front import WORST, front_order
 from rulewright.learning.family import Recipe
 from rulewright.parallel.workers import Workers
 
@@ -30,6 +31,8 @@ _MARGIN = 1.5
 _EARLY_MARGIN = 3.0
 # An estimate of work from a few folds may be this much too high.
 _WORK_SLACK = 1.5
+# Of this many in a heat, one goes on.
+_HEAT_RATIO = 3
 
 
 class Outcome(NamedTuple):
@@ -48,23 +51,60 @@ class Race:
         self.tables = np.array([table for table, _ in self.cells])
         self.rounds = _rounds(self.cells, [table.dataset.values.size for table in trials.tables["search"]])
 
-    def outcome(self, sentence: str, results: Floats) -> Outcome:
+    def outcome(self, sentence: str, results: Floats, purpose: Purpose = "search") -> Outcome:
         """Of a candidate that ran on every fold. Each table counts equally."""
-        means = self.trials.table_means("search", results)
+        means = self.trials.table_means(purpose, results)
         log_size, log_work = log_costs(means)
         loss = means[:, self.metric_column].mean() + self.settings.work_price * (log_work - math.log2(WORK_UNIT))
         loss = WORST if self._too_costly(log_work) else round(float(loss), 12)  # Equal scores tie exactly.
         return Outcome(sentence, loss, float(2**log_size), int(results[:, WORK].sum()), results.tolist())
 
-    def in_full(self, workers: Workers, sentences: list[str]) -> Iterator[Outcome]:
+    def in_full(self, workers: Workers, sentences: list[str], purpose: Purpose = "search") -> Iterator[Outcome]:
         recipes = [recipe_of(sentence, self.families) for sentence in sentences]
-        for sentence, results in zip(sentences, measure(workers, recipes, "search", self.cells), strict=True):
-            yield self.outcome(sentence, results)
+        measured = measure(workers, recipes, purpose, self.trials.cells(purpose))
+        for sentence, results in zip(sentences, measured, strict=True):
+            yield self.outcome(sentence, results, purpose)
 
     def run(
         self, workers: Workers, entrants: list[str], rivals: list[Outcome], known: Mapping[str, Outcome]
     ) -> Iterator[Outcome]:
         """The outcome of each entrant that is not `known` from an interrupted try, as soon as it is settled."""
+        heats, known = [heat for heat in HEATS if heat in self.trials.tables], dict(known)
+        if heats and entrants and not rivals:
+            # One runs at once, so that even a short time limit has a result.
+            first, *entrants = entrants
+            if first not in known:
+                known[first] = next(self.in_full(workers, [first]))
+                yield known[first]
+            rivals = [known[first]] if known[first].loss < WORST else []
+        yield from self._heats(workers, heats, entrants, rivals, known)
+
+    def _heats(
+        self,
+        workers: Workers,
+        heats: list[Purpose],
+        entrants: list[str],
+        rivals: list[Outcome],
+        known: dict[str, Outcome],
+    ) -> Iterator[Outcome]:
+        """Those who go out trail the last who went on by as much as they trailed the heat's leader."""
+        if not (heats and entrants):
+            yield from self._final(workers, entrants, rivals, known)
+            return
+        heat = {each.sentence: each for each in self.in_full(workers, entrants, heats[0])}
+        order = [entrants[place] for place in front_order([(each.loss, each.size) for each in heat.values()], REACH)]
+        count = math.ceil(len(order) / _HEAT_RATIO)
+        losses = [known[sentence].loss for sentence in order[:count] if sentence in known]
+        for outcome in self._heats(workers, heats[1:], order[:count], rivals, known):
+            losses.append(outcome.loss)
+            yield outcome._replace(work=outcome.work + heat[outcome.sentence].work)
+        last = max((loss for loss in losses if loss < WORST), default=WORST)
+        for out in (heat[sentence] for sentence in order[count:] if sentence not in known):
+            yield out._replace(loss=min(WORST, last + (out.loss - heat[order[0]].loss)), results=None)
+
+    def _final(
+        self, workers: Workers, entrants: list[str], rivals: list[Outcome], known: Mapping[str, Outcome]
+    ) -> Iterator[Outcome]:
         outcomes = dict(known)
         while entrants and not (rivals and self.settings.racing):
             count = _PACEMAKERS if self.settings.racing else len(entrants)

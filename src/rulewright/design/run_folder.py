@@ -14,11 +14,14 @@ from rulewright.design.run_record import Run
 from rulewright.errors import InputError
 from rulewright.evolution.engine import Genes, State
 from rulewright.files import PathLike, read_document, write_document
+from rulewright.model.rule_model import RuleModel
 
 RUN_FILE = "run.json"
 CHECKPOINT_FILE = "checkpoint.json"
+MODEL_FILE = "model.json"
 _LOCK_FILE = ".lock"
 _FRONT_FILES = f"front/{'[0-9a-f]' * 8}.json"
+_FRONT_MODELS = _FRONT_FILES.replace("front/", "models/")
 
 
 class Checkpoint(msgspec.Struct, Generic[Genes]):
@@ -54,7 +57,7 @@ def read_run(folder: PathLike) -> Run:
 class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self._winner = ""
+        self._chosen = ""
 
     @contextmanager
     def claim(self, blank: Run, genome_type: Any) -> Iterator[Checkpoint[Any] | None]:
@@ -67,7 +70,7 @@ class RunFolder:
             raise InputError(f"Another process is running the search in {self.path}.") from None
         with held:
             resumable = self._check(blank)  # A run may have begun and ended here since the first look.
-            for name in (RUN_FILE, CHECKPOINT_FILE, LEARNER_FILE, _FRONT_FILES):
+            for name in (RUN_FILE, CHECKPOINT_FILE, LEARNER_FILE, MODEL_FILE, _FRONT_FILES, _FRONT_MODELS):
                 for draft in self.path.glob(str(Path(name).with_name(f".{Path(name).name}.*.tmp"))):
                     draft.unlink()
             content_type = Checkpoint[genome_type]
@@ -83,12 +86,19 @@ class RunFolder:
             if not file.exists():
                 file.parent.mkdir(exist_ok=True)
                 save_sentence(file, sentence)
-        if run.front and run.winner.sentence != self._winner:
-            save_sentence(self.path / LEARNER_FILE, run.winner.sentence)
-            self._winner = run.winner.sentence
+        if run.front and run.chosen != self._chosen:
+            save_sentence(self.path / LEARNER_FILE, run.chosen)
+            self._chosen = run.chosen
         write_document(self.path / RUN_FILE, "run", run)
         for file in set(self.path.glob(_FRONT_FILES)) - set(listed):
             file.unlink()
+        if run.makes_models and run.front:
+            for file in set(self.path.glob(_FRONT_MODELS)) - {self.path / entry.model_file for entry in run.front}:
+                file.unlink()
+
+    def save_model(self, file: str, model: RuleModel) -> None:
+        (self.path / file).parent.mkdir(exist_ok=True)
+        model.save(self.path / file)
 
     def begun(self) -> Run | None:
         """The run to resume, without its front. One that has measured nothing may be replaced."""
@@ -109,6 +119,9 @@ class RunFolder:
                 f"{self.path} holds another run: {'; '.join(differences)}. "
                 "Repeat its tables and settings to resume it, or choose another folder."
             )
+        found = [name for name in (MODEL_FILE, "models") if (self.path / name).exists()]
+        if found and blank.makes_models and not stored:
+            raise InputError(f"{self.path} holds {found[0]}, which this run would replace. Choose another folder.")
         return stored is not None
 
 

@@ -1,10 +1,12 @@
 """What a search reports, as plain data: the content of a run's `run.json`."""
 
 import hashlib
+from typing import Literal
 
 import msgspec
 
 from rulewright.compiled import Floats
+from rulewright.data.folds import FoldedTable
 from rulewright.design.fitness import CONDITIONS, Trials, log_costs
 from rulewright.design.racing import WORK_UNIT
 from rulewright.design.search_settings import SearchSettings
@@ -28,11 +30,12 @@ class Generation(msgspec.Struct, frozen=True):
     distinct: int  # Recipes in the population.
     best_score: float  # The winner's so far, on the search's own folds.
     best_conditions: float
+    spread: tuple[float, ...] = ()  # The quartiles of the population's scores, the best first.
 
 
 class TableScore(msgspec.Struct, frozen=True):
     table: str
-    rows: int  # After sampling.
+    rows: int  # After sampling. Of a single fold, those tested.
     scores: dict[str, float]  # By each metric of the task.
     conditions: float
 
@@ -49,12 +52,37 @@ class Measurement(msgspec.Struct, frozen=True):
 class FrontEntry(msgspec.Struct, frozen=True):
     sentence: str
     searched: Measurement  # On the folds that chose it, which flatter it.
-    fresh: Measurement | None = None  # On new folds of the same tables, once the search has ended.
+    fresh: Measurement | None = None  # Once the search has ended: on the held-out rows, or else on new folds.
 
     @property
     def file(self) -> str:
         """Its learner file, within the run's folder."""
         return f"front/{hashlib.sha256(self.sentence.encode()).hexdigest()[:8]}.json"
+
+    @property
+    def model_file(self) -> str:
+        """Its model's, in a run that makes models."""
+        return self.file.replace("front/", "models/")
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    """A winner against the baseline, on rows that the search never saw. Scores are means over the tables."""
+
+    sentence: str
+    on_test_tables: bool  # Or else on the searched tables' held-out rows.
+    rows: int
+    score: float
+    baseline_score: float
+    standard_error: float | None  # Of their difference. None if a table's rows were of one group or date.
+    word: Literal["better", "level", "worse"]
+    beats_guessing: bool
+    conditions: float
+    baseline_conditions: float
+
+    @property
+    def paid(self) -> bool:
+        """Where there is nothing to learn, the learner that learns least wins. That is no gain."""
+        return self.word == "better" and self.beats_guessing
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -66,10 +94,25 @@ class Run(msgspec.Struct, frozen=True):
     winner_index: int = 0
     test: Measurement | None = None  # The winner's, on tables that the search never saw.
     grammar_text: str = ""  # Format version 1 kept only the fingerprint.
+    baseline: str = ""  # The sentence of `default`, in a run that gives a verdict.
+    verdict: Judgement | None = None  # The latest. It stands until the search ends again.
 
     @property
     def winner(self) -> FrontEntry:
         return self.front[self.winner_index]
+
+    @property
+    def chosen(self) -> str:
+        """The sentence of the run's learner. A winner has to earn its place from the baseline."""
+        return self.verdict.sentence if self.verdict and self.verdict.paid else self.baseline or self.winner.sentence
+
+    @property
+    def fresh_name(self) -> str:
+        return "held-out rows" if self.settings.verdict else "fresh folds"
+
+    @property
+    def makes_models(self) -> bool:
+        return self.settings.verdict and len(self.tables) == 1
 
 
 def measurement(trials: Trials, purpose: Purpose, results: Floats) -> Measurement:
@@ -78,9 +121,12 @@ def measurement(trials: Trials, purpose: Purpose, results: Floats) -> Measuremen
     def scores(row: Floats) -> dict[str, float]:
         return {metric.name: float(metric.from_loss(loss)) for metric, loss in zip(trials.metrics, row, strict=False)}
 
+    def rows(table: FoldedTable) -> int:
+        return len(table.dataset if len(table.folds) > 1 else table.folds[0][1])
+
     conditions, work = map(float, 2 ** log_costs(means))
     by_table = tuple(
-        TableScore(table.name, len(table.dataset), scores(row), float(row[CONDITIONS]))
+        TableScore(table.name, rows(table), scores(row), float(row[CONDITIONS]))
         for table, row in zip(tables, means, strict=True)
     )
     return Measurement(scores(means.mean(axis=0)), conditions, work / WORK_UNIT, by_table)

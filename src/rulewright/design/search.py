@@ -1,9 +1,11 @@
-"""The search for a learner: generations, checkpoints, and the final measurement on fresh folds."""
+"""The search for a learner: generations, checkpoints, and at the end the verdict and the models."""
 
 import logging
 import math
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,22 +13,28 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import learning_code_digest
-from rulewright.design.fitness import Trials, measure
-from rulewright.design.racing import Outcome, Race
-from rulewright.design.run_folder import Checkpoint, RunFolder
+from rulewright.data.folds import FoldedTable
+from rulewright.design.fitness import Trials, measure, whole_models
+from rulewright.design.racing import WORK_UNIT, Outcome, Race
+from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
 from rulewright.design.search_settings import GRAMMARS, default_generations, grammar_name, search_settings
 from rulewright.design.search_space import SearchSpace, grammar_of, grammar_text
-from rulewright.design.search_tables import Purpose, Tables, checked_task, fold_tables, table_digest
-from rulewright.design.sentences import Families, recipe_of, with_shipped
+from rulewright.design.search_tables import Purpose, Tables, checked_task, fold_tables, heat_tables, table_digest
+from rulewright.design.sentences import Families, recipe_of, sentence_of, with_shipped
+from rulewright.design.verdict import judge
 from rulewright.errors import InputError
-from rulewright.evolution.front import Scored, front_of
+from rulewright.evaluation.metrics import METRICS
+from rulewright.evolution.front import WORST, Scored, front_of
 from rulewright.files import PathLike
+from rulewright.learning.named import named_learners
 from rulewright.parallel.stopping import Reason, stopping
 from rulewright.parallel.workers import Cancelled, Workers, open_workers, thread_count
 
 # After an early stop, the time allowed for measuring on fresh folds.
 _GRACE_SECONDS = 1.5
+# The part of a time limit that is kept for the verdict and the models.
+_CONCLUDING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Budget:
                 raise InputError(f"The {name} must be above 0, not {value}.")
 
 
-# Called at the start and after each generation, with the run so far and the generations planned.
+# Called at the start and after each generation, with the run so far and the generations expected.
 Progress = Callable[[Run, int], None]
 
 
@@ -70,15 +78,20 @@ class Search:
         self.space = SearchSpace(text, str(grammar), settings, task, self.families)
         sources: dict[Purpose, Tables] = {"search": tables, "fresh": tables, "test": tests or {}}
         folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
+        records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t)) for key, t in tables.items())
+        baseline = sentence_of(named_learners()["default"]) if settings.verdict else ""
+        self.run = Run(settings, self.space.fingerprint, tuple(records), grammar_text=text, baseline=baseline)
+        folded |= heat_tables(folded["search"], settings)
+        if self.folder and self.run.makes_models:
+            folded["whole"] = [FoldedTable(name, dataset, []) for name, dataset in tables.items()]
         self.trials = Trials(folded, settings.max_conditions)
         self.race = Race(self.trials, settings, self.families)
-        records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t)) for key, t in tables.items())
-        self.run = Run(settings, self.space.fingerprint, tuple(records), grammar_text=text)
         self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
         self.front: list[Outcome] = []  # Of the finished generations.
         self.unfinished: dict[str, Outcome] = {}
         self.stopped: Reason | None = None
+        self._judged = not settings.verdict  # In this sitting, whose test tables may be new.
 
     def execute(
         self, budget: Budget, n_jobs: int | None = None, scheduler: Any = None, progress: Progress | None = None
@@ -90,24 +103,26 @@ class Search:
                 self._restore(checkpoint)
             else:
                 self._save()
+            spare = _CONCLUDING_SHARE * (budget.seconds or 0) if self.settings.verdict else 0
             try:
                 with (
-                    stopping(budget.seconds) as stop,
+                    stopping(budget.seconds and budget.seconds - spare) as stop,
                     open_workers(self.trials, n_jobs, scheduler, stop.flag) as workers,
                 ):
                     self._rescore(workers)
                     self._evolve(workers, budget, progress or (lambda *_: None))
+                    self._judge(workers)
                     self._confirm(workers)
             except Cancelled:
                 self.stopped = stop.reason
-                self._conclude_early(n_jobs)
+                self._conclude_early(n_jobs, spare)
             if self.folder:
                 self.folder.publish(self.run)
         return self.run
 
     def _restore(self, checkpoint: Checkpoint[Any]) -> None:
         self.evolution = self.space.evolution(checkpoint.state)
-        self.run = replace(self.run, history=checkpoint.run.history)
+        self.run = replace(self.run, history=checkpoint.run.history, verdict=checkpoint.run.verdict)
         if checkpoint.code == learning_code_digest():
             self.front, self.unfinished = checkpoint.front, {each.sentence: each for each in checkpoint.unfinished}
             self._report_front()
@@ -126,11 +141,20 @@ class Search:
 
     def _evolve(self, workers: Workers, budget: Budget, progress: Progress) -> None:
         generations, work = budget.generations or default_generations(self.settings), budget.work or math.inf
+        # A run that counts work has an end of its own only when it is given no other.
+        if self.settings.effort and not budget.generations:
+            generations = generations if budget == Budget() else sys.maxsize
+            work = self.settings.effort * WORK_UNIT if budget == Budget() else work
+        first, start = len(self.run.history), time.monotonic()
         progress(self.run, generations)
         while len(self.run.history) < generations and not (self.run.history and self.run.history[-1].work >= work):
             self._generation(workers)
             self._save()
-            progress(self.run, generations)
+            done = len(self.run.history)
+            expected = min(generations, done * work / max(1, self.run.history[-1].work))
+            if budget.seconds and generations == sys.maxsize:
+                expected = min(expected, first + (done - first) * budget.seconds / (time.monotonic() - start))
+            progress(self.run, max(done, math.ceil(expected)))
 
     def _generation(self, workers: Workers) -> None:
         asked = self.evolution.ask()
@@ -160,6 +184,8 @@ class Search:
     def _history_entry(self, outcomes: list[Outcome]) -> Generation:
         state, best = self.evolution.state, self.run.winner.searched
         dropped, work = (self.run.history[-1].dropped, self.run.history[-1].work) if self.run.history else (0, 0)
+        losses = [member.loss for island in state.islands for member in island if member.loss < WORST]
+        quartiles = np.quantile(losses, [0.25, 0.5, 0.75]) if losses else ()
         return Generation(
             generation=state.generation,
             evaluated=state.evaluations,
@@ -168,6 +194,7 @@ class Search:
             distinct=len(self.evolution.living),
             best_score=best.scores[self.settings.metric],
             best_conditions=best.conditions,
+            spread=tuple(float(METRICS[self.settings.metric].from_loss(loss)) for loss in quartiles),
         )
 
     def _save(self) -> None:
@@ -177,12 +204,29 @@ class Search:
             self.folder.save(Checkpoint(run, state, self.front, unfinished, learning_code_digest()))
             self.folder.publish(self.run)
 
+    def _judge(self, workers: Workers) -> None:
+        """The verdict counts only once its model is made, so that the two files agree."""
+        if not self._judged:
+            judged = replace(self.run, verdict=judge(workers, self.trials, self.run, self.families))
+            self._write_models(workers, {MODEL_FILE: judged.chosen})
+            self.run, self._judged = judged, True
+            self._save()
+
+    def _write_models(self, workers: Workers, sentences: dict[str, str]) -> None:
+        if self.folder and self.run.makes_models:
+            recipes = [recipe_of(sentence, self.families) for sentence in sentences.values()]
+            for file, model in zip(
+                sentences, whole_models(workers, self.trials, recipes, self.settings.seed), strict=True
+            ):
+                self.folder.save_model(file, model)
+
     def _confirm(self, workers: Workers) -> None:
         """Measure the front on fresh folds and the winner on the test tables. The winner goes first."""
         self._measure_afresh(workers, [self.run.winner_index])
         if self.trials.tables["test"] and not self.run.test:
             self.run = replace(self.run, test=next(self._measure(workers, [self.run.winner_index], "test")))
         self._measure_afresh(workers, range(len(self.run.front)))
+        self._write_models(workers, {entry.model_file: entry.sentence for entry in self.run.front})
 
     def _measure_afresh(self, workers: Workers, places: Iterable[int]) -> None:
         front = list(self.run.front)
@@ -196,7 +240,7 @@ class Search:
         for results in measure(workers, recipes, purpose, self.trials.cells(purpose)):
             yield measurement(self.trials, purpose, results)
 
-    def _conclude_early(self, n_jobs: int) -> None:
+    def _conclude_early(self, n_jobs: int, spare: float) -> None:
         self._report_front()
         if not self.stale:
             self._save()
@@ -204,12 +248,21 @@ class Search:
             if self.stopped == "SIGINT":
                 raise KeyboardInterrupt
             raise InputError(f"The search was ended by {self.stopped} before any learner had been measured in full.")
-        with (
-            suppress(Cancelled),
-            stopping(_GRACE_SECONDS) as grace,
-            open_workers(self.trials, n_jobs, cancel=grace.flag) as workers,
-        ):
-            self._confirm(workers)
+        timed, start = self.stopped == "time limit", time.monotonic()
+        with suppress(Cancelled):
+            # Without its verdict a run is of no use, so only a signal cuts that short.
+            with self._grace(None if timed else _GRACE_SECONDS, n_jobs) as workers:
+                self._judge(workers)
+            with self._grace(max(0, _GRACE_SECONDS + spare * timed - (time.monotonic() - start)), n_jobs) as workers:
+                self._confirm(workers)
+
+    @contextmanager
+    def _grace(self, seconds: float | None, n_jobs: int) -> Iterator[Workers]:
+        with stopping(seconds) as grace, open_workers(self.trials, n_jobs, cancel=grace.flag) as workers:
+            try:
+                yield workers
+            finally:
+                self.stopped = grace.reason if grace.reason in ("SIGINT", "SIGTERM") else self.stopped
 
 
 def _front_of(outcomes: list[Outcome]) -> list[Outcome]:

@@ -13,14 +13,14 @@ from rulewright.model.schema import Task
 
 PAPER_GRAMMARS = ("fuagge", "agge")
 GRAMMARS = ("full", *PAPER_GRAMMARS)
-# Each fit is scored by all of its task's, and the first is the default. None has units, so tables can be averaged.
+# Each fit is scored by all of its task's, in this order. None has units, so tables can be averaged.
 SEARCH_METRICS: Mapping[Task, tuple[str, ...]] = {
     "classification": ("accuracy", "balanced_accuracy", "log_loss", "blend"),
     "regression": ("r2",),
 }
 MAX_FOLDS = 1_000
 # A smaller learner this far behind in score is as welcome a parent as a runner-up of the best size.
-_REACH = 0.012
+REACH = 0.012
 
 
 class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +45,12 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     size_price: float = 0.002
     work_price: float = 0.0005
     max_work: float | None = None  # Millions of cells visited by a fit, as a geometric mean over the tables.
+    # Keep a quarter of the rows from the search, and on them compare the winner with `default`.
+    verdict: bool = False
+    # On large tables, run candidates on small samples first, and test on only as many folds as it takes.
+    heats: bool = False
+    # The work, in millions of cells, at which a search ends that has no other budget. None is a number of generations.
+    effort: float | None = None
 
     def breeding(self) -> Breeding:
         rates: dict[str, Any] = {"crossover": self.crossover, "mutation": self.mutation}
@@ -53,10 +59,12 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
         if self.grammar in PAPER_GRAMMARS:
             return Breeding(self.population, **rates, elite=max(1, self.population // 10), copies=3)
         return Breeding(
-            self.population, **rates, tournament=6, elite=self.population * 2 // 5, unseen=True, front_reach=_REACH
+            self.population, **rates, tournament=6, elite=self.population * 2 // 5, unseen=True, front_reach=REACH
         )
 
 
+# A stored run that lacks a setting gets the field's own default, so what `full` has gained since is listed here.
+_FULL_DEFAULTS = {"verdict": True, "heats": True, "max_rows": 100_000, "effort": 60_000.0}
 _PAPER_DEFAULTS = {
     "population": 150,
     "strategy": "codons",
@@ -77,11 +85,13 @@ _LEAST = {
     "size_price": 0,
     "work_price": 0,
     "max_work": 0,
+    "effort": 0,
 }
 
 
 def default_generations(settings: SearchSettings) -> int:
-    return 60 if settings.grammar in PAPER_GRAMMARS else 14
+    """With an `effort`, this ends a search on tables so small that more would only fit their noise."""
+    return 60 if settings.grammar in PAPER_GRAMMARS else 40 if settings.effort else 14
 
 
 def grammar_name(grammar: PathLike) -> str:
@@ -94,6 +104,8 @@ def search_settings(name: str, task: Task, stored: SearchSettings | None = None,
         raise InputError(f"The {name} grammar's learners only classify. Use the full grammar to predict a number.")
     values: dict[str, Any] = {"grammar": name, "metric": SEARCH_METRICS[task][0]}
     values |= _PAPER_DEFAULTS if name in PAPER_GRAMMARS else {}
+    if name == "full":
+        values |= _FULL_DEFAULTS | ({"metric": "log_loss"} if task == "classification" else {})
     if stored and stored.metric in SEARCH_METRICS[task]:
         values |= msgspec.structs.asdict(stored)
     values |= {key: getattr(value, "item", lambda v=value: v)() for key, value in choices.items() if value is not None}

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rulewright.data.dataset import Dataset, Rows, sampled_rows
-from rulewright.data.folds import FoldedTable, common_task, make_folds
+from rulewright.data.folds import Fold, FoldedTable, common_task, make_folds
 from rulewright.data.overlap import shared_rows
 from rulewright.design.search_settings import SearchSettings
 from rulewright.errors import InputError, concerning
@@ -18,8 +18,14 @@ from rulewright.model.schema import Task
 
 Tables = Mapping[str, Dataset]
 # A searched table is cut once for the search and afresh for measuring its result. A test table is cut once.
-Purpose = Literal["search", "fresh", "test"]
-_STREAMS = {"search": 1, "fresh": 2, "test": 3}
+# A heat is one of the search's folds with fewer rows. A whole table has no folds: it is for making models.
+Purpose = Literal["search", "fresh", "test", "first heat", "second heat", "whole"]
+# The rows to learn from. A heat is held if some table's folds have half as many again.
+HEATS: Mapping[Purpose, int] = {"first heat": 3_200, "second heat": 10_000}
+_HEAT_SAVING = 1.5
+# With heats, folds are left out once this many rows are tested. Two stay, since a fit has luck of its own.
+_ENOUGH_TESTED = 4_000
+_STREAMS = {"search": 1, "fresh": 2, "test": 3, "held out": 4, "heat": 5}
 # Larger tables get fewer repeats, in proportion: they cost the most, and their scores vary the least.
 _NOISY_ROWS = 500
 # A test table may share this part of its rows with a searched one: real tables have a few rows twice.
@@ -56,34 +62,65 @@ def fold_tables(tables: Tables, settings: SearchSettings, purpose: Purpose) -> l
     return folded
 
 
-def _sample(dataset: Dataset, rows: Rows, settings: SearchSettings, seed: tuple[int, ...]) -> Rows:
-    """At most `max_rows` of these rows. Rare classes get places first, or ignoring them would cost nothing."""
-    chosen = sampled_rows(len(rows), settings.max_rows, seed)
+def heat_tables(searched: list[FoldedTable], settings: SearchSettings) -> dict[Purpose, list[FoldedTable]]:
+    """For each heat that would save work, every table with a sample of its last fold, which in time is the largest."""
+    largest = max(len(table.folds[-1][0]) for table in searched) if settings.heats and settings.racing else 0
+
+    def sampled(table: FoldedTable, count: int) -> FoldedTable:
+        (train, test), seed = table.folds[-1], (settings.seed, _STREAMS["heat"], count)
+        fold = (
+            _sample(table.dataset, train, count, settings, seed),
+            _sample(table.dataset, test, 2 * count, settings, seed),
+        )
+        return table._replace(folds=[fold])
+
+    held = {heat: count for heat, count in HEATS.items() if largest >= _HEAT_SAVING * count}
+    return {heat: [sampled(table, count) for table in searched] for heat, count in held.items()}
+
+
+def _sample(dataset: Dataset, rows: Rows, count: int, settings: SearchSettings, seed: tuple[int, ...]) -> Rows:
+    """At most `count` of these rows. Rare classes get places first, or ignoring them would cost nothing."""
+    chosen = sampled_rows(len(rows), count, seed)
     if n_classes := len(dataset.schema.classes):
         classes, random = dataset.target[rows], np.random.default_rng((*seed, 0, 1))
-        least = max(1, min(_CLASS_ROWS_PER_FOLD * settings.folds, settings.max_rows // (2 * n_classes)))
+        least = max(1, min(_CLASS_ROWS_PER_FOLD * settings.folds, count // (2 * n_classes)))
         # The plain sample comes first, so it stands if it has enough of every class.
         order = np.r_[random.permutation(chosen), random.permutation(np.delete(np.arange(len(rows)), chosen))]
         needed = pd.Series(order).groupby(classes[order]).cumcount().to_numpy() < least
-        chosen = np.sort(np.r_[order[needed], order[~needed]][: settings.max_rows])
+        chosen = np.sort(np.r_[order[needed], order[~needed]][:count])
     return rows[chosen]
+
+
+def _held_out(dataset: Dataset, settings: SearchSettings) -> Fold | None:
+    """The rows that the search may see, and the quarter that it may not."""
+    if dataset.time is not None:
+        # Even without a verdict, since another seed would give the same folds in time.
+        return make_folds(dataset, 2, [settings.seed])[-1]
+    if not settings.verdict:
+        return None
+    folds = make_folds(dataset, 4, (settings.seed, _STREAMS["held out"]))
+    if len(folds) < 3:
+        raise InputError(
+            "There are too few rows or groups to keep some for a verdict. Give more, or turn the verdict setting off."
+        )
+    return folds[0]
 
 
 def _fold(
     name: str, dataset: Dataset, settings: SearchSettings, purpose: Purpose, seed: tuple[int, ...]
 ) -> FoldedTable:
-    if dataset.time is not None and purpose != "test":
-        # Another seed would give the same folds in time, so the search never sees the latest quarter of the dates.
-        past, latest = make_folds(dataset, 2, [settings.seed])[-1]
+    if purpose != "test" and (split := _held_out(dataset, settings)):
         if purpose == "fresh":
-            past, latest = (_sample(dataset, rows, settings, seed) for rows in (past, latest))
-            rows = np.concatenate([past, latest])
-            return FoldedTable(name, dataset.take(rows), [(np.arange(len(past)), np.arange(len(past), len(rows)))])
-        dataset = dataset.take(past)
+            seen, unseen = (_sample(dataset, rows, settings.max_rows, settings, seed) for rows in split)
+            rows = np.concatenate([seen, unseen])
+            return FoldedTable(name, dataset.take(rows), [(np.arange(len(seen)), np.arange(len(seen), len(rows)))])
+        dataset = dataset.take(split[0])
     if len(dataset) > settings.max_rows:
-        dataset = dataset.take(_sample(dataset, np.arange(len(dataset)), settings, seed))
+        dataset = dataset.take(_sample(dataset, np.arange(len(dataset)), settings.max_rows, settings, seed))
     share = min(1, _NOISY_ROWS / len(dataset)) if dataset.time is None else 0
     repeats = range(1, max(1, round(settings.repeats * share)) + 1)
-    return FoldedTable(
-        name, dataset, [fold for n in repeats for fold in make_folds(dataset, settings.folds, (*seed, n))]
-    )
+    folds = [fold for n in repeats for fold in make_folds(dataset, settings.folds, (*seed, n))]
+    if settings.heats and purpose == "search" and len(dataset) > _ENOUGH_TESTED:
+        tested = np.cumsum([len(test) for _, test in reversed(folds)])
+        folds = folds[-max(2, 1 + int(tested.searchsorted(_ENOUGH_TESTED))) :]
+    return FoldedTable(name, dataset, folds)

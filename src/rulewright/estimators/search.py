@@ -14,6 +14,7 @@ from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search import Budget, Progress, Search
 from rulewright.design.search_settings import SearchSettings
 from rulewright.design.sentences import Families, recipe_of
+from rulewright.design.verdict import verdict_text
 from rulewright.errors import InputError
 from rulewright.estimators.base import Tables, datasets_of, named_tables, seed_of
 from rulewright.files import PathLike
@@ -32,7 +33,7 @@ class LearnerSearch(BaseEstimator):
     population, generations, folds : int, optional
         The size of the search, and of each candidate's cross-validation.
     metric : {"accuracy", "balanced_accuracy", "log_loss", "blend", "r2"}, optional
-        What candidates are scored by.
+        What candidates are scored by. For classes, the "full" grammar's default is log loss.
     task : {"classification", "regression"}, optional
         By default it is judged from the targets.
     max_conditions : int, optional
@@ -40,7 +41,7 @@ class LearnerSearch(BaseEstimator):
     run_dir : path, optional
         A folder for checkpoints. Fitting again resumes it, and more generations extend it.
     time_limit : float, optional
-        Seconds after which `fit` returns the best so far, as it does on Ctrl-C and SIGTERM.
+        Seconds to search for. `fit` then returns the best so far, as it does on Ctrl-C and SIGTERM.
     n_jobs : int, optional
         Threads; by default one for each core. The result does not depend on it.
     scheduler : Dask client or str, optional
@@ -55,13 +56,16 @@ class LearnerSearch(BaseEstimator):
     Attributes
     ----------
     best_learner_ : Learner
-        The winner, to pass as `learner` to `FuzzyRuleClassifier` or `FuzzyRuleRegressor`.
+        To pass as `learner` to `FuzzyRuleClassifier` or `FuzzyRuleRegressor`: the winner, or "default" if the
+        verdict is that the winner is no better.
+    verdict_ : str or None
+        How the winner compares with "default" on rows that the search never saw. `run_.verdict` has the figures.
     front_ : DataFrame
         The learners that no smaller one beats, smallest first.
     history_ : DataFrame
         A row for each generation.
     scores_ : DataFrame
-        The winner's scores by table, on fresh folds of the searched tables and on the test tables.
+        The winner's scores by table, on held-out rows or fresh folds of the searched tables, and on the test tables.
     stopped_ : str or None
         "time limit", "SIGINT" or "SIGTERM" if the search ended early.
     run_ : Run
@@ -69,6 +73,7 @@ class LearnerSearch(BaseEstimator):
     """
 
     families: Families = ()
+    verdict_: str | None
 
     def __init__(
         self,
@@ -113,7 +118,7 @@ class LearnerSearch(BaseEstimator):
         groups, time : list of array-like or None, optional
             One for each table, searched ones first. No group is then split, and folds train on the past only.
         progress : callable, optional
-            Called with the run and the generations planned, at the start and after each generation.
+            Called with the run and the generations expected, at the start and after each generation.
 
         Returns
         -------
@@ -127,7 +132,8 @@ class LearnerSearch(BaseEstimator):
             Budget(self.generations, self.time_limit), self.n_jobs, self.scheduler, progress
         )
         self.stopped_ = search.stopped
-        self.best_learner_ = Learner(recipe_of(run.winner.sentence, self.families))
+        self.best_learner_ = Learner(recipe_of(run.chosen, self.families))
+        self.verdict_ = verdict_text(run) if run.baseline else None
         self.front_, self.scores_ = _front_frame(run, self.families), _score_frame(run)
         self.history_ = pd.DataFrame(msgspec.to_builtins(run.history))
         if search.stopped in ("SIGINT", "SIGTERM"):

@@ -189,6 +189,36 @@ def active_options(recipe: Recipe) -> list[tuple[Option, Any]]:
     return [(option, getattr(recipe, name)) for name, option in options if not option.idle(recipe)]
 
 
+def _contrasted(own: str, usual: str, name: str) -> str:
+    """As in `for 14 [default: 6] steps`."""
+    if not (own and usual):
+        return f"{own} [new]" if own else f"[only {name}: {usual}]"
+    ours, theirs, ending = own.split(), usual.split(), list[str]()
+    while min(len(ours), len(theirs)) > 1 and ours[-1] == theirs[-1]:
+        ending.insert(0, ours.pop())
+        theirs.pop()
+    shared = next(at for at in range(len(theirs)) if ours[at : at + 1] != [theirs[at]] or at == len(theirs) - 1)
+    return " ".join([*ours, f"[{name}: {' '.join(theirs[shared:])}]", *ending])
+
+
+def differences(recipe: Recipe, other: Recipe, name: str) -> list[str]:
+    """The lines of a recipe's pseudocode that are not the `other`'s, each change with what that one does."""
+    if not isinstance(recipe, type(other)):
+        return [f"it is of another family than {name}, so every step differs"]
+    ours, theirs = (
+        {option: _clause(option, each, value) for option, value in active_options(each)} for each in (recipe, other)
+    )
+    steps: dict[str, list[str]] = {step: [fixed] for step, (_, fixed) in recipe.outline.items()}
+    changed = set()
+    for option in options_of(type(recipe)).values():
+        own, usual = ours.get(option, ""), theirs.get(option, "")
+        if own != usual:
+            changed.add(option.step)
+            own = _contrasted(own, usual, name)
+        steps.setdefault(option.step, []).append(own)
+    return [", ".join(filter(None, clauses)) for step, clauses in steps.items() if step in changed]
+
+
 def describe(recipe: Recipe) -> str:
     """The family's outline, filled in by the options."""
     said = [(option.step, _clause(option, recipe, value)) for option, value in active_options(recipe)]

@@ -2,6 +2,7 @@
 
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.sentences import pseudocode, recipe_of
+from rulewright.design.verdict import verdict_text, winner_differences
 from rulewright.errors import InputError
 from rulewright.evaluation.metrics import METRICS
 from rulewright.export.plots.runs import plot_front, plot_progress
@@ -16,7 +17,7 @@ def _score(run: Run, scores: dict[str, float]) -> str:
 def _measurements(run: Run) -> dict[str, Measurement]:
     """The winner's, by how fair they are. The folds that chose it stand in only until it is measured afresh."""
     fresh = run.winner.fresh
-    searched = {"searched, fresh folds": fresh} if fresh else {"searched, the folds that chose it": run.winner.searched}
+    searched = {f"searched, {run.fresh_name if fresh else 'the folds that chose it'}": fresh or run.winner.searched}
     return searched | ({"never searched": run.test} if run.test else {})
 
 
@@ -25,6 +26,12 @@ def _pseudocode(sentence: str) -> str:
         return pseudocode(recipe_of(sentence))
     except InputError:  # Only its author's program knows a family of their own.
         return ""
+
+
+def _verdict_sections(run: Run) -> list[Section]:
+    lines = winner_differences(run) if _pseudocode(run.winner.sentence) else []
+    table = Table(["What the winner does differently"], [[Cell(line)] for line in lines]) if lines else None
+    return [Section("The verdict", verdict_text(run).replace("`", ""), table)]
 
 
 def _winner_sections(run: Run) -> list[Section]:
@@ -56,7 +63,10 @@ def _winner_sections(run: Run) -> list[Section]:
         Section(
             "Quality against size",
             "No learner that was tried is both smaller and better than one of these.",
-            Table(["Learner", "Conditions", "Search's folds", "Fresh folds"], [[*map(Cell, row)] for row in front]),
+            Table(
+                ["Learner", "Conditions", "Search's folds", run.fresh_name.capitalize()],
+                [[*map(Cell, row)] for row in front],
+            ),
             {"The front of quality against size": plot_front(run)},
         ),
     ]
@@ -74,9 +84,11 @@ def run_page(run: Run, name: str) -> Page:
     )
     if run.front:
         page.cards += [Card(_score(run, each.scores), f"{label} ({kind})") for kind, each in _measurements(run).items()]
-        page.sections += _winner_sections(run)
+        page.sections += (_verdict_sections(run) if run.baseline else []) + _winner_sections(run)
     if run.history:
         text = "These scores come from the folds that chose the leader, so they flatter it."
+        if run.history[-1].spread:
+            text += " The band holds the middle half of the population, with the price of work taken off."
         page.sections.append(Section("Progress", text, plots={"Progress by generation": plot_progress(run)}))
     else:
         page.summary += " No generation has finished."

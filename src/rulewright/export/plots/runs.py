@@ -23,6 +23,11 @@ def plot_progress(run: Run | PathLike) -> Figure:
             axes.plot([each.generation for each in run.history], values, ".-", color=colour(0))
             axes.set(title=title, xlabel="Generation")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        if spread := [(each.generation, *each.spread) for each in run.history if each.spread]:
+            generations, better, median, worse = zip(*spread, strict=True)
+            grid[0].fill_between(generations, better, worse, color=MUTED, alpha=0.25, linewidth=0)
+            grid[0].plot(generations, median, "--", color=MUTED, label="Population's median")
+            grid[0].legend()
     return figure
 
 
@@ -35,7 +40,7 @@ def plot_front(run: Run | PathLike) -> Figure:
     with panels(width=7) as (figure, (axes,)):
         for points, label, style, shade in (
             (searched, "On the folds that chose them", ".--", MUTED),
-            (fresh, "On fresh folds", "o", colour(0)),
+            (fresh, f"On {run.fresh_name}", "o", colour(0)),
         ):
             if points:
                 axes.plot(*zip(*points, strict=True), style, color=shade, label=label)

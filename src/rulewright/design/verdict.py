@@ -1,0 +1,86 @@
+"""Whether a search paid: its winner against `default`, on rows that it never saw."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulewright.design.fitness import Trials, held_out
+from rulewright.design.run_record import Judgement, Run
+from rulewright.design.search_tables import Purpose
+from rulewright.design.sentences import Families, recipe_of
+from rulewright.evaluation.cross_validation import HeldOut
+from rulewright.evaluation.metrics import METRICS, Metric
+from rulewright.evaluation.verdict import Verdict
+from rulewright.learning.family import differences
+from rulewright.model.text.words import counted
+from rulewright.parallel.workers import Workers
+
+
+def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Judgement:
+    """On the test tables if there are any, since new tables are then what the learner is for."""
+    purpose: Purpose = "test" if trials.tables["test"] else "fresh"
+    sentences = dict.fromkeys((run.winner.sentence, run.baseline))
+    results = held_out(workers, trials, [recipe_of(sentence, families) for sentence in sentences], purpose)
+    ours, theirs, metric = results[0], results[-1], METRICS[run.settings.metric]
+    verdict = _over_tables(ours, theirs, metric)
+    return Judgement(
+        sentence=run.winner.sentence,
+        on_test_tables=purpose == "test",
+        rows=sum(len(np.unique(np.concatenate([test for _, test in each.table.folds]))) for each in ours),
+        score=verdict.score,
+        baseline_score=verdict.baseline,
+        standard_error=verdict.standard_error if math.isfinite(verdict.standard_error) else None,
+        word=verdict.word,
+        beats_guessing=_over_tables(ours, [each.constant() for each in ours], metric).word == "better",
+        conditions=_conditions(ours),
+        baseline_conditions=_conditions(theirs),
+    )
+
+
+def _over_tables(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metric: Metric) -> Verdict:
+    """Each table counts equally, as in the search."""
+    _, scores, baselines, errors = zip(*(a.against(b, metric) for a, b in zip(ours, theirs, strict=True)), strict=True)
+    return Verdict(metric, float(np.mean(scores)), float(np.mean(baselines)), math.hypot(*errors) / len(errors))
+
+
+def _conditions(results: Sequence[HeldOut]) -> float:
+    sizes = [max(1.0, float(np.mean([trial.conditions for trial in each.trials]))) for each in results]
+    return float(np.exp(np.log(sizes).mean()))
+
+
+def verdict_text(run: Run) -> str:
+    """For a run that has a baseline."""
+    verdict = run.verdict
+    if verdict is None or verdict.sentence != run.winner.sentence:
+        kept = "`default`" if run.chosen == run.baseline else "an earlier winner, which was better"
+        return f"The winner has not yet been compared with `default`, so the run's learner is {kept}."
+    if verdict.sentence == run.baseline:
+        return "Evolving did not pay: nothing that was tried beat `default`, so that is the run's learner."
+    if verdict.paid:
+        return f"Evolving paid: the winner is better than `default`. {_figures(verdict, METRICS[run.settings.metric])}"
+    finding = {
+        "better": "not clearly better than a guess that ignores the columns",
+        "level": "not clearly better than `default`",
+        "worse": "worse than `default`",
+    }[verdict.word]
+    figures = _figures(verdict, METRICS[run.settings.metric])
+    return f"Evolving did not pay: the winner is {finding}, so the run's learner is `default`. {figures}"
+
+
+def _figures(verdict: Judgement, metric: Metric) -> str:
+    rows = f"{verdict.rows:,} rows" + " of the test tables" * verdict.on_test_tables
+    margin = "by an amount that one group or date cannot vouch for"
+    if verdict.standard_error is not None:
+        gap = abs(verdict.score - verdict.baseline_score)
+        margin = f"by {metric.text(gap)} ± {metric.text(2 * verdict.standard_error)} (two standard errors)"
+    return (
+        f"On {rows} that the search never saw, its {metric.label} is {metric.text(verdict.score)} with "
+        f"{counted(round(verdict.conditions), 'condition')}, and `default`'s is {metric.text(verdict.baseline_score)} "
+        f"with {round(verdict.baseline_conditions)}. They differ {margin}."
+    )
+
+
+def winner_differences(run: Run, families: Families = ()) -> list[str]:
+    """What the winner does that the baseline does not, a step of the algorithm to a line."""
+    return differences(recipe_of(run.winner.sentence, families), recipe_of(run.baseline), "default")
