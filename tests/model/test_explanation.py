@@ -79,7 +79,9 @@ def test_coverage_precision_and_importances():
     assert frame["precision"].tolist() == pytest.approx([1 / 1.5, 1], abs=1e-6)
     first, second = 4 * (0.375 * 0.625) ** 0.5, 2 * (0.25 * 0.75) ** 0.5
     expected = np.array([first, 0, second / 2, second / 2]) / (first + second)
-    np.testing.assert_allclose(MODEL.importances(ROWS)[["a", "unused", "b", "c"]], expected)
+    np.testing.assert_allclose(MODEL.measured(ROWS).importances()[["a", "unused", "b", "c"]], expected)
+    sizes = MODEL.reasons(ROWS, typical=ROWS).filter(like="share: ").abs().mean()
+    np.testing.assert_allclose(MODEL.importances(ROWS)[["a", "b", "c"]], sizes / sizes.sum())
 
 
 def test_an_explanation_joins_to_shuffled_rows():

@@ -18,6 +18,8 @@ def export(
     dialect: str | None = None,
     table: str | None = None,
     keep: tuple[str, ...] = (),
+    reasons: int | None = None,
+    toward: str | None = None,
 ) -> None:
     """Write a model as text, SQL, Python, ONNX or FLL.
 
@@ -35,6 +37,10 @@ def export(
         For SQL: the table or view that holds the rows; by default, data.
     keep
         For SQL: a column to return beside the prediction, such as a key. Repeat for several.
+    reasons
+        For SQL: also return this many of each row's reasons, as explain names them.
+    toward
+        The class that those reasons speak for. By default the positive one of two, or else the row's own.
     """
     from rulewright.export.formats import export_model
 
@@ -44,7 +50,9 @@ def export(
         raise InputError("--dialect, --table and --keep are for --to sql.")
     if to == "onnx" and output is None and sys.stdout.isatty():
         raise InputError("ONNX is not text. Name a file for it, as in -o model.onnx.")
-    exported = export_model(model, to, output, dialect=dialect or "sqlite", table=table or "data", keep=keep)
+    exported = export_model(
+        model, to, output, dialect=dialect or "sqlite", table=table or "data", keep=keep, reasons=reasons, toward=toward
+    )
     if output is not None:
         note(f"Wrote {output}.")
     else:

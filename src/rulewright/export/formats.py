@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.export import Format
 from rulewright.export.combiner_formula import combiner_program
 from rulewright.export.fll import fll_text
 from rulewright.export.python import python_text
+from rulewright.export.reason_formula import add_reasons
 from rulewright.export.rule_formula import rule_program
 from rulewright.export.sql import sql_text
 from rulewright.files import PathLike, replacing
@@ -15,12 +16,16 @@ from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model, model_of
 
 
-def _exported(model: Model, to: Format, dialect: str, table: str, keep: Sequence[str]) -> str | bytes:
+def _exported(
+    model: Model, to: Format, dialect: str, table: str, keep: Sequence[str], reasons: int | None, toward: Any
+) -> str | bytes:
     if to == "text":
         return model.to_text()
     if to == "fll":
         return fll_text(model)
     program = rule_program(model) if isinstance(model, RuleModel) else combiner_program(model)
+    if reasons is not None:
+        add_reasons(program, model, reasons, toward)
     if to == "sql":
         return sql_text(program, dialect, table, [keep] if isinstance(keep, str) else keep)
     if to == "python":
@@ -38,6 +43,8 @@ def export_model(
     dialect: str = "sqlite",
     table: str = "data",
     keep: Sequence[str] = (),
+    reasons: int | None = None,
+    toward: Any = None,
 ) -> str | bytes:
     """Write a model in a form that runs without Rulewright.
 
@@ -55,6 +62,10 @@ def export_model(
         For SQL: the table or view to read. A dot separates a schema from it.
     keep : sequence of str, default=()
         For SQL: columns to return beside the prediction.
+    reasons : int, optional
+        For SQL: also return so many of each row's reasons, as `RuleModel.reasons` names them.
+    toward : label, optional
+        The class that those reasons speak for.
 
     Returns
     -------
@@ -68,7 +79,9 @@ def export_model(
     """
     if to not in get_args(Format):
         raise InputError(f"There is no format {to!r}; choose from {', '.join(get_args(Format))}.")
-    exported = _exported(model_of(model), to, dialect, table, keep)
+    if (reasons is not None and to != "sql") or (toward is not None and reasons is None):
+        raise InputError(f"{option('reasons')} is for SQL, and {option('toward')} is for its reasons.")
+    exported = _exported(model_of(model), to, dialect, table, keep, reasons, toward)
     if path is not None:
         with replacing(path) as stream:
             stream.write(exported.encode() if isinstance(exported, str) else exported)

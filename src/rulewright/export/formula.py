@@ -116,6 +116,9 @@ class Program:
         self.probabilities: list[Expression] = []
         # A truth value; where it holds, the results mean nothing and the row gets none.
         self.unanswered: Expression | None = None
+        # For SQL: each reason's position among the names, or one past them for none.
+        self.reasons: list[Expression] = []
+        self.reason_names: Sequence[str] = ()
 
     def step(self, name: str, value: Expression, *, optional: bool = False) -> Expression:
         """Name a value. An optional name is left out of a very large program, whose value is then written in place."""

@@ -132,7 +132,7 @@ def _derived_membership(condition: Condition, column: Derived) -> Expression:
     return where(apply(">", column.missing, 0.0), float(condition.gap), known)
 
 
-def _memberships(program: Program, model: RuleModel) -> list[list[Expression]]:
+def condition_memberships(program: Program, model: RuleModel) -> list[list[Expression]]:
     """For each rule, for each of its conditions."""
     spellings = {name: _known_spellings(source.column) for name, source in program.inputs.items()}
     derived = {column.name: derive(program, column.expression) for column in model.derived_columns if column.expression}
@@ -146,7 +146,7 @@ def _memberships(program: Program, model: RuleModel) -> list[list[Expression]]:
 
 
 def _scores(program: Program, model: RuleModel) -> list[Expression]:
-    memberships = _memberships(program, model)
+    memberships = condition_memberships(program, model)
     if model.stretching:
         memberships = [
             program.each(f"condition_{number}", each, optional=True) for number, each in enumerate(memberships, 1)

@@ -98,6 +98,11 @@ def _reading(source: Input, dialect: Dialect) -> str:
     return template.format(f"source.{_identifier(source.column.name)}")
 
 
+def _reason(position: Expression, names: Sequence[str], dialect: Dialect) -> str:
+    cases = " ".join(f"WHEN {at} THEN {_literal(name, dialect)}" for at, name in enumerate(names))
+    return f"CASE {_render(position, dialect)} {cases} END" if names else "CAST(NULL AS TEXT)"
+
+
 def _results(program: Program, dialect: Dialect) -> list[str]:
     classes, answer = program.schema.classes, _render(program.answer, dialect)
     if classes:
@@ -105,7 +110,7 @@ def _results(program: Program, dialect: Dialect) -> list[str]:
         answer = f"CASE {answer} {labels} END"
     shares = [_render(share, dialect) for share in program.probabilities]
     if program.unanswered is None:
-        return [answer, *shares]
+        return [answer, *shares, *(_reason(each, program.reason_names, dialect) for each in program.reasons)]
     return [f"CASE WHEN {_render(program.unanswered, dialect)} THEN NULL ELSE {each} END" for each in (answer, *shares)]
 
 
@@ -118,7 +123,7 @@ def _stages(program: Program) -> list[tuple[list[str], list[Step]]]:
         stage_of[step.name] = 1 + max((stage_of[name] for name in needed), default=0)
         last_use |= {name: max(last_use.get(name, 0), stage_of[step.name]) for name in needed}
     end = 1 + max(stage_of.values(), default=0)
-    for result in (program.answer, *program.probabilities, program.unanswered or 0.0):
+    for result in (program.answer, *program.probabilities, *program.reasons, program.unanswered or 0.0):
         last_use |= {reference.name: end for reference in references(result)}
     return [
         (
@@ -151,6 +156,7 @@ def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str
         for select, source, made in zip(selects, sources, sources[1:], strict=False)
     )
     titles = ["prediction", *(f"probability_{label}" for label in program.schema.classes)]
+    titles += [f"reason_{rank}" for rank in range(1, len(program.reasons) + 1)]
     results = zip(_results(program, dialect), titles, strict=True)
     final = [f"{alias} AS {column}" for alias, column in kept.items()]
     final += [f"{result} AS {_identifier(title)}" for result, title in results]

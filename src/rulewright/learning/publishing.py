@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rulewright.compiled import Floats, read_only
 from rulewright.data.dataset import Dataset, sampled_rows
+from rulewright.learning.summarising import summary_of
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import pack_conditions
@@ -48,8 +49,9 @@ def published(model: RuleModel, learned: Dataset, table: Dataset, given: Collect
         else with_categories(column, ())
         for column in schema.columns
     )
+    summary = summary_of(model, read_only(sample.take([learned.schema.positions[name] for name in cells], axis=1)))
     trace = fingerprint(table.values, table.schema.columns)
-    return replace(model, schema=replace(schema, columns=columns), rules=rules, trained_on=trace)
+    return replace(model, schema=replace(schema, columns=columns), rules=rules, trained_on=trace, summary=summary)
 
 
 def _named_categories(model: RuleModel) -> dict[str, set[str]]:

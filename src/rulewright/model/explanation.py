@@ -1,5 +1,6 @@
 """A rule model explained in frames: why each row got its answer, its rules, and its columns by importance."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,12 @@ from rulewright.model.encoding import encode_as_written
 from rulewright.model.frames import row_labels
 from rulewright.model.inference import MATCH_LEVEL, class_scores, rule_fits, stretched_votes
 from rulewright.model.links import LINKS
+from rulewright.model.reach import differs, reaches
+from rulewright.model.reasons import class_position, mean_sizes
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import sway
 from rulewright.model.schema import Column
+from rulewright.model.shares import factors, mean_fits
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.printing import outcome_text
 
@@ -112,14 +116,37 @@ def rules_frame(model: RuleBase) -> pd.DataFrame:
     return frame if classes else frame.drop(columns=["class", "precision"])
 
 
-def column_importances(model: RuleBase) -> "pd.Series[float]":
-    """Each rule's sway is shared equally among its columns, and a derived column's among its sources."""
+def reach_frame(model: RuleBase, rows: Any, label: Any, change: Sequence[str] | None) -> pd.DataFrame:
+    values, columns = model.read(rows), model.schema.by_name()
+    found = reaches(model, values, class_position(model, label), change)
+    old = values[:, : len(model.used_columns)]
+    new = np.array([each.values for each in found]).reshape(old.shape)
+    changed = differs(new, old)
+    frame: dict[str, Any] = {"reach": [each.status for each in found], "changes": changed.sum(axis=1)}
+    for name, cells in zip(model.used_columns, np.where(changed, new, np.nan).T, strict=True):
+        frame[f"new: {name}"] = _decoded(cells, columns[name])
+    return pd.DataFrame(frame, row_labels(rows))
+
+
+def _sizes(model: RuleBase, rows: Any) -> Sequence[float]:
+    """By tested column. With nothing better to go by, each rule's sway is shared equally among its columns."""
+    if rows is not None:
+        values = model.read(rows)
+        return list(mean_sizes(model, values, mean_fits(model, values)))
+    if model.summary and model.summary.importances:
+        return model.summary.importances
+    sizes = np.zeros(len(model.tested_columns))
+    for rule, tested in zip(model.rules, factors(model), strict=True):
+        sizes[list(tested)] += sway(rule) / max(len(tested), 1)
+    return list(sizes)
+
+
+def column_importances(model: RuleBase, rows: Any) -> "pd.Series[float]":
+    """A derived column's goes to its sources, in equal parts."""
     totals = dict.fromkeys(model.schema.source_positions, 0.0)
-    for rule in model.rules:
-        tested = {condition.column for condition in rule.conditions}
-        for name in tested:
-            sources = model.schema.sources_of([name])
-            for source in sources:
-                totals[source] += sway(rule) / len(tested) / len(sources)
+    for name, size in zip(model.tested_columns, _sizes(model, rows), strict=True):
+        sources = model.schema.sources_of([name])
+        for source in sources:
+            totals[source] += size / len(sources)
     importances = pd.Series(totals, dtype=float, name="importance")
     return importances / (importances.sum() or 1)

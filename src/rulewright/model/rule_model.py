@@ -1,5 +1,6 @@
 """A rule model: what a learner makes of one table."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -54,6 +55,8 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         For grades, from the lowest: each one's share when no rule fits.
     survival : tuple of (float, float)
         For a time to an event: times, each with the share that lasts beyond it when no rule fits.
+    summary : TrainingSummary or None
+        Rounded figures of the training rows, for reasons, importances and drift. A model's text does not hold them.
 
     See Also
     --------
@@ -157,6 +160,53 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
 
         return explanation_frame(self, rows)
 
+    def reasons(self, rows: Any, n: int = 4, *, toward: Any = None, typical: Any = None) -> "pd.DataFrame":
+        """Give each column's share of the difference from a typical row, and name the largest.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+        n : int, default=4
+            How many reasons to name.
+        toward : label, optional
+            The class that shares count toward. By default the positive one of two, or else each row's own.
+        typical : data frame, mapping or array-like, optional
+            Rows to stand for the training rows, as the typical row's source. A model without a `summary` needs them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each row. `reason_1` and on name the columns that speak most for the class `toward`, or that
+            move a number most, and are missing once there are no more. `typical` and each tested column's
+            `share: COLUMN`, its Shapley value, add up to `total`.
+        """
+        from rulewright.model.reasons import reasons_frame
+
+        return reasons_frame(self, rows, n, toward, typical)
+
+    def reach(self, rows: Any, label: Any, change: str | Sequence[str] | None = None) -> "pd.DataFrame":
+        """Find the smallest change that gives each row a class: the fewest columns, moved the least.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+        label : label
+            The class to reach.
+        change : str or sequence of str, optional
+            The columns that may change, within the range of the training rows. By default, all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each row. `reach` is "already", "reached", "impossible" or, if not every change could be tried,
+            "not found". `changes` counts the columns that change, and `new: COLUMN` is missing where one does not.
+        """
+        from rulewright.model.explanation import reach_frame
+
+        return reach_frame(self, rows, label, [change] if isinstance(change, str) else change)
+
     def measured(self, rows: Any, target: Any = None) -> "RuleModel":
         """Take each rule's coverage and precision on other rows.
 
@@ -196,12 +246,13 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         return rules_frame(self if rows is None else self.measured(rows, target))
 
     def importances(self, rows: Any = None) -> "pd.Series[float]":
-        """Give each column's share in moving the totals.
+        """Give each column's part in moving the answers: the mean size of its share, as `reasons` gives it.
 
         Parameters
         ----------
         rows : data frame, mapping or array-like, optional
-            Where to measure. By default the training rows' coverage is used.
+            Where to measure. By default, on the training rows; for votes, and without a `summary`, that is
+            estimated from the rules' weights and coverage.
 
         Returns
         -------
@@ -210,7 +261,7 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         """
         from rulewright.model.explanation import column_importances
 
-        return column_importances(self if rows is None else self.measured(rows))
+        return column_importances(self, rows)
 
     def printout(self) -> Printout:
         """Put the model into words.

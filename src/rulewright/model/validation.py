@@ -191,6 +191,17 @@ def check_rule(rule: Rule, model: RuleBase, columns: Mapping[str, Column], stret
         )
 
 
+def _check_summary(model: RuleBase) -> None:
+    if (summary := model.summary) is None:
+        return
+    whole = len(summary.typical_fits) == sum(len(rule.conditions) for rule in model.rules)
+    whole &= len(summary.importances) in (0, len(model.tested_columns)) and summary.rows > 0
+    shares = (*summary.typical_fits, *summary.importances)
+    require(whole and all(0 <= share <= 1 for share in shares), "`summary` is not of these rules. Delete it.")
+    if summary.score:
+        check_column(summary.score)
+
+
 def check_rule_model(model: RuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
@@ -201,6 +212,7 @@ def check_rule_model(model: RuleBase) -> None:
     for number, rule in enumerate(model.rules, 1):
         with concerning(f"rule {number}"):
             check_rule(rule, model, columns, stretching)
+    _check_summary(model)
 
 
 def check_members(model: BlendRuleBase) -> None:

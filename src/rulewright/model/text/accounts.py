@@ -20,12 +20,12 @@ from rulewright.model.text.words import aligned_lines, date_text, name_text, num
 _WIDEST_ALIGNED = 90
 
 
-def _grid(rows: list[list[str]], left: int = 0) -> list[str]:
+def grid(rows: list[list[str]], left: int = 0) -> list[str]:
     """Cells in columns: the first `left` + 1 aligned left, and the numbers after them right."""
     return [line.rstrip() for line in aligned_lines(rows, left + 1, _WIDEST_ALIGNED)]
 
 
-def _value_text(value: float, column: Column) -> str:
+def value_text(value: float, column: Column) -> str:
     if np.isnan(value):
         return "missing"
     if column.kind == "category":
@@ -84,8 +84,8 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
         totals = _factors(sums[shown]) if multiplies else [f"{score:+.6g}" for score in sums[shown]]
         table.append(["", "product" if multiplies else "total", "", *totals])
         cells = zip(read_as, written[row].tolist(), strict=True)
-        given = ", ".join(f"{name_text(column.name)} = {_value_text(value, column)}" for column, value in cells)
-        yield "\n".join(filter(None, [_rule_verdict(model, answers[row], winner), given, *_grid(table, 1)]))
+        given = ", ".join(f"{name_text(column.name)} = {value_text(value, column)}" for column, value in cells)
+        yield "\n".join(filter(None, [_rule_verdict(model, answers[row], winner), given, *grid(table, 1)]))
 
 
 def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:
@@ -115,7 +115,7 @@ def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:
             table.append(["offset", "", "", *_signed([total - weight @ inputs])])
         table.append(["total", "", "", f"{total:+.6g}"])
         yield "\n".join(
-            filter(None, [_verdict(schema, trace.answers[row], winner), signals, *_grid(rules, 1), *_grid(table)])
+            filter(None, [_verdict(schema, trace.answers[row], winner), signals, *grid(rules, 1), *grid(table)])
         )
 
 

@@ -1,0 +1,16 @@
+"""What a model remembers of how its rules met the training rows. Every figure is coarse, and of many rows."""
+
+import msgspec
+
+from rulewright.model.schema import Column
+
+
+class TrainingSummary(msgspec.Struct, frozen=True, omit_defaults=True):
+    # How many rows the figures were taken from, to one digit.
+    rows: int
+    # For each condition, rule after rule: how well a typical row fits it.
+    typical_fits: tuple[float, ...]
+    # For each tested column: its part of the shares' mean size. Empty where shares are slow to work out.
+    importances: tuple[float, ...] = ()
+    # How the model's score was spread.
+    score: Column | None = None

@@ -1,0 +1,47 @@
+"""Reasons, scores, scorecards and intervals, through the command."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from rulewright import load
+from rulewright.cli.main import main
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PIMA = str(EXAMPLES / "pima.csv")
+
+
+@pytest.fixture(autouse=True)
+def learned(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["learn", PIMA, "--no-validate", "-o", "model.json"]) == 0
+    capsys.readouterr()
+
+
+def test_reasons_in_words_and_in_a_file(capsys):
+    expected = load("model.json").reasons(pd.read_csv(PIMA), 2)
+    assert main(["explain", "model.json", PIMA, "--reasons", "2", "-o", "out.csv"]) == 0
+    written = pd.read_csv("out.csv")
+    assert written["reason_2"].fillna("").tolist() == expected["reason_2"].fillna("").tolist()
+    assert main(["explain", "model.json", PIMA, "--reasons", "2", "--row", "1"]) == 0
+    assert f"Reasons: {expected['reason_1'][0]}, {expected['reason_2'][0]}." in capsys.readouterr().out
+
+
+def test_a_models_text_is_explained_beside_the_tables_average(capsys):
+    load("model.json").save("model.txt")
+    assert main(["explain", "model.txt", PIMA, "--reasons", "1", "-o", "out.csv"]) == 0
+    assert "this table's average" in capsys.readouterr().err
+    expected = load("model.json").reasons(pd.read_csv(PIMA))["total"]
+    assert pd.read_csv("out.csv")["total"].tolist() == pytest.approx(expected.tolist())
+
+
+def test_a_change_that_is_written_reaches_the_class(capsys):
+    assert main(["explain", "model.json", PIMA, "--reach", "negative", "--change", "plas", "-o", "out.csv"]) == 0
+    written, rows = pd.read_csv("out.csv"), pd.read_csv(PIMA)
+    reached = written["reach"] == "reached"
+    assert reached.sum() > 100
+    assert set(load("model.json").predict(rows.assign(Plas=written["new: Plas"])[reached])) == {"negative"}
+    assert main(["explain", "model.json", PIMA, "--reach", "negative", "--change", "Plas", "--row", "1"]) == 0
+    assert f"change Plas from {rows['Plas'][0]:g} to {written['new: Plas'][0]:g}." in capsys.readouterr().out
+    assert main(["explain", "model.json", PIMA, "--change", "Plas"]) == 2
