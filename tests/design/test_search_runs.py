@@ -169,6 +169,22 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(whole, tmp_path, monkeypatc
     assert search(run_dir=tmp_path).run_ == whole
 
 
+def test_a_reader_that_holds_the_runs_file_does_not_end_the_search(whole, tmp_path, monkeypatch):
+    held, rename = [], os.replace
+
+    def as_on_windows(draft, target):
+        if held and target.name == "run.json":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        rename(draft, target)
+
+    def hold(run, _):
+        held[:] = [True] * (len(run.history) == 1)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    monkeypatch.setattr("rulewright.files._PAUSES", ())
+    assert search(run_dir=tmp_path, progress=hold).run_ == read_run(tmp_path) == whole
+
+
 def test_the_front_is_on_disk_and_trades_size_for_score(tmp_path):
     found = search(run_dir=tmp_path, max_conditions=6, options={"work_price": 0})
     front = found.front_

@@ -5,7 +5,9 @@ import time
 
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.base import clone
 
+from rulewright import FuzzyEnsembleRegressor, LearnerSearch
 from rulewright.compiled import cancel_flag
 from rulewright.errors import InputError
 from rulewright.parallel import cluster
@@ -105,6 +107,13 @@ def test_work_that_keeps_killing_workers_gets_a_message(client):
     client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
     with open_workers(None, scheduler=client) as workers, pytest.raises(ConnectionError, match="workers died"):
         list(workers.map(lambda *_: os._exit(1), [0]))
+
+
+@pytest.mark.parametrize("estimator", [LearnerSearch, FuzzyEnsembleRegressor])
+def test_an_estimator_with_a_client_can_be_cloned(client, estimator):
+    given = estimator(scheduler=client, random_state=3)
+    assert clone(given).get_params() == given.get_params() | {"scheduler": client.scheduler.address}
+    assert given.scheduler is client
 
 
 def test_an_address_that_makes_no_sense_is_refused():

@@ -202,7 +202,8 @@ class Search:
             unfinished = list(self.unfinished.values())
             run, state = replace(self.run, front=()), self.evolution.state
             self.folder.save(Checkpoint(run, state, self.front, unfinished, learning_code_digest()))
-            self.folder.publish(self.run)
+            with suppress(PermissionError):  # On Windows a reader may hold run.json. The next generation tries again.
+                self.folder.publish(self.run)
 
     def _judge(self, workers: Workers) -> None:
         """The verdict counts only once its model is made, so that the two files agree."""

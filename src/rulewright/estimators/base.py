@@ -4,8 +4,9 @@ Its own checks cost more than a whole prediction, so they run only on input that
 """
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -57,6 +58,19 @@ def datasets_of(tables: list[tuple[str, tuple[Any, Any]]], task: Task | None, gr
 def is_frame(rows: Any) -> bool:
     # Asked of the type, since a pandas Series answers for any of its labels.
     return hasattr(type(rows), "columns") and hasattr(rows, "shape")
+
+
+class SchedulerMixin(BaseEstimator):
+    """A Dask client can be neither stored nor copied, so its scheduler's address stands in."""
+
+    scheduler: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        connection = getattr(self.scheduler, "scheduler", None)
+        return super().__getstate__() | ({"scheduler": connection.address} if connection else {})
+
+    def __sklearn_clone__(self) -> Self:
+        return BaseEstimator.__sklearn_clone__(copy(self))
 
 
 class TableEstimator(BaseEstimator):

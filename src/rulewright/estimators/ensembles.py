@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -21,7 +20,7 @@ from rulewright.compiled import Floats, read_only
 from rulewright.data.dataset import Dataset, make_dataset
 from rulewright.data.folds import Fold, make_folds
 from rulewright.errors import InputError
-from rulewright.estimators.base import TableEstimator, is_frame, seed_of
+from rulewright.estimators.base import SchedulerMixin, TableEstimator, is_frame, seed_of
 from rulewright.estimators.rules import FuzzyRuleClassifier, FuzzyRuleRegressor
 from rulewright.model.encoding import interleave
 from rulewright.model.frames import coded, frame_of
@@ -72,7 +71,7 @@ def _combiners_table(held_out: OutOfSample, truth: Dataset) -> PredictionTable:
 
 
 @dataclass(eq=False, repr=False)
-class _FuzzyEnsemble(TableEstimator):
+class _FuzzyEnsemble(SchedulerMixin, TableEstimator):
     _task: ClassVar[Task]
     _rules: ClassVar[type]
 
@@ -220,14 +219,6 @@ class _FuzzyEnsemble(TableEstimator):
         """
         predictions = self.member_predictions(X)
         return self.model_.predict(predictions)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A Dask client can be neither stored nor copied, so its scheduler's address stands in."""
-        connection = getattr(self.scheduler, "scheduler", None)
-        return super().__getstate__() | ({"scheduler": connection.address} if connection else {})
-
-    def __sklearn_clone__(self) -> Self:
-        return TableEstimator.__sklearn_clone__(copy(self))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
@@ -16,12 +15,12 @@ from rulewright.design.search_settings import SearchSettings
 from rulewright.design.sentences import Families, recipe_of
 from rulewright.design.verdict import verdict_text
 from rulewright.errors import InputError
-from rulewright.estimators.base import Tables, datasets_of, named_tables, seed_of
+from rulewright.estimators.base import SchedulerMixin, Tables, datasets_of, named_tables, seed_of
 from rulewright.files import PathLike
 from rulewright.model.schema import Task
 
 
-class LearnerSearch(BaseEstimator):
+class LearnerSearch(SchedulerMixin):
     """Evolve a rule learner that suits a family of tables.
 
     A setting left at None takes the grammar's default. docs/evolve.md lists the defaults and the `options`.
