@@ -15,12 +15,13 @@ from rulewright.data.dataset import make_dataset
 from rulewright.design.search_space import grammar_text
 from rulewright.design.sentences import FAMILIES, pseudocode, recipe_of, sentence_of
 from rulewright.learning.engine import learn
-from rulewright.learning.family import blocks_of, options_of
+from rulewright.learning.family import blocks_of, options_of, write_block
 from rulewright.learning.training import Training
 from rulewright.model.text.parsing import parse_derived
 
 # Between them, these leave no option idle.
-BASES = [recipe_of(text) for text in ("addRules prunings=1", "triangles", "cuts fuzzify")]
+DEEP = "addRules limit=8 deepFrom=1 invent=4 cycles=1"
+BASES = [recipe_of(text) for text in ("addRules prunings=1", DEEP, "triangles", "cuts fuzzify")]
 OPTIONS = [(family, name) for family in FAMILIES for name in options_of(family)]
 
 
@@ -29,6 +30,7 @@ def variants(family, name):
     option = options_of(family)[name]
     base = next(each for each in BASES if type(each) is family and not option.idle(each))
     values = {*option.words.values(), *((option.low, option.high) if option.gene else ())}
+    values |= {"Mg / Al ; width / height"} if name == "derived" else set()
     return {replace(base, **{name: value}).canonical() for value in values}
 
 
@@ -49,6 +51,12 @@ def test_every_block_is_in_the_full_grammar_and_in_the_docs(family, name):
 
 @cache
 def training(name):
+    if name == "large":  # With what the deep search looks for.
+        rng = np.random.default_rng(0)
+        table = pd.DataFrame(np.exp(rng.normal(size=(2600, 4))), columns=["width", "height", "a", "b"])
+        table["day"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(900, size=2600), "D")
+        y = np.log(table.width / table.height) + (table.day.dt.day_of_week > 4) + np.sin(3 * table.a) * (table.b > 1)
+        return Training(make_dataset(table, y + rng.normal(size=2600), "regression"))
     table = pd.read_csv(f"examples/{name}.csv")
     if name == "glass":
         table["Mg"] = table["Mg"].round().astype(str)
@@ -58,7 +66,11 @@ def training(name):
 @pytest.mark.parametrize("name", options_of(AdditiveRecipe))
 def test_every_additive_block_changes_what_is_learned(name):
     recipes = variants(AdditiveRecipe, name)
-    tables = ("ecoli", "glass", "pima", "vehicle")
+    if options_of(AdditiveRecipe)[name].gene:  # To have no limit or threshold is to have one that is never reached.
+        recipes = {recipe for recipe in recipes if write_block(options_of(AdditiveRecipe)[name], getattr(recipe, name))}
+    if name == "bargains":
+        recipes = {replace(recipe, limit=60) for recipe in recipes}
+    tables = ("ecoli", "glass", "pima", "vehicle", "large")
     models = ({str(learn(recipe, training(table))) for recipe in recipes} for table in tables)
     assert any(len(distinct) == len(recipes) for distinct in models)
 

@@ -1,6 +1,9 @@
 """The learners that have a name."""
 
 from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
 
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.covering.classics import CLASSICS
@@ -45,7 +48,17 @@ EVOLVED: Mapping[str, Recipe] = {
     ),
 }
 
+# Set by hand on the real tables of docs/figures.md, and not yet evolved.
+_ADDED: Mapping[str, Mapping[str, Any]] = {
+    "default": {"limit": 40, "deep_rows": 3000, "invented": 8, "bargains": 2, "cycles": 3},
+    "compact": {"limit": 15, "deep_rows": 3000, "invented": 8, "cycles": 3},
+    "accurate": {"limit": 200, "deep_rows": 3000, "invented": 8, "bargains": 4, "cycles": 1, "overshoot": 1.2},
+}
+SHIPPED: Mapping[str, Recipe] = {
+    name: replace(recipe, plain=True, dates=True, **_ADDED[name]) for name, recipe in EVOLVED.items()
+}
+
 
 def named_learners() -> dict[str, Recipe]:
     """Additive ones first: they are the quicker, and a search runs its first few in full to set the pace."""
-    return {**EVOLVED, "additive": AdditiveRecipe(), "stumps": AdditiveRecipe(length=1, price=4.0), **CLASSICS}
+    return {**SHIPPED, "additive": AdditiveRecipe(), "stumps": AdditiveRecipe(length=1, price=4.0), **CLASSICS}

@@ -47,6 +47,7 @@ class Guidance:
     # Column name -> set name -> set, in place of automatic ones.
     fuzzy_sets: Mapping[str, Mapping[str, Rising | Falling | Trapezoid]] = field(default_factory=dict)
     loss: Loss = Loss()
+    max_rule_length: int | None = None
 
 
 @dataclass(eq=False)

@@ -24,7 +24,7 @@ from rulewright.learning.training import Guidance, Training
 from rulewright.model.inference import rule_fits
 from rulewright.model.rounding import roundest
 from rulewright.model.rules import Condition, Rule
-from rulewright.model.sets import Categories, Falling, Known, Missing, Rising, Trapezoid
+from rulewright.model.sets import Categories, Known, Missing, Trapezoid
 
 DEFAULT = named_learners()["default"]
 
@@ -107,9 +107,8 @@ def test_every_sentence_keeps_its_promises(recipe):
 def test_an_intervals_ramps_do_not_overlap():
     X, rng = mixed_table(1500)
     model = learned(X, np.exp(-(((X.dose - 40) / 12) ** 2)) + rng.normal(0, 0.05, 1500), "regression", max_conditions=1)
-    lower, upper = (condition.set for condition in model.rules[0].conditions)
-    assert isinstance(lower, Rising) and isinstance(upper, Falling)
-    assert lower.start < lower.end <= upper.start < upper.end and lower.start < 40 < upper.end
+    (interval,) = (condition.set for condition in model.rules[0].conditions)
+    assert interval.start < interval.top_start <= interval.top_end < interval.end and interval.start < 40 < interval.end
 
 
 def test_given_rules_stay_and_count_toward_the_limit():

@@ -1,5 +1,6 @@
 """A table prepared for the search: scaled columns, their bins, and the candidate ramps of each."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,16 @@ _GRID = 128
 _RAMP_WIDTHS = ((0.0, 1), (0.1, 2), (0.25, 4), (0.5, 4))
 # Scaled values are kept within this, so that float32 arithmetic on them stays finite.
 EXTREME = 1e6
+# A spread this many times that of the middle half of the distinct values comes from a far-off code, such as 99999999.
+_FAR_OFF = 1000
 
 COLUMN = np.dtype(
     [
         ("categorical", "?"),
         ("named", "?"),  # It holds the membership of a user's set...
         ("source", "i8"),  # ...on this column. Any other column is its own source.
+        ("operators", "i8"),  # Of a derived column. They count as conditions while any rule tests it.
+        ("listed", "?"),  # Its categories are single values of a number, so no condition can name "all others".
         ("monotone", "f8"),  # 1 if it may only raise the score, -1 if only lower it, or 0.
         ("bins", "i8"),  # That of missing values included.
         ("has_missing", "?"),
@@ -56,6 +61,7 @@ class Table(NamedTuple):
     scaled: Singles  # (columns, padded rows); NaN if missing. A category's cell holds its bin.
     bins: Bins  # (padded rows, columns)
     first_bins: NDArray[np.int64]  # (columns + 1,): where each starts in a histogram of all columns
+    counts: Singles  # (padded rows,): how many of the user's rows each is
 
 
 class _Workspace(NamedTuple):
@@ -69,20 +75,27 @@ class _Workspace(NamedTuple):
     edges: Records  # (NUMBER_BINS + 1,) of _EDGE: that after each bin
 
 
-def prepare_table(values: Floats, weights: Floats, categories: list[int], cuts: str) -> Table:
-    """`values` is (rows, columns). `categories` holds each column's number of categories, 0 for a number."""
+def prepare_table(
+    values: Floats, weights: Floats, categories: list[int], cuts: str, unnamed_last: bool = False
+) -> Table:
+    """`values` is (rows, columns). `categories` holds each column's number of categories, 0 for a number.
+
+    With `unnamed_last`, each column's last category stands for all that cannot be named.
+    """
     rows, width = values.shape
     table = Table(
         np.zeros(width, COLUMN),
         np.zeros((width, padded(rows)), np.float32),
         np.zeros((padded(rows), width), np.uint8),
         np.zeros(width + 1, np.int64),
+        np.zeros(padded(rows), np.float32),
     )
+    table.counts[:rows] = np.maximum(weights, 1)
     table.columns["source"] = np.arange(width)
     by_column = values.T.copy()
     for index, count in enumerate(categories):
         if count:
-            _bin_categories(table, index, by_column[index], weights, count)
+            _bin_categories(table, index, by_column[index], weights, count, unnamed_last)
     # Missing values are set aside by the kernel; without NaN, NumPy sorts several times faster.
     order = np.argsort(np.fmin(by_column, np.inf), axis=1)
     raw, masses, scaled, bins = np.empty((4, rows))
@@ -93,17 +106,68 @@ def prepare_table(values: Floats, weights: Floats, categories: list[int], cuts: 
     return table
 
 
-def _bin_categories(table: Table, index: int, cells: Floats, weights: Floats, count: int) -> None:
+def table_rows(table: Table, start: int, stop: int) -> Table:
+    """A run of its rows, in the same bins. `start` is a whole number of vectors, as is `stop` unless it is the end."""
+    rows = slice(start, padded(stop))
+    return table._replace(
+        scaled=np.ascontiguousarray(table.scaled[:, rows]), bins=table.bins[rows], counts=table.counts[rows]
+    )
+
+
+def table_columns(table: Table, places: list[int]) -> Table:
+    """Some of its columns. Their sources are left as they are."""
+    columns = table.columns[places]
+    bins = np.ascontiguousarray(table.bins[:, places])
+    return Table(columns, table.scaled[places], bins, _first_bins(columns), table.counts)
+
+
+def joined(left: Table, right: Table) -> Table:
+    """Side by side. Memberships that end `left.scaled` keep their places, as columns that offer no condition."""
+    fillers = np.zeros(len(left.scaled) - len(left.columns), COLUMN)
+    fillers["bins"], fillers["source"] = 1, len(left.columns) + np.arange(len(fillers))
+    columns = np.concatenate([left.columns, fillers, right.columns], dtype=COLUMN)
+    bins = np.hstack([left.bins, np.zeros((len(left.bins), len(fillers)), np.uint8), right.bins])
+    return Table(columns, np.vstack([left.scaled, right.scaled]), bins, _first_bins(columns), left.counts)
+
+
+def on_other_rows(table: Table, cells: Iterable[tuple[int, Floats]], weights: Floats) -> Table:
+    """Enough of a table to tune rules on: the columns whose places and cells are given, scaled as in `table`."""
+    rows = len(weights)
+    scaled, counts = np.zeros((len(table.scaled), padded(rows)), np.float32), np.zeros(padded(rows), np.float32)
+    bins, counts[:rows] = np.zeros((padded(rows), len(table.columns)), np.uint8), np.maximum(weights, 1)
+    for place, values in cells:
+        column = table.columns[place] if place < len(table.columns) else None
+        if column is None or column["named"] or not column["spread"] + column["categorical"]:  # A membership.
+            scaled[place, :rows] = values
+        elif column["categorical"]:
+            named, codes = (
+                column["bin_category"][1 : min(column["bins"], RARE_BIN)],
+                (np.fmax(values, -1) + 1).astype(int),
+            )
+            bin_of = np.full(max(codes.max(), named.max(initial=0) + 1) + 1, RARE_BIN, np.uint8)
+            bin_of[0], bin_of[named + 1] = MISSING_BIN, np.arange(1, len(named) + 1)
+            bins[:rows, place] = bin_of[codes]
+        else:
+            scaled[place, :rows] = ((values - column["origin"]) / column["spread"]).clip(-EXTREME, EXTREME)
+            bins[:rows, place] = ~np.isnan(values)
+    return table._replace(scaled=scaled, bins=bins, counts=counts)
+
+
+def _first_bins(columns: Records) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(columns["bins"])])
+
+
+def _bin_categories(table: Table, index: int, cells: Floats, weights: Floats, count: int, unnamed_last: bool) -> None:
     codes = (np.fmax(cells, -1) + 1).astype(np.intp)
     totals = np.bincount(codes, weights, count + 1)
     commonest = np.argsort(-totals[1:], kind="stable")[: np.count_nonzero(totals[1:])]
-    named = commonest[: RARE_BIN - 1]
+    named = (commonest[commonest < count - 1] if unnamed_last else commonest)[: RARE_BIN - 1]
     bin_of = np.full(count + 1, RARE_BIN, np.uint8)
     bin_of[0], bin_of[named + 1] = MISSING_BIN, np.arange(1, len(named) + 1)
     table.scaled[index, : len(cells)] = table.bins[: len(cells), index] = bin_of[codes]
     column = table.columns[index]
     column["categorical"], column["has_missing"] = True, totals[0] > 0
-    column["bins"] = min(len(commonest), RARE_BIN) + 1
+    column["bins"] = ALL_BINS if len(named) < len(commonest) else len(named) + 1
     column["bin_category"][1 : len(named) + 1] = named
 
 
@@ -188,6 +252,9 @@ def _scale(column: Any, values: Floats, masses: Floats, total: float, grid: Floa
     spread = _quantile(grid, 0.95) - _quantile(grid, 0.05)
     spread = spread if spread > 0 else values[-1] - values[0]
     column.origin, column.spread = _quantile(grid, 0.5), spread if spread > 0 else 1.0
+    middle_half = values[3 * (len(values) - 1) // 4] - values[len(values) // 4]
+    if 0 < _FAR_OFF * middle_half < spread:
+        column.origin, column.spread = values[len(values) // 2], 2 * middle_half
     for array in (values, grid):
         for index in range(len(array)):
             array[index] = min(max((array[index] - column.origin) / column.spread, -EXTREME), EXTREME)

@@ -3,64 +3,138 @@
 A row's score is the sum over rules of weight × membership, and an `Objective` turns scores into a loss. A fit:
 
 1. samples the rows (`sampling`) and bins the columns, with candidate ramps for each (`binning`, `guidance`);
-2. grows and prunes rules, one change a round, in the phases of `_Search.run`. A round (`growing`)
+2. grows and prunes rules, one change a round, in the phases of `search` or, given rows enough, of `deep`, which also
+   offers new columns (`invention`, `derived`). A round (`growing`)
    - proposes conditions from histograms of the loss's gradient and hessian (`splits`),
    - estimates each proposal's gain beside the present rules by a quadratic model of the loss (`quadratic`),
    - tunes the weights and ramps of the best by L-BFGS (`optimiser`), and keeps it if it gains more than its penalty;
-3. rounds the conditions to numbers that people read (`readable`);
+3. rounds the conditions to numbers that people read (`readable`, `plain`);
 4. refits the weights of the rounded conditions on all rows (`refit`), so that the printed model is the model.
 
 `rules` says how rules are held meanwhile. `work` counts the cells visited, as a clock that repeats exactly.
 """
 
-from dataclasses import dataclass, field
-from math import log
+from dataclasses import replace as with_fields
 
 import numpy as np
+from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag, Floats
-from rulewright.learning.additive.binning import Records, Table
-from rulewright.learning.additive.growing import Draft, SearchSettings, grow_or_prune
+from rulewright.learning.additive.deep import DeepSearch
+from rulewright.learning.additive.derived import Values, date_parts, fixed_columns, named
+from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.guidance import condition_budget, guided_table, named_conditions
-from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.invention import Columns
 from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.plain import plain_premise
 from rulewright.learning.additive.readable import Premise, readable_rule, turn_to_minority, without_repeats
 from rulewright.learning.additive.refit import demanded_signs, refit
-from rulewright.learning.additive.rules import Penalties, given_rules, ramp_inputs
-from rulewright.learning.additive.sampling import REFIT_ROWS, SEARCH_ROWS, training_sample
-from rulewright.learning.additive.splits import split_workspace
-from rulewright.learning.objectives import Objective, Targets
+from rulewright.learning.additive.rules import UNUSED, given_rules
+from rulewright.learning.additive.sampling import REFIT_ROWS, SEARCH_ROWS, SearchSample, search_sample, training_sample
+from rulewright.learning.additive.search import Search
+from rulewright.learning.monotone import directions_of
 from rulewright.learning.training import Fit, Training
 from rulewright.learning.vectors import TINY
+from rulewright.model.expressions import Operation
+from rulewright.model.schema import Column
 
-# The first rules are grown at this many times the penalty. Their weights say how strong the table's effects are.
-_PILOT_PENALTY = 3.0
-# The mean squared weight at which the recipe's ridge applies as it stands.
-_USUAL_STRENGTH = 7.0
-# A shared rule's gain is estimated one class at a time, which would count most confusions twice without this.
-_SHARED_HESSIAN_FACTOR = 1.7
-# Large tables can tell interactions that no single column hints at, so they branch more.
-_ROWS_PER_BRANCH = 7000
+# A deep search has at most so many rows, and in a wide table so many cells, but never fewer rows than another.
+_DEEP_ROWS, _DEEP_CELLS = 64_000, 3_000_000
+# The ramps of a model with more conditions than the first are last tuned on the second number of rows, and not on all.
+_MANY_CONDITIONS, _FEWER_ROWS = 64, 250_000
 
 
 def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag) -> Fit:
-    dataset, objective, targets, _ = training_sample(training, SEARCH_ROWS)
-    guidance, crisp = training.guidance, recipe.cuts == "crisp"
-    table = training.shared(("additive table", recipe.cuts), lambda: guided_table(dataset, guidance, recipe.cuts))
-    given, signs, start = _given(training, targets.outputs)
+    whole, budget = training.dataset, condition_budget(training, recipe.limit)
+    deep, longest = 0 < recipe.deep_rows <= whole.weights.sum(), training.guidance.max_rule_length or 99
+    recipe = replace(recipe, length=min(recipe.length, longest), deep_length=min(recipe.deep_length, longest))
+    sample, columns = _prepared(recipe, training, deep)
+    given, signs, start = _given(training, sample.rows.targets.outputs)
+    rules = given_rules(signs, len(columns.own.columns))
 
-    search = _Search(recipe, objective, targets, table, cancel, float(recipe.ridge))
-    draft = search.run(given_rules(signs, len(table.columns)), start, condition_budget(training))
+    search = Search(recipe, sample.rows.objective, sample.rows.targets, columns.table, cancel, float(recipe.ridge))
+    if deep:
+        deep_search = DeepSearch(search, sample.rows, columns)
+        draft, columns = deep_search.run(rules, start, budget), deep_search.columns
+    else:
+        draft = search.run(rules, start, budget)
+    turn_to_minority(draft.rules, draft.weights, search.table, sample.rows.dataset.weights)
+    draft.weights[0] += sample.shift
+    if deep and len(whole) > _most_rows(training, deep):
+        draft = _tuned_on_all_rows(search, draft, columns, training)
 
-    turn_to_minority(draft.rules, draft.weights, table, dataset.weights)
-    columns, named, first_learned = dataset.schema.columns, named_conditions(guidance), len(start)
-    learned = [readable_rule(rule, table.columns, columns, named, crisp) for rule in draft.rules[first_learned:]]
-    learned, merged = without_repeats(learned, draft.weights[first_learned:])
-    weights = np.vstack([draft.weights[:first_learned], *merged])
-
+    learned, derived = _readable(recipe, draft, len(start), columns, training)
+    learned, merged = without_repeats(learned, draft.weights[len(start) :])
+    weights = np.vstack([draft.weights[: len(start)], *merged])
     weight_penalty = recipe.weight_price if recipe.shared_rules else None
-    fit = refit(training, given + learned, weights, search.ridge, weight_penalty, product=True, steps=20)
+    fit = refit(
+        training, given + learned, weights, search.ridge, weight_penalty, product=True, steps=20, derived=derived
+    )
     return fit._replace(work=fit.work + int(search.work))
+
+
+def _most_rows(training: Training, deep: bool) -> int:
+    return max(SEARCH_ROWS, min(_DEEP_ROWS, _DEEP_CELLS // training.dataset.values.shape[1])) if deep else SEARCH_ROWS
+
+
+def _prepared(recipe: AdditiveOptions, training: Training, deep: bool) -> tuple[SearchSample, Columns]:
+    """The search's rows and their table, which also has the recipe's own derived columns and the parts of dates."""
+    most, guidance = _most_rows(training, deep), training.guidance
+    sample = training.shared(("additive search rows", deep), lambda: search_sample(training, most, shuffled=deep))
+
+    def prepare() -> Columns:
+        dataset = sample.rows.dataset
+        dataset = dataset.with_derived(fixed_columns(recipe.derived, dataset, guidance.monotone))
+        if recipe.dates:
+            dataset = dataset.with_derived(date_parts(dataset, guidance.monotone.keys() | guidance.fuzzy_sets.keys()))
+        guided = with_fields(guidance, monotone=directions_of(dataset, guidance.monotone))
+        table = guided_table(dataset, guided, recipe.cuts, sample.emphasis)
+        return Columns(dataset, guided, table, table)
+
+    # Evolution may breed any number of derived columns, so a table that has some is not kept.
+    return sample, prepare() if recipe.derived else training.shared(
+        ("additive table", recipe.cuts, deep, recipe.dates), prepare
+    )
+
+
+def _tuned_on_all_rows(search: Search, draft: Draft, columns: Columns, training: Training) -> Draft:
+    many = np.count_nonzero(draft.rules["kind"] != UNUSED) > _MANY_CONDITIONS
+    dataset, _, search.targets, _ = training_sample(training, _FEWER_ROWS if many else REFIT_ROWS)
+    search.table = columns.on_rows(dataset, draft.rules)
+    return search.finished(search.polished(draft))
+
+
+def _readable(
+    recipe: AdditiveOptions, draft: Draft, first_learned: int, columns: Columns, training: Training
+) -> tuple[list[Premise], dict[Column, int]]:
+    """The learned rules, and the derived columns that they test and the table lacks, each with its direction."""
+    schema, first = columns.dataset.schema, columns.first_extra
+    invented = {place: each for place, each in enumerate(columns.extras, first) if isinstance(each, Operation)}
+    described: dict[int, Column | Values] = dict(enumerate(schema.columns))
+    described |= {place: each for place, each in enumerate(columns.extras, first) if isinstance(each, Values)}
+    described |= zip(invented, named([*invented.values()], schema.positions), strict=True)
+    sets = dict(enumerate(named_conditions(training.guidance), len(schema.columns)))
+    records, crisp = columns.table.columns, recipe.cuts == "crisp"
+    learned = [
+        readable_rule(rule, records, described, sets, crisp, recipe.plain) for rule in draft.rules[first_learned:]
+    ]
+    directions = {
+        column: int(records[place]["monotone"]) for place, column in described.items() if isinstance(column, Column)
+    }
+    if recipe.plain:
+        flags = {
+            column.name
+            for place, column in described.items()
+            if isinstance(column, Column)
+            and records[place]["whole"]
+            and not records[place]["monotone"]
+            and round(records[place]["spread"] * (records[place]["highest"] - records[place]["lowest"])) == 1
+        }
+        learned = [plain_premise(premise, flags) for premise in learned]
+    tested = {
+        condition.column for premise in learned for condition in premise
+    } - training.dataset.schema.positions.keys()
+    return learned, {column: sign for column, sign in directions.items() if column.name in tested}
 
 
 def fit_weights(training: Training, *, product: bool) -> Fit:
@@ -75,84 +149,3 @@ def _given(training: Training, outputs: int) -> tuple[list[Premise], list[float]
     premises = [rule.conditions for rule in training.guidance.initial_rules]
     signs = demanded_signs(premises, training)
     return premises, signs, np.array([[TINY * (sign or 1)] * outputs for sign in (0, *signs)])
-
-
-@dataclass
-class _Search:
-    """The phases of the search for rules, as a recipe orders them."""
-
-    recipe: AdditiveOptions
-    objective: Objective
-    targets: Targets
-    table: Table
-    cancel: CancelFlag
-    ridge: float  # On the recipe's scale.
-    work: float = field(default=0.0, init=False)
-
-    def run(self, rules: Records, weights: Floats, budget: int) -> Draft:
-        """Learn at most `budget` conditions beside those in `rules`."""
-        recipe = self.recipe
-        penalty = (recipe.price + self.objective.surcharge) * (self.targets.total_weight / 500) ** recipe.price_growth
-        draft = self._tuned(rules, weights, 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
-        if recipe.adapt:
-            draft = self._changed(draft, penalty * _PILOT_PENALTY, budget, growing=True)
-            self._adapt_ridge(draft.weights[1:])
-            draft = self._polished(draft)
-        if not recipe.prunings:
-            draft = self._changed(draft, penalty, budget, growing=True)
-        for _ in range(recipe.prunings):
-            draft = self._changed(draft, penalty * recipe.discount, budget + budget // 8 + 1, growing=True)
-            draft = self._changed(draft, penalty, budget, growing=False)
-        return self._polished(draft)
-
-    def _adapt_ridge(self, weights: Floats) -> None:
-        """Weak effects are mostly noise and want a firm ridge; strong ones want a loose one."""
-        if len(weights):
-            differences = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
-            strength = self.objective.weight_scale * float((differences**2).sum()) / len(weights) + 1e-9
-            self.ridge *= min(max((_USUAL_STRENGTH / strength) ** self.recipe.adapt, 0.1), 10.0)
-
-    def _changed(self, draft: Draft, penalty: float, budget: int, *, growing: bool) -> Draft:
-        settings, penalties, workspace = self._settings(), self._penalties(penalty), split_workspace(self.table)
-        draft, self.work = grow_or_prune(
-            settings, penalties, self.targets, self.table, workspace, draft, growing, budget, self.work, self.cancel
-        )
-        return draft
-
-    def _polished(self, draft: Draft) -> Draft:
-        settings = TunerSettings(2 * self.recipe.steps, 0.003, ramps=self.recipe.refit == "ramps", newest_only=False)
-        return self._tuned(draft.rules, draft.weights, draft.conditions, settings)
-
-    def _tuned(self, rules: Records, weights: Floats, conditions: int, settings: TunerSettings) -> Draft:
-        inputs = ramp_inputs(rules, self.table.scaled, self.table.bins)
-        derivatives, loss, work = tune(self.targets, self._penalties(0.0), rules, weights, inputs, settings)
-        self.work += work
-        return Draft(rules, weights, derivatives, loss, conditions)
-
-    def _penalties(self, condition: float) -> Penalties:
-        recipe = self.recipe
-        return Penalties(  # All floats: an int in a recipe would have the kernels compiled again.
-            ridge=self.ridge * self.objective.weight_scale,
-            width=0.0 if recipe.cuts == "crisp" else float(recipe.pull),
-            log_softness=log(recipe.softness),
-            condition=condition,
-            join=float(recipe.join_price),
-            category=float(recipe.category_price),
-        )
-
-    def _settings(self) -> SearchSettings:
-        recipe, targets = self.recipe, self.targets
-        return SearchSettings(
-            length=recipe.length,
-            beam=recipe.beam,
-            shortlist=recipe.shortlist,
-            branches=recipe.branches + len(targets.weights) // _ROWS_PER_BRANCH if recipe.length > 1 else 0,
-            revisit=recipe.revisit,
-            reweighting=recipe.covering == "reweighting",
-            shared_rules=recipe.shared_rules,
-            hessian_factor=_SHARED_HESSIAN_FACTOR if targets.outputs > 1 and recipe.shared_rules else 1.0,
-            patience=recipe.patience,
-            steps=recipe.steps,
-            tune_ramps=recipe.refit == "ramps",
-            newest_only=recipe.refit == "newest",
-        )

@@ -34,6 +34,8 @@ _OUTPUTS_PER_ROUND, _OUTPUTS_WHEN_THOROUGH = 2, 12
 _UNTRIED = 1e30
 # So many of a round's best new rules are offered again, since finding them costs more than estimating their gain.
 _CARRIED = 4
+# The share by which an estimated gain is marked down, when it is set against one that has been measured.
+_DOUBT = 0.3
 
 
 class Draft(NamedTuple):
@@ -61,10 +63,16 @@ class SearchSettings(NamedTuple):
     steps: int
     tune_ramps: bool
     newest_only: bool  # After a change, only the changed rule's weights and the intercept are fitted again.
+    overhead: float  # If above 0, changes rank by their gain for each condition, counting so many more for each change.
+    last_patience: int  # The patience of a thorough round, after which growing would end.
+    edges: int  # The most conditions in a rule, where an interval counts as two.
+    sweep: int  # The most present rules that a thorough round looks at.
+    first_round: int  # Where the rotation starts.
+    rounds: int  # At most, when growing.
 
 
 class Round(NamedTuple):
-    thorough: bool  # Every present rule is revisited and branched from, and not only those whose turn it is.
+    thorough: bool  # Many present rules are revisited and branched from, and not only those whose turn it is.
     rotation: int  # Whose turn it is, modulo the number of choices.
 
 
@@ -92,20 +100,21 @@ def grow_or_prune(
     for output in range(targets.outputs):
         output_gains[output] = _UNTRIED
     candidates, thorough = _allocate(0), True
-    for number in range(4 * budget + 20 if growing else rules.size):
+    for number in range(settings.rounds if growing else rules.size):
         spare = budget - conditions
-        over_budget = conditions > budget
         if cancel[0] or (growing and conditions >= budget and not settings.revisit):
             break
         if growing:
-            turn = Round(thorough, -1 - number if thorough else number)  # The two kinds rotate in opposite ways.
+            turn = Round(
+                thorough, settings.first_round + (-1 - number if thorough else number)
+            )  # The two kinds rotate in opposite ways.
             partials, pending = _partial_rules(settings, table.columns, rules, weights, turn, output_gains)
             candidates, spent = _extensions(
                 settings, penalties, table, workspace, rules, weights, derivatives, partials, pending, candidates
             )
             work += spent
         else:
-            candidates = _shortenings(rules, weights)
+            candidates = _shortenings(rules, weights, settings.overhead > 0)
         changes = candidates.changes
         estimated_weights = estimate_gains(
             candidates, table, rules, weights, derivatives, penalties, settings.hessian_factor, settings.shared_rules
@@ -114,46 +123,72 @@ def grow_or_prune(
         for index in range(len(changes)):
             if changes[index].replaced == INTERCEPT:
                 output_gains[changes[index].output] = max(output_gains[changes[index].output], changes[index].gain)
-        accepted, ceiling = False, np.inf
-        for _ in range(settings.patience):
-            found, best, ceiling = _next_best(changes, penalties.condition, spare, over_budget, ceiling)
-            if not found:
+            if growing:
+                column = candidates.rules[index, length(candidates.rules[index]) - 1].column
+                workspace.promise[column] = max(workspace.promise[column], changes[index].gain)
+        accepted, ceiling, record, present = (
+            False,
+            np.inf,
+            -np.inf,
+            Draft(rules, weights, derivatives, loss, conditions),
+        )
+        for _ in range(settings.last_patience if thorough else settings.patience):
+            found, best, ceiling = _next_best(changes, penalties.condition, settings.overhead, spare, ceiling)
+            # A change that has paid stands, unless the next might well do better. Estimates are mostly too hopeful.
+            if not found or (accepted and 1000 * record >= ceiling - _DOUBT * abs(ceiling)):
                 break
             change = changes[best]
             new_rules, new_weights = _apply_change(
-                rules, weights, candidates.rules[best], change.replaced, estimated_weights[best], settings.newest_only
+                present.rules,
+                present.weights,
+                candidates.rules[best],
+                change.replaced,
+                estimated_weights[best],
+                settings.newest_only,
             )
             inputs = ramp_inputs(new_rules, table.scaled, table.bins)
             new_derivatives, new_loss, spent = tune(targets, penalties, new_rules, new_weights, inputs, tuner)
             work += spent
             # A change that is free must gain more than the further tuning that comes with it would.
-            margin = penalties.condition / 4
-            accepted = over_budget or loss - new_loss > (
-                change.cost if change.cost < -margin else max(change.cost, margin)
-            )
-            if accepted:
+            margin, fall = penalties.condition / 4, present.loss - new_loss
+            pays = spare < 0 or fall > (change.cost if change.cost < -margin else max(change.cost, margin))
+            merit = _merit(fall - change.cost, change.growth, settings.overhead, spare)
+            if pays and (not accepted or merit > record):
                 rules, weights, derivatives, loss = new_rules, new_weights, new_derivatives, new_loss
-                conditions += change.growth
+                accepted, record, conditions = True, merit, present.conditions + change.growth
+            if accepted and settings.overhead == 0:
                 break
+            if growing and not pays and settings.overhead > 0 and change.replaced != INTERCEPT:
+                for index in range(len(changes)):  # The estimates for one rule's variants tend to err together.
+                    if changes[index].replaced == change.replaced:
+                        changes[index].gain = -np.inf
         if not accepted and (thorough or not partial_rounds):
             break
-        thorough = not accepted
+        thorough = not (accepted and growing)
     return Draft(rules, weights, derivatives, loss, conditions), work
 
 
 @helper
+def _merit(gain: float, growth: int, overhead: float, spare: int) -> float:
+    """With an `overhead`, the gain for each condition that is added, or over budget the loss for each that is freed."""
+    if overhead > 0 and gain > 0:
+        return gain / (max(growth, 0) + overhead)
+    return gain / max(-growth, 0.01) if overhead > 0 and spare < 0 else gain
+
+
+@helper
 def _next_best(
-    changes: Records, penalty: float, spare: int, over_budget: bool, ceiling: float
+    changes: Records, penalty: float, overhead: float, spare: int, ceiling: float
 ) -> tuple[bool, int, float]:
     """Whether a change ranks below `ceiling`, the best that does, and its rank. Over budget, any change will do.
 
-    The rank is the rounded gain: a change that was reached twice then counts once, and ties go by order.
+    The rank is the rounded merit: a change that was reached twice then counts once, and ties go by order.
     """
     found, best, record = False, 0, -np.inf
     for index in range(len(changes)):
         change = changes[index]
-        rank = np.rint(1000 * change.gain)
-        eligible = over_budget or (change.growth <= spare and change.gain > -penalty)
+        rank = np.rint(1000 * _merit(change.gain, change.growth, overhead, spare))
+        eligible = spare < 0 or (change.growth <= spare and change.gain > -penalty)
         if eligible and rank < ceiling and (not found or rank > record):
             found, best, record = True, index, rank
     return found, best, record
@@ -206,13 +241,15 @@ def _main_output(weights: Floats) -> int:
 
 
 @allocating_helper
-def _shortenings(rules: Records, weights: Floats) -> Candidates:
-    """Each learned rule without each of its conditions."""
+def _shortenings(rules: Records, weights: Floats, whole_rules: bool) -> Candidates:
+    """Each learned rule without each of its conditions; with `whole_rules`, also without all of them."""
     candidates, count = _allocate(rules.size), 0
     for rule in range(1, len(rules)):
         if rules[rule, 0].kind != GIVEN:
             for position in range(length(rules[rule])):
                 count = _put(candidates, count, rules[rule], position, rule, _main_output(weights[rule]), 0)
+            if whole_rules and length(rules[rule]) > 1:
+                count = _put(candidates, count, rules[INTERCEPT], POSITIONS, rule, _main_output(weights[rule]), 0)
     return Candidates(candidates.rules[:count], candidates.changes[:count])
 
 
@@ -226,8 +263,10 @@ def _partial_rules(
     """
     present = len(rules) - 1
     outputs = min(len(output_gains), _OUTPUTS_WHEN_THOROUGH if turn.thorough else _OUTPUTS_PER_ROUND)
-    revisits = present if turn.thorough and settings.revisit else min(settings.revisit, present)
-    branches = 2 * present if turn.thorough and settings.branches else min(settings.branches, 2 * present)
+    swept = min(present, settings.sweep)
+    revisits = swept if turn.thorough and settings.revisit else min(settings.revisit, present)
+    branches = 2 * swept if turn.thorough and settings.branches else min(settings.branches, 2 * present)
+    rotation = turn.rotation * swept if turn.thorough and swept < present else turn.rotation
     partials = _allocate(outputs * (1 + 2 * settings.beam * settings.length) + revisits * POSITIONS + branches)
     count = 0
     for _ in range(outputs):  # New rules start from nothing.
@@ -235,12 +274,12 @@ def _partial_rules(
         output_gains[output] = -np.inf
         count = _put(partials, count, rules[INTERCEPT], POSITIONS, INTERCEPT, output, settings.length)
     for step in range(revisits):  # A present rule gets another condition in place of one, or one more.
-        rule = 1 + (turn.rotation * settings.revisit + step) % present
+        rule = 1 + (rotation * settings.revisit + step) % present
         if rules[rule, 0].kind != GIVEN:
             for position in range(length(rules[rule]) + 1):
                 count = _put(partials, count, rules[rule], position, rule, _main_output(weights[rule]), 1)
     for step in range(branches):  # A new rule starts from a present one or a part of it, which has two turns.
-        choice = (turn.rotation * settings.branches + step) % (2 * present)
+        choice = (rotation * settings.branches + step) % (2 * present)
         rule, second_turn = 1 + choice // 2, choice % 2
         if rules[rule, 0].kind != GIVEN:
             size = length(rules[rule])
@@ -294,7 +333,7 @@ def _extensions(
         visited = fill_histogram(table, membership, gradient, hessian, workspace.histogram)
         best_conditions(table, partial, columns_tested(partial) < settings.length, penalties, totals, workspace)
         work += 0.5 * visited * len(gains) + 15 * len(workspace.histogram) + 2 * len(membership)
-        if size == POSITIONS - 1:
+        if size >= settings.edges:
             continue
         for rank in range(max(settings.shortlist, settings.beam)):
             column = largest(gains)

@@ -4,18 +4,24 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rulewright.compiled import Floats, read_only
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
 from rulewright.learning.additive.binning import Table, prepare_table
 from rulewright.learning.training import Guidance, Training
 from rulewright.learning.vectors import Singles, padded
+from rulewright.model.encoding import append_derived
+from rulewright.model.expressions import operations
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import PackedConditions, count_conditions, pack_conditions
 from rulewright.model.rules import Condition
+from rulewright.model.schema import Column
 from rulewright.model.sets import Falling, Known, Missing, Rising
 
 # Without `max_conditions`: more than this is not a model that anyone reads.
 MOST_CONDITIONS = 120
+# Past this many classes a recipe's limit grows with them, up to threefold.
+_FEW_CLASSES = 10
 _DIRECTIONS: Mapping[type, int] = {Rising: 1, Falling: -1}
 _CHUNK = 16384
 
@@ -36,16 +42,26 @@ def demanded_sign(conditions: Sequence[Condition], monotone: Mapping[str, int]) 
     return float(sum(signs))
 
 
-def condition_budget(training: Training) -> int:
-    """The conditions that may be learned beside those of the given rules."""
-    guidance = training.guidance
+def condition_budget(training: Training, limit: int) -> int:
+    """The conditions that may be learned beside those of the given rules. `limit` is the recipe's, or 0."""
+    guidance, schema = training.guidance, training.dataset.schema
     if guidance.max_conditions is None:
-        return MOST_CONDITIONS
+        classes = len(schema.classes) if schema.task == "classification" else 0
+        return limit * min(max(classes, _FEW_CLASSES), 3 * _FEW_CLASSES) // _FEW_CLASSES or MOST_CONDITIONS
     rules = (rule.conditions for rule in guidance.initial_rules)
-    given = count_conditions(pack_conditions(rules, training.dataset.schema.columns, True))
+    given = count_conditions(pack_conditions(rules, schema.columns, True))
+    given += sum(operator_count(column) for column in schema.derived_columns if column.name in _given_columns(guidance))
     if given > guidance.max_conditions:
         raise InputError(f"The given rules have {given} conditions, more than the limit of {guidance.max_conditions}.")
     return guidance.max_conditions - given
+
+
+def _given_columns(guidance: Guidance) -> set[str]:
+    return {condition.column for rule in guidance.initial_rules for condition in rule.conditions}
+
+
+def operator_count(column: Column) -> int:
+    return sum(1 for _ in operations(column.expression)) if column.expression else 0
 
 
 def named_conditions(guidance: Guidance) -> list[Condition]:
@@ -58,24 +74,35 @@ def named_conditions(guidance: Guidance) -> list[Condition]:
     ]
 
 
-def membership_matrix(conditions: PackedConditions, dataset: Dataset) -> Singles:
-    """Each row's membership of each rule, as prediction computes it: (rules, padded rows)."""
+def membership_matrix(conditions: PackedConditions, dataset: Dataset, derived: Sequence[Column] = ()) -> Singles:
+    """Each row's membership of each rule, as prediction computes it: (rules, padded rows).
+
+    `derived` columns follow the dataset's. They are worked out piece by piece, to spare a copy of the table.
+    """
     memberships = np.zeros((len(conditions.rule_start) - 1, padded(len(dataset))), np.float32)
     for first in range(0, len(dataset), _CHUNK):
         chunk = dataset.values[first : first + _CHUNK]
+        chunk = read_only(append_derived(chunk, dataset.schema, derived)[0]) if derived else chunk
         memberships[:, first : first + len(chunk)] = rule_fits(conditions, chunk)
     return memberships
 
 
-def guided_table(dataset: Dataset, guidance: Guidance, cuts: str) -> Table:
-    """The dataset's columns, then one for each named set; `scaled` also ends with the membership of each given rule."""
+def guided_table(dataset: Dataset, guidance: Guidance, cuts: str, emphasis: Floats | float = 1.0) -> Table:
+    """The dataset's columns, then one for each named set; `scaled` also ends with the membership of each given rule.
+
+    Bins are cut as if the rows weighed `emphasis` times as much.
+    """
     columns, named, values = dataset.schema.columns, named_conditions(guidance), dataset.values
     if named:
         memberships = membership_matrix(pack_conditions(zip(named), columns, True), dataset)
         values = np.hstack([values, memberships.T[: len(values)]])
     categories = [max(len(each.categories), each.kind == "category") * (not each.ordered) for each in columns]
-    table = prepare_table(values, dataset.weights, categories + [0] * len(named), cuts)
+    table = prepare_table(values, dataset.weights * emphasis, categories + [0] * len(named), cuts)
+    table.counts[: len(dataset)] = np.maximum(dataset.weights, 1)
     places = {column.name: place for place, column in enumerate(columns)}
+    for column in dataset.schema.derived_columns:
+        if column.name not in _given_columns(guidance):  # Those are paid for already.
+            table.columns[places[column.name]]["operators"] = operator_count(column)
     for name, direction in guidance.monotone.items():
         table.columns[places[name]]["monotone"] = direction
     for name in guidance.fuzzy_sets:

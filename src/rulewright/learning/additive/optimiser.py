@@ -277,7 +277,7 @@ def _measure(
                 total += totals[output] * weight * weight
         for position in range(length(rules[rule])):
             condition, centre = rules[rule, position], weights.size + 2 * index
-            if settings.ramps and condition.kind == RAMP:
+            if settings.ramps and condition.kind == RAMP and not condition.fixed:
                 start, end = ramp_ends(condition)
                 first, second = _ramp_moments(by_membership, membership, inputs[index], start, end)
                 square = (end - start) * (end - start)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 
+from rulewright.errors import concerning
 from rulewright.learning.family import Option, Recipe
 
 
@@ -12,6 +13,20 @@ def _is_crisp(options: "AdditiveOptions") -> bool:
 
 def _has_single_columns(options: "AdditiveOptions") -> bool:
     return options.length == 1
+
+
+def _is_shallow(options: "AdditiveOptions") -> bool:
+    return not options.deep_rows
+
+
+def _tidy_formulas(text: str) -> str:
+    """Expressions with semicolons between them."""
+    from rulewright.model.text.declarations import expression_text
+    from rulewright.model.text.syntax import parse_statement  # The parser takes a while to import.
+
+    with concerning(f"Cannot derive {text.strip()!r}"):
+        expressions = (parse_statement(f"x = {formula}", "definition").expression for formula in text.split(";"))
+        return " ; ".join(dict.fromkeys(map(expression_text, expressions)))
 
 
 class AdditiveOptions(Recipe, frozen=True):
@@ -31,6 +46,12 @@ class AdditiveOptions(Recipe, frozen=True):
         "change": (1, "make the change that adds most to the present rules"),
         "tune": (1, ""),
         "prune": (0, ""),
+        "deep": (0, ""),
+        "long": (1, ""),
+        "invent": (1, ""),
+        "hold": (1, ""),
+        "cycle": (1, ""),
+        "tidy": (0, ""),
         "finish": (0, "round the numbers, then fit the weights on all rows"),
         "predict": (0, "predict by adding each rule's weight times its fit"),
     }
@@ -192,3 +213,123 @@ class AdditiveOptions(Recipe, frozen=True):
             after="shared_rules",
         ),
     ] = 0.5
+    limit: Annotated[
+        int,
+        Option(
+            {"": 0},
+            gene="limit",
+            low=1,
+            high=1000,
+            says="up to {} conditions, and a tenth more for each class past ten",
+            step="loop",
+        ),
+    ] = 0
+    plain: Annotated[
+        bool,
+        Option(
+            {"": False, "plainRules": True},
+            says={True: "drop rules that rest on a few rows, or copy or cancel another, and keep lists short"},
+            step="tidy",
+        ),
+    ] = False
+    deep_rows: Annotated[
+        int,
+        Option(
+            {"": 0},
+            gene="deepFrom",
+            low=1,
+            high=1_000_000,
+            says="from {} rows on, search deeply, by the gain for each condition",
+            step="deep",
+        ),
+    ] = 0
+    deep_length: Annotated[
+        int,
+        Option(
+            gene="deepColumns",
+            low=1,
+            high=6,
+            idle=_is_shallow,
+            says="grow and vary rules of up to {} column(s)",
+            step="long",
+        ),
+    ] = 5
+    invented: Annotated[
+        int,
+        Option(
+            gene="invent",
+            low=0,
+            high=50,
+            idle=_is_shallow,
+            says="at each stage, offer the {} most promising derived columns or lists of values",
+            silent_at=0,
+            step="invent",
+        ),
+    ] = 0
+    operator_price: Annotated[
+        float,
+        Option(
+            gene="operatorPrice",
+            low=0.0,
+            high=100.0,
+            idle=lambda options: _is_shallow(options) or not options.invented,
+            says="with an operator dearer than a condition by {} times its price",
+            silent_at=0,
+            step="invent",
+        ),
+    ] = 1.0
+    bargains: Annotated[
+        int,
+        Option(
+            gene="bargains",
+            low=0,
+            high=10,
+            idle=_is_shallow,
+            says="lower the price up to {} time(s), and choose the ridge, by the loss on held-out rows",
+            silent_at=0,
+            step="hold",
+        ),
+    ] = 0
+    cycles: Annotated[
+        int,
+        Option(
+            gene="cycles",
+            low=0,
+            high=50,
+            idle=_is_shallow,
+            says="up to {} time(s), grow past the limit and prune back, keeping the best",
+            silent_at=0,
+            step="cycle",
+        ),
+    ] = 0
+    overshoot: Annotated[
+        float,
+        Option(
+            gene="overshoot",
+            low=1.0,
+            high=4.0,
+            idle=lambda options: _is_shallow(options) or not options.cycles,
+            says="growing to {} times the limit",
+            step="cycle",
+        ),
+    ] = 1.5
+    dates: Annotated[
+        bool,
+        Option(
+            {"": False, "dateParts": True},
+            says={True: "and each date's hour, weekday and month"},
+            step="offer",
+            after="plain",
+        ),
+    ] = False
+    derived: Annotated[
+        str,
+        Option(
+            {"": ""},
+            formula="derive",
+            tidy=_tidy_formulas,
+            says="and where the table has their columns, {}",
+            step="offer",
+            after="dates",
+        ),
+    ] = ""

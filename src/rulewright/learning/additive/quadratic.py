@@ -10,6 +10,7 @@ import numpy as np
 from rulewright.compiled import Floats, allocating_helper, summing_helper
 from rulewright.learning.additive.binning import Records, Table
 from rulewright.learning.additive.rules import (
+    GIVEN,
     INTERCEPT,
     RAMP,
     Candidates,
@@ -22,12 +23,12 @@ from rulewright.learning.additive.rules import (
     write_membership,
 )
 from rulewright.learning.objectives import Derivatives
-from rulewright.learning.vectors import TINY, Singles, dot, inner, multiply
+from rulewright.learning.vectors import ONE, TINY, ZERO, Singles, dot, inner, multiply
 
-# Two rules whose memberships have a squared correlation above this say the same.
-_SAME = 0.95
 # The gain of a shortening that is unsound. It is finite, since pruning to a budget must be able to take it.
 _LAST_RESORT = -1e30
+# A true effect looks like noise until it has its rule, so only so much excess counts against a change.
+_MOST_NOISE = 15.0
 
 
 class QuadraticModels(NamedTuple):
@@ -67,15 +68,32 @@ def estimate_gains(
     after = np.empty((len(candidates.rules), outputs, count + 1))
     for rule in range(count):
         write_membership(rules[rule], table.scaled, table.bins, memberships[rule], weighted)
+    all_rows = dot(memberships[INTERCEPT], table.counts, lanes)
     for output in range(outputs):
         _build_model(models, output, memberships, weights, derivatives, hessian_factor, penalties.ridge, workspace)
     for index in range(len(candidates.rules)):
         new, change = candidates.rules[index], candidates.changes[index]
         old = rules[change.replaced]
+        operators = _own_operators(new, rules, change.replaced, table.columns)
+        operators -= _own_operators(old, rules, change.replaced, table.columns)
         change.cost = size_penalty(new, penalties) - size_penalty(old, penalties)
-        change.growth = columns_tested(new) - columns_tested(old)
+        change.cost += (penalties.condition + penalties.operator) * operators
+        change.growth = columns_tested(new) - columns_tested(old) + operators
         gain = penalties.width * (_width_penalties(old) - _width_penalties(new)) - change.cost
         write_membership(new, table.scaled, table.bins, membership, weighted)
+        if penalties.noise > 0 and length(new) >= length(old):
+            excess = (
+                _noise_ratio(
+                    membership, memberships[change.replaced], change.replaced != INTERCEPT, table.counts, derivatives
+                )
+                - 1
+            )
+            surcharge = penalties.noise * min(max(excess, 0.0), _MOST_NOISE) * max(change.growth, 0.5)
+            gain, change.cost = gain - surcharge, change.cost + surcharge
+        if penalties.least_rows > 0 and length(new) > 0:
+            covered = dot(membership, table.counts, lanes)
+            if min(covered, all_rows - covered) < penalties.least_rows:
+                gain = np.nan
         for output in range(outputs):
             served = length(new) > 0 and (shared_rules or output == change.output)
             gradient = hessian = 0.0
@@ -89,7 +107,7 @@ def estimate_gains(
             result = after[index, output]
             gain += _swap(models, output, weights, gradient, hessian + penalties.ridge, change.replaced, result)
             judged = served and output == change.output and length(new) >= length(old)
-            if judged and _repeats(models, output, hessian, change.replaced):
+            if judged and _repeats(models, output, hessian, change.replaced, penalties.most_alike):
                 gain = -np.inf
             if served and result[count] == 0:
                 result[count] = TINY
@@ -97,6 +115,37 @@ def estimate_gains(
             gain = -np.inf if change.growth >= 0 else _LAST_RESORT
         change.gain = gain
     return after
+
+
+@summing_helper
+def _noise_ratio(new: Singles, old: Singles, replacing: bool, counts: Singles, derivatives: Derivatives) -> float:
+    """The variance of the first output's gradient over its hessian, among the rows whose membership changes.
+
+    It is 1 if the loss is a true likelihood. Where errors are larger than that, so are the gains that chance gives.
+    """
+    gradient, hessian, share = derivatives.gradient[0], derivatives.hessian[0], ONE if replacing else ZERO
+    variance = curvature = 0.0
+    for row in range(len(new)):
+        moved = (new[row] - share * old[row]) * (new[row] - share * old[row])
+        variance += np.float64(moved * gradient[row] * gradient[row] / (counts[row] + np.float32(1e-6)))
+        curvature += np.float64(moved * hessian[row])
+    return variance / (curvature + TINY)
+
+
+@summing_helper
+def _own_operators(rule: Records, rules: Records, replaced: int, columns: Records) -> int:
+    """Those of the derived columns that `rule` tests, and that none of `rules` but `replaced` does."""
+    total = 0
+    for position in range(length(rule)):
+        source = columns[rule[position].column].source
+        own = columns[source].operators > 0
+        for earlier in range(position):
+            own &= rule[earlier].column != rule[position].column
+        for other in range(len(rules) if own else 0):
+            for place in range(length(rules[other]) if other != replaced else 0):
+                own &= rules[other, place].kind == GIVEN or columns[rules[other, place].column].source != source
+        total += columns[source].operators if own else 0
+    return total
 
 
 @summing_helper
@@ -175,7 +224,7 @@ def _swap(
 
 
 @summing_helper
-def _repeats(models: QuadraticModels, output: int, hessian: float, replaced: int) -> bool:
+def _repeats(models: QuadraticModels, output: int, hessian: float, replaced: int, most_alike: float) -> bool:
     """Whether the candidate all but equals another rule, or its opposite. A ridge rewards that; a reader does not."""
     border, sums, squares = models.border[output], models.intercept_row[output], models.diagonal[output]
     total = squares[INTERCEPT] + TINY
@@ -183,7 +232,7 @@ def _repeats(models: QuadraticModels, output: int, hessian: float, replaced: int
     for rule in range(1, len(border)):
         covariance = border[rule] - mean * sums[rule]
         variances = (hessian - mean * border[INTERCEPT]) * (squares[rule] - sums[rule] * sums[rule] / total)
-        if rule != replaced and variances > 0 and covariance * covariance > _SAME * variances:
+        if rule != replaced and variances > 0 and covariance * covariance > most_alike * variances:
             return True
     return False
 

@@ -1,6 +1,6 @@
 """The last fit: weights for fixed, rounded conditions, on all the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from math import ceil
 
@@ -17,6 +17,7 @@ from rulewright.learning.objectives import Solution
 from rulewright.learning.training import Fit, Training
 from rulewright.learning.vectors import Singles
 from rulewright.model.packed import ADD, PackedRules, pack_conditions
+from rulewright.model.schema import Column
 
 # About so many rows are enough to tell which weights matter.
 _SPARSITY_ROWS = 16384
@@ -39,16 +40,21 @@ def refit(
     *,
     product: bool,
     steps: int,
+    derived: Mapping[Column, int] | None = None,
 ) -> Fit:
     """Fit `weights`, (1 + rules, outputs), in place and publish them. A learned rule that is left with none goes.
 
-    With several outputs and a `weight_penalty`, a weight that gains less than that is made 0.
+    With several outputs and a `weight_penalty`, a weight that gains less than that is made 0. `derived` holds the
+    columns that the premises test and the table lacks, each with its monotone direction.
     """
+    added = tuple(derived or ())
+    columns = (*training.dataset.schema.columns, *added)
+    monotone = {**training.guidance.monotone, **{column.name: sign for column, sign in (derived or {}).items()}}
     training, shift = for_refit(training)
     dataset, objective, targets, scale = training_sample(training, REFIT_ROWS)
-    conditions = pack_conditions(premises, dataset.schema.columns, product)
-    memberships = membership_matrix(conditions, dataset)
-    rules = given_rules(demanded_signs(premises, training), 0)
+    conditions = pack_conditions(premises, columns, product)
+    memberships = membership_matrix(conditions, dataset, added)
+    rules = given_rules([demanded_sign(premise, monotone) for premise in premises], 0)
     penalties = Penalties(ridge * objective.weight_scale)
     settings = TunerSettings(steps, 0.003, ramps=False, newest_only=False)
     derivatives, _, spent = tune(targets, penalties, rules, weights, memberships, settings)
@@ -71,11 +77,12 @@ def refit(
     useful = np.count_nonzero(published[1:], axis=1) > 0
     useful[: len(training.guidance.initial_rules)] = True
     if not useful.all():
-        conditions = pack_conditions(compress(premises, useful), dataset.schema.columns, product)
+        conditions = pack_conditions(compress(premises, useful), columns, product)
     return Fit(
         PackedRules(conditions, published[1:][useful], published[0], np.empty(0), ADD),
         work,
         link,
+        added,
         details={**details, **training.guidance.loss.stated()},
     )
 

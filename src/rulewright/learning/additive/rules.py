@@ -17,7 +17,7 @@ from rulewright.compiled import brief_kernel, summing_helper
 from rulewright.learning.additive.binning import ALL_BINS, EXTREME, MISSING_BIN, Bins, Records
 from rulewright.learning.vectors import Singles, clip_to_unit, fill
 
-POSITIONS = 7  # Those in use come first. The last is never used, so that every rule has an end.
+POSITIONS = 11  # Those in use come first. The last is never used, so that every rule has an end.
 INTERCEPT = 0
 # A condition's kind. The membership of a user's NAMED set or GIVEN rule is an extra column of the table.
 UNUSED, RAMP, SUBSET, NAMED, GIVEN = range(5)
@@ -34,6 +34,7 @@ CONDITION = np.dtype(
         ("lowest", "f8"),
         ("highest", "f8"),
         ("or_missing", "?"),
+        ("fixed", "?"),  # The tuner leaves the ramp where it is.
         ("surcharge", "f8"),  # Added to the penalty for a condition.
         ("weight_sign", "f8"),  # What a monotone column demands of the rule's weight, or 0.
         ("members", "u1", ALL_BINS),  # Whether each bin is in a subset.
@@ -71,6 +72,12 @@ class Penalties(NamedTuple):
     condition: float = 0.0
     join: float = 0.0  # More for each condition after a rule's first, which was picked from many more candidates.
     category: float = 0.0  # More for each category beyond two that a subset was chosen from.
+    operator: float = 0.0  # More for each operator of a derived column, which counts as a condition as well.
+    noise: float = 0.0  # More for each time that the rows which a change moves are noisier than the loss assumes.
+    # What no gain can pay for.
+    least_rows: float = 0.0  # A rule holds for at least so many rows, and fails for as many.
+    most_alike: float = 0.95  # Two rules whose memberships have a squared correlation above this say the same.
+    most_names: int = ALL_BINS  # The categories that a condition lists.
 
 
 def given_rules(signs: Sequence[float], first_column: int) -> Records:
@@ -170,9 +177,9 @@ def append_condition(rule: Records, condition: Any) -> None:
 
 @brief_kernel
 def complement(condition: Any, columns: Records) -> None:
-    """Turn a condition into its opposite. A user's set has none."""
+    """Turn a condition into its opposite. A user's set has none, nor has a list of numbers."""
     column = columns[condition.column]
-    if condition.kind == SUBSET:
+    if condition.kind == SUBSET and not column.listed:
         for bin in range(column.bins):
             if bin != MISSING_BIN or column.has_missing:
                 condition.members[bin] = not condition.members[bin]
@@ -186,8 +193,9 @@ def complement(condition: Any, columns: Records) -> None:
 @summing_helper
 def _write_inputs(condition: Any, scaled: Singles, bins: Bins, inputs: Singles) -> None:
     if condition.kind == SUBSET:
+        members, column = condition.members, bins[:, condition.column]
         for row in range(len(inputs)):
-            inputs[row] = condition.members[bins[row, condition.column]]
+            inputs[row] = members[column[row]]
         return
     values, sign = scaled[condition.column], np.float32(condition.sign)
     missing = np.float32(2 * EXTREME if condition.or_missing else -2 * EXTREME)  # Beyond either end of any ramp.
@@ -211,6 +219,15 @@ def write_membership(rule: Records, scaled: Singles, bins: Bins, membership: Sin
         _write_inputs(rule[position], scaled, bins, workspace)
         start, end = ramp_ends(rule[position])
         apply_ramp(membership, workspace, start, end)
+
+
+@brief_kernel
+def memberships_of(rules: Records, scaled: Singles, bins: Bins) -> Singles:
+    """Each row's membership of each rule: (rules, padded rows)."""
+    memberships = np.empty((len(rules) + 1, scaled.shape[1]), np.float32)
+    for rule in range(len(rules)):
+        write_membership(rules[rule], scaled, bins, memberships[rule], memberships[len(rules)])
+    return memberships[: len(rules)]
 
 
 @brief_kernel

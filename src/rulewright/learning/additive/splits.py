@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewright.compiled import Floats, summing_helper
-from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, Records, Table
+from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, RARE_BIN, Records, Table
 from rulewright.learning.additive.rules import CONDITION, NAMED, RAMP, SUBSET, Penalties, length, width_penalty
 from rulewright.learning.vectors import Singles, clip_to_unit
 
 # "Or missing" is said only where it gains this much.
 _MISSING_PENALTY = 0.5
+# For each of a number's values on a list, in penalties for a category.
+_VALUE_PENALTY = 8.0
 # Rows that are fitted well, or lie outside the rule, decide nothing.
 _NEGLIGIBLE = np.float32(2e-3)
 
@@ -46,6 +48,7 @@ class SplitWorkspace(NamedTuple):
     scan: Records  # (1,) of _SCAN
     conditions: Records  # (columns,): each column's best
     gains: Floats  # (columns,): their gains, or -inf where there is none
+    promise: Floats  # (columns,): the best estimated gain of any change that added a condition on each
 
 
 class Totals(NamedTuple):
@@ -68,6 +71,7 @@ def split_workspace(table: Table) -> SplitWorkspace:
         np.zeros(1, _SCAN),
         np.zeros(width, CONDITION),
         np.empty(width),
+        np.zeros(width),
     )
 
 
@@ -117,7 +121,9 @@ def best_conditions(
             _scan_ramps(column, histogram, scan)
             gains[index] = _best_ramp(column, histogram, penalties, totals, used_sign, scan, best)
             best.or_missing |= or_missing
-        if not tested and (column.categorical or column.has_missing):
+        if not tested and (column.listed or (column.categorical and column.bins > penalties.most_names + 2)):
+            gains[index] = _best_list(column, histogram, penalties, totals, scan, best)
+        elif not tested and (column.categorical or column.has_missing):
             gains[index] = _best_subset(column, histogram, penalties, totals, gains[index], scan, best)
 
 
@@ -210,6 +216,55 @@ def _best_ramp(
 
 
 @summing_helper
+def _sort_bins(histogram: Records, totals: Totals, damping: float, scan: Any) -> int:
+    """Put the bins that have rows in `scan.order`, by their damped Newton steps. Gives their number."""
+    keys, order, count = scan.key, scan.order, 0
+    for bin in range(len(histogram)):
+        sums = histogram[bin]
+        if sums.square > 0:  # An insertion sort, since NumPy's would allocate, and take seconds to compile.
+            key = (sums.gradient - sums.hessian * totals.gradient / totals.hessian) / (sums.square + damping)
+            rank = count
+            while rank > 0 and keys[rank - 1] > key:
+                keys[rank], order[rank] = keys[rank - 1], order[rank - 1]
+                rank -= 1
+            keys[rank], order[rank] = key, bin
+            count += 1
+    return count
+
+
+@summing_helper
+def _best_list(column: Any, histogram: Records, penalties: Penalties, totals: Totals, scan: Any, best: Any) -> float:
+    """Write the best short list of a column's many categories, or all but such a list, to `best`. Gives its gain."""
+    all_gradient, all_hessian, all_square = _sum_bins(histogram)
+    # The places on the list are few, so a category needs rows as well as a strong effect to get one.
+    order, count = scan.order, _sort_bins(histogram[:RARE_BIN], totals, 1 + all_square / len(histogram), scan)
+    ridge, sign, record = penalties.ridge, totals.weight_sign, -np.inf
+    for from_top in range(2):
+        gradient = hessian = square = 0.0
+        size, negated = 0, False
+        for rank in range(min(count - 1, penalties.most_names)):
+            sums = histogram[order[count - 1 - rank if from_top else rank]]
+            gradient, hessian, square = gradient + sums.gradient, hessian + sums.hessian, square + sums.square
+            # The second is about what the best list of this length gains by chance, on the first's scale.
+            surcharge = penalties.category * min(count - 2.0, 3 * (rank + 1) * (1 + np.log(count / (rank + 1))))
+            if column.listed:  # A number's values have an order, so each that is picked out of it must be clear.
+                surcharge += penalties.category * _VALUE_PENALTY * (rank + 1)
+            inside = _gain(ridge, totals, sign, gradient, hessian, square)
+            outside = _gain(ridge, totals, sign, all_gradient - gradient, all_hessian - hessian, all_square - square)
+            outside = -np.inf if column.listed else outside
+            if max(inside, outside) - surcharge > record:
+                record, size, best.surcharge = max(inside, outside) - surcharge, rank + 1, surcharge
+                negated = outside > 1.001 * inside
+        if size:
+            best.kind, best.weight_sign, best.centre, best.log_width = SUBSET, 0.0, 0.0, 0.0
+            for bin in range(column.bins):
+                best.members[bin] = negated and (bin != MISSING_BIN or column.has_missing)
+            for rank in range(size):
+                best.members[order[count - 1 - rank if from_top else rank]] = not negated
+    return record
+
+
+@summing_helper
 def _best_subset(
     column: Any, histogram: Records, penalties: Penalties, totals: Totals, record: float, scan: Any, best: Any
 ) -> float:
@@ -217,17 +272,7 @@ def _best_subset(
 
     It is written to `best` only if it beats `record`. Gives the record that then stands.
     """
-    keys, order, count = scan.key, scan.order, 0
-    for bin in range(column.bins if column.categorical else MISSING_BIN + 1):
-        sums = histogram[bin]
-        if sums.square > 0:  # An insertion sort, since NumPy's would allocate, and take seconds to compile.
-            key = (sums.gradient - sums.hessian * totals.gradient / totals.hessian) / (sums.square + 1)
-            rank = count
-            while rank > 0 and keys[rank - 1] > key:
-                keys[rank], order[rank] = keys[rank - 1], order[rank - 1]
-                rank -= 1
-            keys[rank], order[rank] = key, bin
-            count += 1
+    order, count = scan.order, _sort_bins(histogram[: column.bins if column.categorical else 1], totals, 1.0, scan)
     surcharge = penalties.category * (count - 2) if count > 2 else 0.0
     all_gradient, all_hessian, all_square = _sum_bins(histogram)
     ridge, sign = penalties.ridge, totals.weight_sign

@@ -54,14 +54,19 @@ def _aligned(lines: Sequence[Line]) -> list[str]:
     room = _WIDTH - len(indent) - len("   THEN    ") - notes  # For a premise and its outcome.
     longest_outcome = room - min(_NARROWEST_PREMISES, max(len(line.premise) for line in lines))
     outcomes = max((len(line.outcome) for line in lines if len(line.outcome) <= longest_outcome), default=0)
-    wrapped = [_wrapped(line.premise, max(room - outcomes, _NARROWEST_PREMISES)) for line in lines]
+    if 4 * sum(len(line.outcome) > outcomes for line in lines) > len(lines):  # A column with many holes is no help.
+        outcomes = 0
+    widths = (room - outcomes if len(line.outcome) <= outcomes else _WIDTH - len(indent) for line in lines)
+    wrapped = [
+        _wrapped(line.premise, max(width, _NARROWEST_PREMISES)) for line, width in zip(lines, widths, strict=True)
+    ]
     premises = max((len(part) for parts in wrapped for part in parts if len(part) <= room - outcomes), default=0)
     text = []
     for line, (*parts, last) in zip(lines, wrapped, strict=True):
         if len(line.outcome) <= outcomes and len(last) <= premises:
             parts.append(f"{last:<{premises}}   THEN {line.outcome:<{outcomes}}")
         else:
-            parts += [last, *_wrapped(f"THEN {line.outcome}", _WIDTH - len(indent) - len(line.note) - 3)]
+            parts += [last, *(f"   {part}" for part in _wrapped(f"THEN {line.outcome}", room + 5))]
         parts[-1] = f"{parts[-1]}   {line.note}".rstrip()
         text += [f"{line.number:<{numbers}}  {parts[0]}", *(indent + part for part in parts[1:])]
     return text

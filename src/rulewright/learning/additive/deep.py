@@ -1,0 +1,196 @@
+"""The deep search, for tables with rows enough to tell long rules and derived columns from chance.
+
+1. A probe with the recipe's usual settings tells whether there is more to find than a few weak effects.
+2. Rules grow in stages on part of the rows, with new columns on offer at each. Held-out rows say when to stop, whether
+   a lower price pays, and how firm the ridge should be.
+3. On more rows, the rules grow past the limit and are pruned back, in cycles, so that first choices can be undone.
+"""
+
+import logging
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulewright.compiled import Floats
+from rulewright.learning.additive.binning import Records, table_rows
+from rulewright.learning.additive.growing import Draft
+from rulewright.learning.additive.invention import Columns, Inventor
+from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.rules import Penalties, ramp_inputs
+from rulewright.learning.additive.sampling import SEARCH_ROWS, Sample
+from rulewright.learning.additive.search import Search
+from rulewright.learning.objectives import Targets
+
+PROGRESS = logging.getLogger("rulewright.progress")
+
+# A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
+_PROBE, _STRONG = 18, 0.25
+_MORE_SHORTLIST, _MORE_REVISITS = 2, 2
+# Up to so many rows, widths are pulled as the recipe says.
+_PULL_ROWS = 500
+# In conditions. Each stage doubles the last, but adds no more than the longest does.
+_FIRST_STAGE, _LONGEST_STAGE = 10, 50
+_HELD_SHARE, _FEWEST_HELD = 0.2, 500
+# Changes in the held-out loss: a lower price or another ridge must gain the first, and the second ends growth for good.
+_CLEAR_GAIN, _CLEAR_LOSS = 0.5, 10.0
+# The share of the price that is left when it is lowered.
+_BARGAIN = 0.6
+_RIDGE_STEP = 3.0
+# A model with this share of its budget is held back by the limit. It gains little from more rows than these.
+_NEARLY, _ROWS_PER_CONDITION = 0.9, 400
+# Every other cycle first prunes to this share of the budget.
+_CUT_BACK = 0.6
+# For each row. A first cycle that gains less is the last, and so are two later ones in a row.
+_WORTH_A_CYCLE = 0.002
+
+
+def _deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOptions:
+    """The recipe's settings for a deep search. Many rows speak for themselves, so widths are pulled less."""
+    broad = outputs <= 10
+    return replace(
+        recipe,
+        length=recipe.deep_length,
+        shortlist=recipe.shortlist + _MORE_SHORTLIST * broad,
+        revisit=recipe.revisit + _MORE_REVISITS,
+        pull=recipe.pull * min(max(_PULL_ROWS / rows, 0.1), 1),
+    )
+
+
+class _State(NamedTuple):
+    draft: Draft
+    columns: Columns
+    ridge: float
+    discount: float  # The share of the recipe's price that a condition must gain.
+
+
+@dataclass
+class DeepSearch:
+    """The sample's rows are in random order, so that any run of them stands for all."""
+
+    search: Search
+    sample: Sample
+    columns: Columns
+    rows: int = field(default=0, init=False)  # The first so many are learned from.
+
+    def __post_init__(self) -> None:
+        self.inventor = Inventor(self.search, self.columns.dataset, self.columns.guidance)
+
+    def run(self, rules: Records, weights: Floats, budget: int) -> Draft:
+        """Leaves the search on all the sample's rows."""
+        search, total = self.search, len(self.sample.dataset)
+        self._learn_from(min(total, SEARCH_ROWS))
+        start = search.tuned(rules.copy(), weights.copy(), 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
+        draft = search.run(start.rules, start.weights.copy(), min(budget, _PROBE))
+        explained = (start.loss - draft.loss) / search.targets.total_weight
+        if draft.conditions < min(budget, _PROBE) - 1 and explained < _STRONG:
+            if total > self.rows:
+                self._learn_from(total)
+                draft = search.finished(search.polished(search.grown(search.polished(draft), search.price(), budget)))
+            return draft
+        search.recipe = _deepened(search.recipe, self.sample.targets.total_weight, search.targets.outputs)
+        search.deep, search.ridge = True, float(search.recipe.ridge)
+        return self._searched(start.rules, start.weights, budget)
+
+    def _searched(self, rules: Records, weights: Floats, budget: int) -> Draft:
+        search, total = self.search, len(self.sample.dataset)
+        holding = search.recipe.bargains > 0 and total * _HELD_SHARE >= _FEWEST_HELD
+        self._learn_from(min(int(total * (1 - _HELD_SHARE)) // 64 * 64 if holding else total, SEARCH_ROWS))
+        draft = search.started(rules, weights, min(budget, _FIRST_STAGE))
+        state, budget = self._staged(
+            draft, budget, self._targets(self.rows, min(total, self.rows + SEARCH_ROWS)) if holding else None
+        )
+        draft, self.columns, search.ridge = state.draft, state.columns, state.ridge
+        learned = self.rows
+        full = draft.conditions >= _NEARLY * budget
+        self._learn_from(min(total, max(SEARCH_ROWS, _ROWS_PER_CONDITION * budget // 64 * 64)) if full else total)
+        draft, price = search.polished(draft), search.price() * state.discount
+        if not full:
+            draft = search.pruned(
+                (self._grown if total > 2 * learned else search.grown)(draft, price, budget), price, budget
+            )
+        if draft.conditions >= _NEARLY * budget and (full or total <= SEARCH_ROWS):
+            draft = self._cycled(draft, price, budget)
+        self.columns, draft = self.columns.without_unused(draft)
+        self._learn_from(total)
+        return search.finished(search.polished(draft))
+
+    def _targets(self, start: int, stop: int) -> Targets:
+        dataset, objective, targets, scale = self.sample
+        if stop - start == len(dataset):
+            return targets
+        return objective.targets(dataset.without_columns().take(np.arange(start, stop)), scale)
+
+    def _learn_from(self, rows: int) -> None:
+        if rows != self.rows:
+            self.rows, self.search.targets = rows, self._targets(0, rows)
+        self.search.table = table_rows(self.columns.table, 0, rows)
+
+    def _grown(self, draft: Draft, price: float, budget: int) -> Draft:
+        if self.search.recipe.invented and not self.search.cancel[0]:
+            self.columns, draft = self.inventor.offered(self.columns, draft)
+            self._learn_from(self.rows)
+        draft = self.search.grown(draft, price, budget)
+        PROGRESS.debug("%d conditions", draft.conditions)
+        return draft
+
+    def _held_out_loss(self, draft: Draft, held: Targets) -> float:
+        table = table_rows(self.columns.table, self.rows, self.rows + len(held.weights))
+        inputs, still = ramp_inputs(draft.rules, table.scaled, table.bins), TunerSettings(0, 0.0, False, False)
+        _, loss, work = tune(held, Penalties(0.0), draft.rules, draft.weights, inputs, still)
+        self.search.work += work
+        return loss
+
+    def _staged(self, draft: Draft, budget: int, held: Targets | None) -> tuple[_State, int]:
+        """Grow by stages. Gives the best of them, and the budget, which is less if held-out rows say so."""
+        search, discount, bargains = self.search, 1.0, self.search.recipe.bargains
+        best, record = _State(draft, self.columns, search.ridge, discount), np.inf
+        while not search.cancel[0]:
+            size = min(2 * max(draft.conditions, _FIRST_STAGE), draft.conditions + _LONGEST_STAGE, budget)
+            before, grown = draft.conditions, self._grown(draft, search.price() * discount, size)
+            draft, loss = search.finished(search.polished(grown)), -np.inf
+            stalled = grown.conditions < size - 1 or (size < budget and draft.conditions <= before)
+            if held is not None:
+                draft, loss = self._with_best_ridge(draft, held)
+                if loss > record + (-_CLEAR_GAIN if discount < best.discount else _CLEAR_LOSS):
+                    return best, budget if discount < best.discount else best.draft.conditions
+            best, record = _State(draft, self.columns, search.ridge, discount), loss
+            if (held is None or not bargains) if stalled else size == budget:
+                break
+            if stalled:
+                discount, bargains = discount * _BARGAIN, bargains - 1
+        return best, budget
+
+    def _with_best_ridge(self, draft: Draft, held: Targets) -> tuple[Draft, float]:
+        """The ridge moves by one step at most. All three choices get the same tuning, which itself lowers the loss."""
+        search, ridge, trials = self.search, self.search.ridge, []
+        for factor in (1.0, _RIDGE_STEP, 1 / _RIDGE_STEP):
+            search.ridge = ridge * factor
+            trial = search.polished(draft)
+            trials.append((self._held_out_loss(trial, held), factor, trial))
+        loss, factor, draft = min(trials, key=lambda each: each[0] + _CLEAR_GAIN * (each[1] != 1))
+        search.ridge = ridge * factor
+        return draft, loss
+
+    def _cycled(self, draft: Draft, price: float, budget: int) -> Draft:
+        search, failures = self.search, 0
+        best, best_columns = search.finished(draft), self.columns
+        for cycle in range(search.recipe.cycles):
+            excess = min(budget * (search.recipe.overshoot - 1), _LONGEST_STAGE)
+            if cycle % 2:  # Pruning deeply first lets the rules grow another way.
+                draft, excess = (
+                    search.pruned(draft, price, max(int(_CUT_BACK * budget), budget - _LONGEST_STAGE)),
+                    excess / 3,
+                )
+            draft = self._grown(draft, price * _BARGAIN, budget + int(excess) + 1)
+            draft = search.finished(search.polished(search.pruned(search.tidied(draft), price, budget)))
+            gain = best.loss - draft.loss + price * (best.conditions - draft.conditions)
+            if gain > 0:
+                best, best_columns = draft, self.columns
+            failures = 0 if gain > _WORTH_A_CYCLE * search.targets.total_weight else failures + 1
+            if search.cancel[0] or failures > min(cycle, 1):
+                break
+        self.columns = best_columns
+        return best

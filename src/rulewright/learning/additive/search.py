@@ -1,0 +1,212 @@
+"""The moves of a search for rules on one set of rows, and the plain order in which to make them."""
+
+from dataclasses import dataclass, field
+from math import log
+
+import numpy as np
+
+from rulewright.compiled import CancelFlag, Floats
+from rulewright.learning.additive.binning import ALL_BINS, Records, Table
+from rulewright.learning.additive.growing import Draft, SearchSettings, grow_or_prune
+from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.rules import GIVEN, POSITIONS, UNUSED, Penalties, memberships_of, ramp_inputs
+from rulewright.learning.additive.splits import split_workspace
+from rulewright.learning.additive.whole_ends import fix_whole_ends
+from rulewright.learning.objectives import Objective, Targets
+
+MOST_NAMES = 12
+# A plain rule holds for at least so many rows; in a small table for this share of them, but no fewer than the last.
+_LEAST_ROWS, _LEAST_SHARE, _FEWEST_ROWS = 20, 0.02, 5
+# Two plain rules' memberships have a squared correlation of at most the first. What they add together keeps at least
+# the second share of the variance that they add apart.
+_MOST_ALIKE, _LEAST_LEFT = 0.9, 0.12
+# The first rules are grown at this many times the penalty. Their weights say how strong the table's effects are.
+_PILOT_PENALTY = 3.0
+# The mean squared weight at which the recipe's ridge applies as it stands.
+_USUAL_STRENGTH = 7.0
+# A shared rule's gain is estimated one class at a time, which would count most confusions twice without this.
+_SHARED_HESSIAN_FACTOR = 1.7
+# Large tables can tell interactions that no single column hints at, so they branch more.
+_ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES = 7000, 2
+_USUAL_EDGES = 6
+_SWEEP = 12
+# Of the price, for each time that a number's errors are larger, where a change acts, than they are on the whole.
+_NOISE_PRICE = 0.5
+
+
+@dataclass
+class Search:
+    """The rows, the table and the ridge may be changed between moves. A draft must then be tuned again."""
+
+    recipe: AdditiveOptions
+    objective: Objective
+    targets: Targets
+    table: Table
+    cancel: CancelFlag
+    ridge: float  # On the recipe's scale.
+    deep: bool = False
+    work: float = field(default=0.0, init=False)
+    # For each column, the best estimated gain of a condition on it when rules last grew.
+    promise: Floats = field(default_factory=lambda: np.zeros(0), init=False)
+
+    def run(self, rules: Records, weights: Floats, budget: int) -> Draft:
+        """Learn at most `budget` conditions beside those in `rules`."""
+        recipe, price, draft = self.recipe, self.price(), self.started(rules, weights, budget)
+        if not recipe.prunings:
+            draft = self.grown(draft, price, budget)
+        for _ in range(recipe.prunings):
+            draft = self.pruned(self.grown(draft, price * recipe.discount, budget + budget // 8 + 1), price, budget)
+        return self.finished(self.polished(draft))
+
+    def price(self) -> float:
+        """What a condition must gain."""
+        recipe = self.recipe
+        return (recipe.price + self.objective.surcharge) * (self.targets.total_weight / 500) ** recipe.price_growth
+
+    def started(self, rules: Records, weights: Floats, budget: int) -> Draft:
+        """The given rules, tuned; and if the ridge adapts, the first few learned ones."""
+        draft = self.tuned(rules, weights, 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
+        if not self.recipe.adapt:
+            return draft
+        draft = self.grown(draft, self.price() * _PILOT_PENALTY, budget)
+        self._adapt_ridge(draft.weights[1:])
+        return self.polished(draft)
+
+    def _adapt_ridge(self, weights: Floats) -> None:
+        """Weak effects are mostly noise and want a firm ridge; strong ones want a loose one."""
+        if len(weights):
+            differences = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
+            strength = self.objective.weight_scale * float((differences**2).sum()) / len(weights) + 1e-9
+            self.ridge *= min(max((_USUAL_STRENGTH / strength) ** self.recipe.adapt, 0.1), 10.0)
+
+    def grown(self, draft: Draft, price: float, budget: int) -> Draft:
+        rounds = 2 * max(budget - draft.conditions, 0) + 4 if self.deep else 4 * budget + 20
+        return self.changed(draft, self.settings(rounds), self.penalties(price), budget, growing=True)
+
+    def pruned(self, draft: Draft, price: float, budget: int) -> Draft:
+        return self.changed(draft, self.settings(0), self.penalties(price), budget, growing=False)
+
+    def changed(
+        self, draft: Draft, settings: SearchSettings, penalties: Penalties, budget: int, *, growing: bool
+    ) -> Draft:
+        workspace = split_workspace(self.table)
+        draft, self.work = grow_or_prune(
+            settings, penalties, self.targets, self.table, workspace, draft, growing, budget, self.work, self.cancel
+        )
+        self.promise = workspace.promise if growing else self.promise
+        return draft
+
+    def polished(self, draft: Draft) -> Draft:
+        """A copy, tuned for longer than after a change."""
+        settings = TunerSettings(2 * self.recipe.steps, 0.003, ramps=self.recipe.refit == "ramps", newest_only=False)
+        return self.tuned(draft.rules.copy(), draft.weights.copy(), draft.conditions, settings)
+
+    def tuned(self, rules: Records, weights: Floats, conditions: int, settings: TunerSettings) -> Draft:
+        inputs = ramp_inputs(rules, self.table.scaled, self.table.bins)
+        derivatives, loss, work = tune(self.targets, self.penalties(0.0), rules, weights, inputs, settings)
+        self.work += work
+        return Draft(rules, weights, derivatives, loss, conditions)
+
+    def finished(self, draft: Draft) -> Draft:
+        """For a plain recipe: tidied, and with whole ends on whole numbers."""
+        if not self.recipe.plain:
+            return draft
+        for share in (0.5, 0.5, 1.0) if self.deep else (1.0,):
+            if fix_whole_ends(rules := draft.rules.copy(), self.table.columns, share):
+                draft = self.polished(draft._replace(rules=rules))
+        return self.tidied(draft)
+
+    def tidied(self, draft: Draft) -> Draft:
+        """For a plain recipe, without the rules that a reader would object to. Tuning can make any rule into one."""
+        while self.recipe.plain and (faulty := self._faulty_rules(draft)):
+            draft = min((self._without(draft, *each) for each in faulty), key=lambda each: each.loss)
+        return draft
+
+    def _faulty_rules(self, draft: Draft) -> list[tuple[int, Floats]]:
+        """Rules of which one must go, each with the mix of the others' memberships that is most like its own."""
+        rules, counts = draft.rules, self.table.counts
+        memberships = memberships_of(rules, self.table.scaled, self.table.bins)
+        moments = ((memberships * counts) @ memberships.T).astype(np.float64)
+        self.work += 0.1 * memberships.size * (len(rules) + 10)
+        total, covered, learned = moments[0, 0], moments[0], ~np.isin(rules[:, 0]["kind"], (UNUSED, GIVEN))
+        covariance = moments / total - np.outer(covered, covered) / total**2
+        variance = np.maximum(covariance.diagonal(), 1e-12)
+
+        def leaving(rule: int, heir: int) -> tuple[int, Floats]:
+            mix = np.zeros(len(rules))
+            mix[heir] = covariance[rule, heir] / variance[heir] if heir else 0.0
+            mix[0] = (covered[rule] - mix[heir] * covered[heir]) / total
+            return rule, mix
+
+        if len(thin := np.flatnonzero(learned & (np.minimum(covered, total - covered) < self._least_rows()))):
+            return [leaving(int(thin[0]), 0)]
+        weights = draft.weights - (draft.weights.mean(axis=1, keepdims=True) if self.targets.outputs > 1 else 0)
+        effects = covariance * (weights @ weights.T)
+        apart = effects.diagonal() + effects.diagonal()[:, None]
+        alike = (covariance**2 > _MOST_ALIKE * np.outer(variance, variance)) | (
+            apart + 2 * effects < _LEAST_LEFT * apart
+        )
+        for first, second in np.argwhere(np.triu(alike, 1)).tolist():
+            if first and learned[second]:
+                return [leaving(rule, heir) for rule, heir in ((first, second), (second, first)) if learned[rule]]
+        return []
+
+    def _without(self, draft: Draft, rule: int, mix: Floats) -> Draft:
+        rules, weights = np.delete(draft.rules, rule, 0), draft.weights + np.outer(mix, draft.weights[rule])
+        # A weight keeps the sign that a monotone column demands, and one of 0 stays 0.
+        signed = (draft.rules["weight_sign"] != 0) & (draft.rules["kind"] != UNUSED)
+        stays = (signed.any(axis=1)[:, None] & (weights * draft.weights <= 0)) | (draft.weights == 0)
+        weights = np.delete(np.where(stays, draft.weights, weights), rule, 0)
+        return self.polished(draft._replace(rules=rules, weights=weights, conditions=self._count(rules)))
+
+    def _count(self, rules: Records) -> int:
+        learned = ~np.isin(rules["kind"], (UNUSED, GIVEN))
+        tested = [set(rule["column"][used].tolist()) for rule, used in zip(rules, learned, strict=True)]
+        columns = self.table.columns
+        sources = np.unique(columns["source"][list(set().union(*tested))])
+        return sum(map(len, tested)) + int(columns["operators"][sources].sum())
+
+    def _least_rows(self) -> float:
+        rows = float(self.table.counts.sum())
+        return min(max(_LEAST_SHARE * rows, min(_FEWEST_ROWS, rows / 10)), _LEAST_ROWS)
+
+    def penalties(self, condition: float) -> Penalties:
+        recipe = self.recipe
+        return Penalties(  # All floats: an int in a recipe would have the kernels compiled again.
+            ridge=self.ridge * self.objective.weight_scale,
+            width=0.0 if recipe.cuts == "crisp" else float(recipe.pull),
+            log_softness=log(recipe.softness),
+            condition=float(condition),
+            join=float(recipe.join_price),
+            category=float(recipe.category_price),
+            operator=float(recipe.operator_price * condition if recipe.invented else 0),
+            noise=float(_NOISE_PRICE * condition if self.deep and self.objective.surcharge else 0),
+            least_rows=float(self._least_rows() if recipe.plain else 0),
+            most_alike=_MOST_ALIKE if recipe.plain else 0.95,
+            most_names=MOST_NAMES if recipe.plain else ALL_BINS,
+        )
+
+    def settings(self, rounds: int) -> SearchSettings:
+        recipe, targets = self.recipe, self.targets
+        extra_branches = min(len(targets.weights) // _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES)
+        return SearchSettings(
+            length=recipe.length,
+            beam=recipe.beam,
+            shortlist=recipe.shortlist,
+            branches=recipe.branches + extra_branches if recipe.length > 1 else 0,
+            revisit=recipe.revisit,
+            reweighting=recipe.covering == "reweighting",
+            shared_rules=recipe.shared_rules,
+            hessian_factor=_SHARED_HESSIAN_FACTOR if targets.outputs > 1 and recipe.shared_rules else 1.0,
+            patience=recipe.patience,
+            steps=recipe.steps,
+            tune_ramps=recipe.refit == "ramps",
+            newest_only=recipe.refit == "newest",
+            overhead=1.0 if self.deep else 0.0,
+            last_patience=recipe.patience * (2 if self.deep else 1),
+            edges=POSITIONS - 1 if self.deep else _USUAL_EDGES,
+            sweep=_SWEEP if self.deep else 10**6,
+            first_round=int(self.work) % 1000 if self.deep else 0,
+            rounds=rounds,
+        )
