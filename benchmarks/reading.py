@@ -137,13 +137,16 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder, timings = Path(temporary), []
         print_table("Public files", [public_file(shared / "inputs" / name, folder) for name in PUBLIC_FILES])
+        timings.append(
+            against_pandas("penguins, 344 rows", Path(__file__).parents[1] / "examples" / "penguins.csv", {})
+        )
         for name, table, options in large_tables():
             table.to_csv(folder / "large.csv", index=False, **options)
             timings.append(against_pandas(name, folder / "large.csv", options))
             if not options:
                 rows = table.drop(columns=["target", "id"], errors="ignore")
                 encodings.append(encoding(f"a million, {name}", rows, table["target"]))
-        print_table("A million rows of CSV, wall clock", timings)
+        print_table("A small CSV and a million rows, wall clock", timings)
         print_table("Frames to arrays, CPU time", encodings)
         print_table("predict streams", list(streaming(folder / "large.csv", folder)))
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -105,7 +106,7 @@ def write_document(path: PathLike, kind: str, content: msgspec.Struct, *, indent
 
 def read_document(path: PathLike, kind: str, content_type: Any) -> Any:
     """Read what `write_document` stored. Another kind of file, a newer version or damage is an InputError."""
-    raw = Path(path).read_bytes()
+    raw = Path(path).read_bytes().removeprefix(BOM_UTF8)
     try:
         header = msgspec.json.decode(raw, type=_Header)
         if header.format != f"rulewright-{kind}":

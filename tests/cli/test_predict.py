@@ -60,7 +60,7 @@ def numbers(rows):
         ("size,code,target\n5,7,1\n,,\n\n5,7,1\n", [6, 6]),
         ("id,size,code\nA,5,7\nB,5,7\nC,5,7\nD,,\n", [6, 6, 6, 1]),
         ("id,size,code\n#A,5,7\n#B,5,7\n#C,,\n", [6, 6, 1]),
-        ("id,size,code\nA,5,7\nB,5,7\nC,,\nTotal,10,\n", [6, 6, 1]),
+        ("id,size,code\nA,5,7\nB,5,7\nC,,\nTotal,10,\n", [6, 6, 1, 11]),
         ("size,code,note,note\n5,7,a,b\n", [6]),
         ("size;code;unused\n2,500;7;0,25\n", [3.5]),
         ("size,code\n", []),
@@ -198,12 +198,13 @@ def test_gzip_from_a_pipe_into_a_closed_pipe_is_quiet_and_needs_no_scikit_learn(
     assert "sklearn" not in logged
 
 
-def test_a_last_row_of_a_known_category_is_no_total(run):
+def test_a_last_row_that_holds_an_input_is_never_dropped(run):
     schema = Schema((Column("grade", "category", ("Average", "Good")), Column("size")))
     model = RuleModel(schema, (Rule((Condition("size", Rising(0, 10)),), (10.0,)),), (0.0,), "add", "product")
     rows = "grade,size\n" + "Good,1\n" * 4
     assert numbers(run(rows + "Average,7\n", model=model)[1]) == [1, 1, 1, 1, 7]
-    assert numbers(run(rows + "Total,4\n", model=model)[1]) == [1, 1, 1, 1]
+    assert numbers(run(rows + "Total,4\n", model=model)[1]) == [1, 1, 1, 1, 4]
+    assert numbers(run(rows + "Source: the shop,\n", model=model)[1]) == [1, 1, 1, 1]
 
 
 def test_keeping_a_column_drops_no_row(run):

@@ -64,7 +64,9 @@ def test_every_container_gives_the_same_dataset(rows):
         (np.array([1.0, -1.0, 1.0, 1.0]), (-1.0, 1.0)),
         (pd.Series([10, 2, 10, 10], dtype="Int64"), (2, 10)),
         (pd.Categorical([10, 2, 10, 10], [10, 7, 2]), (2, 10)),
-        (pl.Series(["yes", "no", "YES", "yes "]), ("no", "yes")),
+        (pl.Series([" yes", " no", " yes", " yes"]), (" no", " yes")),
+        (["yes", "Yes", "yes", "yes"], ("Yes", "yes")),
+        (["NA", "EU", "NA", "NA"], ("EU", "NA")),
         (np.array([["b"], ["None"], ["b"], ["b"]]), ("None", "b")),
     ],
 )

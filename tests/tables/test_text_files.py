@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulewright import InputError, read_table
+from rulewright.data.dataset import make_dataset
 from rulewright.tables import delimited
 
 HEADER = ["größe", "income", "city", "plan", "joined", "target"]
@@ -279,7 +280,8 @@ def test_row_names_as_r_writes_them_do_not_shift_the_columns(saved):
 def test_merged_spellings_are_reported_and_kept(saved):
     frame = read_table(saved("a,b\nyes,1\nYes ,2\nYES,3\nyes,4\nno,5\nNo,6\n"))
     assert cells(frame)["a"] == ["yes"] * 4 + ["no"] * 2
-    assert frame.attrs["spellings"] == {"a": {"Yes ": "yes", "YES": "yes", "No": "no"}}
+    (column,) = make_dataset(frame[["a"]], frame["b"], "regression").schema.columns
+    assert dict(column.spellings) == {"Yes ": "yes", "YES": "yes", "No": "no"}
     assert "In 'a', read 'YES', 'Yes ' as 'yes'." in frame.attrs["notes"]
 
 

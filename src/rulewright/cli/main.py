@@ -25,6 +25,7 @@ _COMMANDS = {
 }
 _EXTRA_OF_PACKAGE = {
     "python_calamine": "files",
+    "pyreadstat": "files",
     "onnx": "export",
     "jinja2": "report",
     "matplotlib": "report",

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.data.copies import is_tally, originals
-from rulewright.data.kinds import column_of
+from rulewright.data.kinds import column_of, recorded_readings
 from rulewright.data.limits import check_width
 from rulewright.data.targets import (
     class_named,
@@ -170,10 +170,12 @@ def make_dataset(
     if len(classes) == 1:
         raise InputError(f"The target {name!r} has only one class, {classes[0]!r}, so there is nothing to learn.")
     columns, values = _features(rows, frame)
+    read = recorded_readings(target).get(name)
+    reading = Column(name, **read.reading) if read and read.reading else None
     arrays = map(read_only, (_finite(values, infinity_is_missing), encoded, weights))
     grades = grades_of(name, truth, classes, encoded) if task == "ordinal" else ()
     timed = positive if task == "survival" else None
-    schema = Schema(columns, name, classes, None, timed, grades, named.get("event"), named.get("exposure"))
+    schema = Schema(columns, name, classes, reading, timed, grades, named.get("event"), named.get("exposure"))
     dataset = Dataset(schema, *arrays, **parts)
     _check_outcome(dataset)
     if task == "survival":
@@ -299,15 +301,14 @@ def _frame_rows(frame: Frame, kept: Rows) -> Frame:
 
 def _features(rows: Any, frame: Frame) -> tuple[tuple[Column, ...], Floats]:
     names = frame.names or [f"x{position}" for position in range(frame.n_columns)]
-    if (matrix := _small_numeric_frame(rows) if frame.matrix is None else frame.matrix) is not None:
+    readings = recorded_readings(rows)
+    if not readings and (matrix := _small_numeric_frame(rows) if frame.matrix is None else frame.matrix) is not None:
         return tuple(map(Column, names)), np.ascontiguousarray(matrix, np.float64)
-    # `read_table` leaves the spellings that it merged on the frame.
-    spellings = getattr(rows, "attrs", {}).get("spellings", {})
     untyped = isinstance(rows, np.ndarray) and rows.dtype.kind in "UST"
     columns, encoded = [], []
     for position, name in enumerate(names):
         cells = frame.column(position)
-        columns.append(column_of(name, cells, spellings.get(name, {}), untyped=untyped))
+        columns.append(column_of(readings.get(name) or Column(name), cells, untyped=untyped))
         encoded.append(encode_cells(cells, columns[-1]))
     return tuple(columns), interleave(encoded, frame.n_rows)
 

@@ -3,12 +3,14 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from rulewright.data.limits import check_categories
 from rulewright.data.spellings import describe_merges, merge_spellings
@@ -20,24 +22,43 @@ from rulewright.model.schema import Column
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
 
 
-def column_of(name: str, cells: Cells, spellings: Mapping[str, str], *, untyped: bool = False) -> Column:
-    """`spellings` are those that the reader already merged. `untyped` text may stand for whole numbers too."""
+def record_readings(table: Any, columns: Iterable[Column]) -> None:
+    """Leave on a frame or series how its columns were read. As text, since pandas copies `attrs` at each step."""
+    if telling := [column for column in columns if column.reading or column.spellings or column.categories]:
+        table.attrs["reading"] = msgspec.json.encode(telling).decode()
+
+
+def recorded_readings(table: Any) -> Mapping[str, Column]:
+    attrs = getattr(table, "attrs", None)
+    if not isinstance(attrs, dict) or "reading" not in attrs:
+        return {}
+    try:
+        return {column.name: column for column in msgspec.json.decode(attrs["reading"], type=list[Column])}
+    except (msgspec.DecodeError, TypeError):  # The caller's own attribute of that name.
+        return {}
+
+
+def column_of(read: Column, cells: Cells, *, untyped: bool = False) -> Column:
+    """`read` has the name, and what the file reader settled. `untyped` text may stand for whole numbers too."""
+    plain = Column(read.name, **read.reading)
     if not isinstance(cells, Coded) and cells.dtype.kind != "b":
-        return Column(name, "date" if cells.dtype.kind == "M" else "number")
+        return replace(plain, kind="date") if cells.dtype.kind == "M" else plain
     distinct = coded(cells)
     counts = cell_counts(distinct)
     if not distinct.declared:
         values = [cell for cell, _ in counts if not is_gap(cell)]
-        if _are_numbers(name, values, untyped):
-            return Column(name)
+        if _are_numbers(read.name, values, untyped) or all(isinstance(cell, timedelta) for cell in values):
+            return plain
+        if all(isinstance(cell, time) for cell in values):
+            return replace(plain, unit="h:mm")
         if all(map(_is_date, values)):
-            return Column(name, "date")
+            return replace(plain, kind="date")
     if distinct.ordered:
-        check_categories(name, len(distinct.cells))
+        check_categories(read.name, len(distinct.cells))
         levels = tuple(dict.fromkeys(category_text(cell) for cell in distinct.cells if not is_null(cell)))
-        others = sorted(pair for pair in spellings.items() if pair[1] in levels and pair[0] not in levels)
-        return Column(name, "category", levels, tuple(others), ordered=True)
-    return category_column(name, counts, spellings)
+        others = sorted(pair for pair in read.spellings if pair[1] in levels and pair[0] not in levels)
+        return Column(read.name, "category", levels, tuple(others), missing=read.missing, ordered=True)
+    return _category_column(read, counts)
 
 
 def cell_counts(cells: Coded) -> list[tuple[Any, int]]:
@@ -46,20 +67,20 @@ def cell_counts(cells: Coded) -> list[tuple[Any, int]]:
     return [(cell, count) for cell, count in zip(cells.cells, counts, strict=True) if count and not is_null(cell)]
 
 
-def category_column(name: str, counts: list[tuple[Any, int]], spellings: Mapping[str, str]) -> Column:
-    check_categories(name, len(counts))
+def _category_column(read: Column, counts: list[tuple[Any, int]]) -> Column:
+    check_categories(name := read.name, len(counts))
     texts: Counter[str] = Counter()
     for cell, count in counts:
         texts[category_text(cell)] += count
-    merged = merge_spellings(texts)
+    merged = merge_spellings(texts, values=read.categories)
     categories, others = sorted(set(merged.category_of.values())), dict(merged.others())
     if others:
         for line in describe_merges(name, merged.category_of):
             logging.getLogger(__name__).warning(line)
     others |= {
-        spelling: category for spelling, category in spellings.items() if merged.category_of.get(category) == category
+        spelling: category for spelling, category in read.spellings if merged.category_of.get(category) == category
     }
-    return Column(name, "category", tuple(categories), tuple(sorted(others.items())))
+    return Column(name, "category", tuple(categories), tuple(sorted(others.items())), missing=read.missing)
 
 
 def _is_date(cell: Any) -> bool:

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from rulewright.model.cells import GAP_WORDS
+from rulewright.model.notation import GAP_WORDS
 from rulewright.model.schema import folded
 
 _SHORT_WORDS = frozenset({"yes", "no", "ok", "on", "up", "ja", "si", "sí", "da"})
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 _REGION_CODE = re.compile("[A-Z]{2}|[A-Z]{4}")
+_REGIONS = frozenset({"emea", "apac", "apj", "latam", "eu", "eur", "europe", "asia"})
 
 
 class Merged(NamedTuple):
@@ -24,16 +25,18 @@ class Merged(NamedTuple):
         return tuple(sorted(pair for pair in self.category_of.items() if pair[0] != pair[1]))
 
 
-def merge_spellings(counts: Mapping[str, int], *, merge_short_codes: bool = False) -> Merged:
-    """Merge what differs only by case or surrounding spaces, under its commonest form."""
+def merge_spellings(
+    counts: Mapping[str, int], *, merge_short_codes: bool = False, values: Collection[str] = ()
+) -> Merged:
+    """Merge what differs only by case or surrounding spaces, under its commonest form. `values` are never gaps."""
     if len(set(map(folded, counts))) == len(counts) and list(map(str.strip, counts)) == list(counts):
-        gaps = gap_words(counts)
+        gaps = gap_words(counts).difference(values)
         return Merged({spelling: spelling for spelling in counts if spelling not in gaps}, [])
     totals: dict[str, int] = defaultdict(int)
     for spelling, count in counts.items():
         totals[spelling.strip()] += count
     groups: dict[str, list[str]] = defaultdict(list)
-    for text in sorted(totals.keys() - gap_words(totals)):
+    for text in sorted(totals.keys() - gap_words(totals).difference(values)):
         groups[folded(text)].append(text)
     canonical: dict[str, str] = {}
     doubtful = []
@@ -52,7 +55,8 @@ def gap_words(texts: Collection[str]) -> frozenset[str]:
     """Among codes such as EU and APAC, or ZA and KE, NA is North America or Namibia."""
     if "NA" in texts:
         others = {text for text in texts if text not in GAP_WORDS}
-        if others and all(map(_REGION_CODE.fullmatch, others)) and not others <= {"NO", "TRUE"}:
+        codes = others and all(map(_REGION_CODE.fullmatch, others)) and not others <= {"NO", "TRUE"}
+        if codes or not _REGIONS.isdisjoint(map(folded, others)):
             return GAP_WORDS - {"NA"}
     return GAP_WORDS
 

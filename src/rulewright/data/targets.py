@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulewright.data.kinds import category_column, cell_counts
+from rulewright.data.kinds import cell_counts
 from rulewright.data.limits import check_classes
 from rulewright.errors import InputError, option
-from rulewright.model.cells import category_codes, category_text, is_gap, is_number, plain_number
+from rulewright.model.cells import category_codes, category_text, is_gap, is_null, is_number, plain_number
 from rulewright.model.encoding import encode_cells
 from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, cells_of, coded
 from rulewright.model.schema import Column, Label, Schema, Task, folded
@@ -103,7 +103,7 @@ def task_of(target: Any) -> Task:
             return "classification"
         cells = encode_cells(cells, Column(name_of(target)))
     if cells.dtype.kind not in NUMERIC_KINDS:
-        return "classification"
+        return "regression" if cells.dtype.kind == "m" else "classification"
     known = cells[~np.isnan(cells)]
     distinct = np.unique(known)
     most = _NAMED_CLASSES if name_of(target).casefold() in _CLASS_NAMES else _FEW_CLASSES
@@ -125,13 +125,18 @@ def classes_of(name: str, cells: Cells) -> tuple[tuple[Label, ...], NDArray[np.i
     counts = cell_counts(distinct)
     values = [cell.item() if isinstance(cell, np.generic) else cell for cell, _ in counts]
     classes: tuple[Label, ...]
+    index: dict[Label, int]
     if all(isinstance(value, bool | int | float) for value in values):
         classes = tuple(sorted(value for value in values if abs(value) != np.inf))
         index = {label: code for code, label in enumerate(classes)}
         codes = distinct.spread([index.get(cell, np.nan) for cell in distinct.cells])
     else:
-        column = category_column(name, counts, {})
-        classes, codes = column.categories, encode_cells(distinct, column)
+        # As `np.unique` has them: only the file reader tidies labels.
+        classes = tuple(sorted(set(map(category_text, values))))
+        index = {label: code for code, label in enumerate(classes)}
+        codes = distinct.spread(
+            [np.nan if is_null(cell) else index.get(category_text(cell), np.nan) for cell in distinct.cells]
+        )
     _refuse_unknown(name, np.isnan(codes))
     check_classes(name, len(classes))
     return classes, codes.astype(np.int32)

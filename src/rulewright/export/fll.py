@@ -12,6 +12,7 @@ from rulewright.errors import InputError
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import TIE_TOLERANCE
 from rulewright.model.links import log_odds_of
+from rulewright.model.notation import missing_numbers
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
@@ -79,7 +80,8 @@ def _unclipped(region: Region) -> str:
     assert_never(region)
 
 
-def _term(condition: Condition, product: bool) -> str:
+def _term(condition: Condition, product: bool, codes: Sequence[float]) -> str:
+    product = product and not codes
     match condition.set:
         # FuzzyLite's own ramp snaps to an end within 1e-6, and gives NaN for NaN, which only a product takes as 0.
         case Rising(outer, inner) | Falling(inner, outer) if product and not condition.gap and abs(inner - outer) >= 1:
@@ -92,6 +94,8 @@ def _term(condition: Condition, product: bool) -> str:
             raise AssertionError("Categories are refused before terms are written.")
         case region:
             membership = _unclipped(region)
+    # At a code for a missing value this adds 0 × -inf, which is NaN.
+    membership += "".join(f" + 0 * log(abs(x - {_number(code)}))" for code in codes)
     # min and max pass over NaN, so the order of clipping decides what a missing value counts as.
     clipped = {f"min(1, max(0, {membership}))": 1 - condition.gap, f"max(0, min(1, {membership}))": condition.gap}
     shares = [each if share == 1 else f"{_number(share)} * {each}" for each, share in clipped.items() if share]
@@ -157,11 +161,12 @@ def _inputs(model: RuleModel, names: _Names) -> tuple[list[str], dict[Condition,
     conditions = dict.fromkeys(condition for rule in model.rules for condition in rule.conditions)
     for column in [columns[name] for name in model.used_columns] or [*model.schema.columns, Column("unused")][:1]:
         variable, term_names, terms = names.fresh(column.name), _Names(), []
+        codes = missing_numbers(column.missing) if column.kind == "number" else ()
         for condition in (each for each in conditions if each.column == column.name):
             shape = type(condition.set)
             name = term_names.fresh(condition.name or SHAPE_NAMES.get(shape, shape.__name__.lower()))
             propositions[condition] = f"{variable} is {name}"
-            terms.append(f"{name} {_term(condition, model.conjunction == 'product')}")
+            terms.append(f"{name} {_term(condition, model.conjunction == 'product', codes)}")
         unit = ", in days since 1970" if column.kind == "date" else ""
         lines += _variable(f"InputVariable: {variable}", _described(column.name) + unit, terms)
     return lines, propositions, f"{variable} is any"

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
+from rulewright.model.notation import missing_numbers
 from rulewright.model.schema import Column
 
 _BINARY = {
@@ -63,7 +64,11 @@ class _Graph:
         name = source.column.name
         self._tensors[source] = self.fresh(name) if name in ("", *_OUTPUTS) else name
         kind = TensorProto.STRING if source.column.kind == "category" else TensorProto.DOUBLE
-        return helper.make_tensor_value_info(self._tensors[source], kind, ["rows"])
+        declared = helper.make_tensor_value_info(self._tensors[source], kind, ["rows"])
+        for code in missing_numbers(source.column.missing) if source.column.kind == "number" else ():
+            marked = self.node("Equal", self._tensors[source], self.constant(code))
+            self._tensors[source] = self.node("Where", marked, self.constant(np.nan), self._tensors[source])
+        return declared
 
     def tensor(self, expression: Expression) -> str:
         if expression not in self._tensors:

@@ -1,16 +1,17 @@
 """A model as a Python module that needs only the standard library."""
 
+import inspect
 from typing import assert_never
 
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
-from rulewright.model.cells import GAP_WORDS
+from rulewright.model import notation
+from rulewright.model.schema import Column
 
 _OPENING = '''"""A Rulewright model that needs only Python's standard library.
 
 A row maps column names to values, as csv.DictReader gives them. None, NaN and blank text are gaps.
 """
 
-import datetime
 import math
 '''
 _READERS = '''
@@ -19,19 +20,27 @@ def _category(cell):
     return None if cell is None or str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str) else str(cell)
 
 
-def _number(cell):
-    if type(cell) is float:
-        return cell if cell == cell else None
-    if _category(cell) is None or isinstance(cell, str) and cell.strip() in GAP_WORDS:
+def _number(cell, missing=(), decimal="", unit=""):
+    if isinstance(cell, (str, datetime.time)):
+        if (text := str(cell).strip()) in NO_NUMBER or text in missing:
+            return None
+        if (cell := read_number(text, decimal, unit)) is None:
+            if unit == "%":
+                raise ValueError(f"{text!r} is not a percentage with its sign.")
+            cell = text
+    elif isinstance(cell, datetime.timedelta):
+        cell = cell.total_seconds() / CLOCKS.get(unit, 86400)
+    elif type(cell) is not float and _category(cell) is None:
         return None
-    return None if math.isnan(float(cell)) else float(cell)
+    number = float(cell)
+    return None if number != number or missing and number in missing_numbers(missing) else number
 
 
-def _date(cell):
+def _date(cell, missing=(), date_order="", first_year=0):
     """Days since 1970."""
-    if _category(cell) is None or str(cell).strip() in GAP_WORDS:
+    if _category(cell) is None or (text := str(cell).strip()) in NO_NUMBER or text in missing:
         return None
-    moment = datetime.datetime.fromisoformat(str(cell).strip())
+    moment = read_date(text, date_order, first_year) or datetime.datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp() / 86400
 '''
 _REGRESSOR = '''
@@ -87,15 +96,26 @@ def _render(expression: Expression) -> str:
     assert_never(expression)
 
 
+def _reading(column: Column) -> str:
+    """The arguments that tell a cell's reader how the training table was written."""
+    known = {"number": ("missing", "decimal", "unit"), "date": ("missing", "date_order", "first_year")}
+    return "".join(
+        f", {field}={value!r}" for field, value in column.reading.items() if field in known.get(column.kind, ())
+    )
+
+
 def python_text(program: Program, printed: str) -> str:
     """`printed` is the model in words, which the module carries as a comment."""
     results = [program.answer, *program.probabilities]
-    body = [f"{each.name} = _{each.column.kind}(row[{name!r}])" for name, each in program.inputs.items()]
+    body = [
+        f"{each.name} = _{each.column.kind}(row[{name!r}]{_reading(each.column)})"
+        for name, each in program.inputs.items()
+    ]
     body += [f"{step.name} = {_render(step.value)}" for step in program.steps]
     if program.unanswered is not None:
         body += [f"if {_render(program.unanswered)}:", f"    return [None] * {len(results)}"]
     body.append(f"return [{', '.join(map(_render, results))}]")
-    constants = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes, "GAP_WORDS": sorted(GAP_WORDS)}
+    constants = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes}
     return "".join(
         [
             _OPENING,
@@ -107,5 +127,7 @@ def python_text(program: Program, printed: str) -> str:
             "\n\ndef _infer(row):\n",
             *(f"    {line}\n" for line in body),
             _READERS,
+            "\n\n# Numbers, durations and dates as people write them.\n",
+            inspect.getsource(notation).partition('"""\n')[2],
         ]
     )

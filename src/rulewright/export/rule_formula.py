@@ -20,9 +20,10 @@ from rulewright.export.formula import (
     times,
     where,
 )
-from rulewright.model.cells import GAP_WORDS, category_codes
+from rulewright.model.cells import category_codes
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import MATCH_LEVEL, rule_fits, stretched_vote
+from rulewright.model.notation import GAP_WORDS, missing_numbers
 from rulewright.model.packed import pack_conditions
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
@@ -67,7 +68,8 @@ def _known_spellings(column: Column) -> dict[str, float]:
     if column.kind != "category":
         return {}
     whole_numbers = (f"{category}.0" for category in column.categories if category.lstrip("-").isdecimal())
-    texts = [*column.codes, *whole_numbers, *_TRUTH_TEXTS, *sorted(GAP_WORDS)]
+    texts = [*column.codes, *whole_numbers, *_TRUTH_TEXTS, *sorted(GAP_WORDS), *column.missing]
+    texts += map(repr, missing_numbers(column.missing))
     codes = category_codes(texts, column)
     return {text: code for text, code in zip(texts, codes, strict=True) if code != UNSEEN}
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, assert_never
 
 from rulewright.errors import InputError
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step, references
+from rulewright.export.sql_notation import CellReader
 from rulewright.model.schema import Label
 
 
@@ -92,10 +93,11 @@ def _render(expression: Expression, dialect: Dialect) -> str:
     assert_never(expression)
 
 
-def _reading(source: Input, dialect: Dialect) -> str:
+def _reading(source: Input, dialect: Dialect, name: str) -> str:
     template = {"number": dialect.number, "date": dialect.date}.get(source.column.kind, "CAST({0} AS TEXT)")
     # Without the table's alias, SQLite takes a column that it cannot find for a string.
-    return template.format(f"source.{_identifier(source.column.name)}")
+    cell = f"source.{_identifier(source.column.name)}"
+    return CellReader(cell, source.column, name, lambda value: _literal(value, dialect), template.format).read()
 
 
 def _reason(position: Expression, names: Sequence[str], dialect: Dialect) -> str:
@@ -142,7 +144,7 @@ def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str
     kept = {f"kept_{number}": _identifier(column) for number, column in enumerate(keep, 1)}
     selects = [
         [f"source.{column} AS {alias}" for alias, column in kept.items()]
-        + [f"{_reading(source, dialect)} AS {source.name}" for source in program.inputs.values()]
+        + [f"{_reading(source, dialect, name)} AS {source.name}" for source in program.inputs.values()]
     ]
     for passed, steps in _stages(program):
         if len(kept) + len(passed) + len(steps) > dialect.most_columns:

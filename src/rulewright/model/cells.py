@@ -5,7 +5,7 @@ import numbers
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from zlib import crc32
@@ -13,15 +13,15 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from rulewright.model.notation import CLOCKS, GAP_WORDS, NO_NUMBER, missing_numbers, read_date, read_number
 from rulewright.model.schema import UNSEEN, Column, folded
 
-# Matched with their case, since "Na" is sodium and "Nan" is a name. "None" is too often a real answer.
-GAP_WORDS = frozenset(
-    {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "Null", "null", "<null>", "\\N"}
-)
 EPOCH = datetime(1970, 1, 1)
+_ANY_DATES = Column("", "date")
 # Databases, and pandas once a column has a missing value, hand truth values back as numbers.
-_TRUTH_VALUES = {"false": 0.0, "true": 1.0}
+_TRUTH_VALUES = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
+# Initials mean them only as a column's two categories, since f is also female.
+_TRUTH_INITIALS = ({"f": 0.0, "t": 1.0}, {"n": 0.0, "y": 1.0})
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*|0\d+(?=\.))(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
 
 
@@ -60,17 +60,32 @@ def category_key(category: str) -> float:
     return crc32(("".join(folded(category).split()) if value is None else repr(value)).encode(errors="replace")) >> 8
 
 
-def number_of(cell: Any) -> float:
+def unit_of_time(column: Column) -> timedelta:
+    """What a duration of 1 is."""
+    return timedelta(seconds=CLOCKS.get(column.unit, 86_400))
+
+
+def number_of(cell: Any, column: Column) -> float:
     """Raises ValueError or TypeError for a cell that is neither a number nor missing."""
-    return math.nan if is_gap(cell) else float(cell)
-
-
-def days_since_epoch(cell: Any) -> float:
-    """Of a date, a moment or ISO text; a moment with a time zone counts in UTC. Raises as `number_of` does."""
-    if is_gap(cell):
+    if isinstance(cell, timedelta):
+        return cell / unit_of_time(column)
+    if not isinstance(cell, str | time):
+        return math.nan if is_null(cell) else float(cell)
+    if (text := str(cell).strip()) in NO_NUMBER or text in column.missing:
         return math.nan
+    if (number := read_number(text, column.decimal, column.unit)) is None and column.unit == "%":
+        raise ValueError(text)
+    return float(text) if number is None else number
+
+
+def days_since_epoch(cell: Any, column: Column = _ANY_DATES) -> float:
+    """Of a date, a moment or text; a moment with a time zone counts in UTC. Raises as `number_of` does."""
     if isinstance(cell, str):
-        cell = datetime.fromisoformat(cell.strip())
+        if (text := cell.strip()) in NO_NUMBER or text in column.missing:
+            return math.nan
+        cell = read_date(text, column.date_order, column.first_year) or datetime.fromisoformat(text)
+    elif is_null(cell):
+        return math.nan
     elif isinstance(cell, np.datetime64):
         cell = cell.astype("datetime64[us]").item()
     if not isinstance(cell, datetime):
@@ -106,10 +121,12 @@ def has_exact_case(column: Column) -> bool:
 def _loose_codes(column: Column) -> dict[str | float, int]:
     """Codes by folded text and by numeric value. What two categories share means neither."""
     loose: dict[str | float, int] = {}
+    words = set(map(folded, column.categories)) if len(column.categories) == 2 else set()
+    truths = _TRUTH_VALUES | next((pair for pair in _TRUTH_INITIALS if pair.keys() == words), {})
     for code, category in enumerate(column.categories):
         keys: list[str | float] = [folded(category)]
         with suppress(ValueError):
-            keys.append(float(_TRUTH_VALUES.get(folded(category), category)))
+            keys.append(float(truths.get(folded(category), category)))
         for key in keys:
             loose[key] = UNSEEN if key in loose else code
     if has_exact_case(column):
@@ -121,7 +138,8 @@ def _nearest_code(text: str, column: Column, loose: dict[str | float, int]) -> f
     text = text.strip()
     if text in column.codes:
         return column.codes[text]
-    if text in GAP_WORDS:
+    if text in GAP_WORDS or text in column.missing or plain_number(text) in missing_numbers(column.missing):
         return math.nan
-    value = _TRUTH_VALUES.get(folded(text), plain_number(text))
+    truths = _TRUTH_VALUES | (_TRUTH_INITIALS[0] if "true" in loose or "false" in loose else {})
+    value = truths.get(folded(text), plain_number(text))
     return loose.get(folded(text), UNSEEN if value is None else loose.get(value, UNSEEN))

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError
-from rulewright.model.cells import category_codes, category_text, days_since_epoch, number_of
+from rulewright.model.cells import category_codes, category_text, days_since_epoch, number_of, unit_of_time
 from rulewright.model.expressions import evaluate
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
+from rulewright.model.notation import missing_numbers
 from rulewright.model.schema import UNSEEN, Column, Schema, find_column
 
 Floats = NDArray[np.float64]
@@ -66,7 +67,7 @@ def append_derived(values: Floats, schema: Schema, columns: Sequence[Column]) ->
 
 
 def encode_frame(frame: Frame, positions: list[int], columns: Sequence[Column]) -> Floats:
-    if frame.matrix is not None and all(column.kind == "number" for column in columns):
+    if frame.matrix is not None and all(column.kind == "number" and not column.reading for column in columns):
         if positions == list(range(frame.n_columns)):
             return np.ascontiguousarray(frame.matrix, np.float64)
         chosen = frame.matrix.take(positions, axis=1) if frame.matrix.flags.c_contiguous else frame.matrix[:, positions]
@@ -80,7 +81,8 @@ def encode_frame(frame: Frame, positions: list[int], columns: Sequence[Column]) 
 def encode_target(target: Any, schema: Schema) -> Floats:
     """Each row's number, or its index among the classes: UNSEEN for another label. A missing one is NaN."""
     labels = tuple(map(category_text, schema.classes))
-    column = Column(schema.target, "category", labels) if labels else Column(schema.target)
+    column = schema.target_reading or Column(schema.target)
+    column = replace(column, kind="category", categories=labels) if labels else column
     return np.asarray(encode_cells(cells_of(target), column), np.float64)
 
 
@@ -90,7 +92,11 @@ def encode_cells(cells: Cells, column: Column) -> NDArray[Any]:
         codes = distinct.spread(category_codes(distinct.cells, column))
         return np.where(codes == UNSEEN, np.nan, codes) if column.ordered else codes
     if isinstance(cells, Coded):
-        return _converted(cells, days_since_epoch if column.kind == "date" else number_of, column)
+        if column.kind == "date":
+            return _converted(cells, days_since_epoch, column)
+        cells = _converted(cells, number_of, column)
+    if cells.dtype.kind == "m":
+        cells = np.divide(cells, np.timedelta64(unit_of_time(column)))
     if cells.dtype.kind == "M":
         if column.kind != "date":
             raise InputError(f"The column {column.name!r} holds dates, but it must hold numbers.")
@@ -98,7 +104,24 @@ def encode_cells(cells: Cells, column: Column) -> NDArray[Any]:
         return np.where(np.isnat(moments), np.nan, moments.view(np.int64) / _MICROSECONDS_A_DAY)
     if column.kind == "date" and not np.isnan(cells).all():
         raise InputError(f"The column {column.name!r} holds numbers, but it must hold dates.")
-    return cells
+    values = without_codes(cells, column.missing)
+    if column.unit == "%" and column.span and len(known := np.abs(values[~np.isnan(values)])):
+        # A frame has no % signs to show which is meant, but training's range does.
+        usual = float(np.median(known[:1000]))
+        if usual > max(1, 10 * max(map(abs, column.span))):
+            raise InputError(
+                f"The column {column.name!r} holds percentages, and {usual:g} would be {100 * usual:g}%, over ten "
+                f"times any in training. For {usual:g}%, pass {usual / 100:g}."
+            )
+    return values
+
+
+def without_codes(values: NDArray[Any], missing: tuple[str, ...]) -> NDArray[Any]:
+    """With NaN for each number that marks a missing value."""
+    if not missing or not (codes := missing_numbers(missing)):
+        return values
+    marked = np.isin(values, np.array(codes, values.dtype if values.dtype.kind == "f" else None))
+    return np.where(marked, np.nan, values) if marked.any() else values
 
 
 def interleave(columns: Sequence[NDArray[Any]], n_rows: int) -> Floats:
@@ -146,14 +169,15 @@ def _numbers_as_names(frame: Frame, schema: Schema) -> Frame:
     return frame
 
 
-def _converted(cells: Coded, convert: Callable[[Any], float], column: Column) -> Floats:
+def _converted(cells: Coded, convert: Callable[[Any, Column], float], column: Column) -> Floats:
     values = []
     for index, cell in enumerate(cells.cells):
         try:
-            values.append(convert(cell))
+            values.append(convert(cell, column))
         except (TypeError, ValueError, OverflowError) as error:
             if len(rows := np.flatnonzero(cells.indices == index)):
                 expected = "a date such as 2024-12-31" if column.kind == "date" else "a number"
+                expected += f" with its unit, {column.unit}," * bool(column.unit)
                 raise InputError(
                     f"The column {column.name!r} has {cell!r} in row {rows[0] + 1}, where {expected} is needed."
                 ) from error

@@ -27,7 +27,7 @@ class Coded(NamedTuple):
         return np.array([*per_cell, np.nan])[self.indices]
 
 
-# An array here holds numbers, truth values or datetime64.
+# An array here holds numbers, truth values, datetime64 or timedelta64.
 Cells = NDArray[Any] | Coded
 
 
@@ -87,7 +87,9 @@ def row_labels(rows: Any) -> Any:
 def coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells
-    distinct, indices = np.unique(cells, return_inverse=True)
+    distinct, indices = np.unique(
+        cells / np.timedelta64(1, "D") if cells.dtype.kind == "m" else cells, return_inverse=True
+    )
     return Coded(indices, list(distinct) if cells.dtype.kind == "M" else distinct.tolist())
 
 
@@ -188,10 +190,8 @@ def _arrow_cells(array: Any) -> Cells:
 
 def _array_cells(array: NDArray[Any]) -> Cells:
     kind = array.dtype.kind
-    if kind in "fiubM":
+    if kind in "fiubMm":
         return array
-    if kind == "m":
-        return array / np.timedelta64(1, "D")
     if kind == "c":
         raise InputError("Complex data not supported.")
     cells = array.tolist()

@@ -1,6 +1,7 @@
 """Opening a saved model."""
 
 import os
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def load(path: PathLike, *, schema: Schema | None = None) -> Model:
         If the file is not a model, is damaged, or has a newer format. For text, the message names the line.
     """
     raw = Path(path).read_bytes()
-    if not raw.lstrip().startswith(b"{"):
+    if not raw.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
         # The parser is imported only for text, which keeps `predict` quick to start.
         from rulewright.model.text.parsing import parse_model
 

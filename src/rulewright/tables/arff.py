@@ -3,17 +3,24 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from rulewright.data.limits import MAX_SPARSE_CELLS
 from rulewright.errors import InputError
+from rulewright.model.schema import Column
 from rulewright.tables.grid import BLOCK_CELLS, Block, Grid, text_block
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)")
+_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)\s*(.*)")
 _VALUE = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})|[^,]*)\s*(?:,|$)")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s'\"}}])%)*")
 _ROW_WEIGHT = re.compile(r",\s*\{\s*[\d.eE+-]+\s*\}$")
 _KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": ""}
+# Java's letters in a date pattern, as `strptime` has them.
+_DATE_PART = re.compile(r"'([^']*)'|([A-Za-z])\2*")
+_DATE_PARTS = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"} | dict(
+    zip("yMdHhmsSaEZXz", ["%Y", "%m", "%d", "%H", "%I", "%M", "%S", "%f", "%p", "%a", "%z", "%z", "%Z"], strict=True)
+)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 Lines = Iterator[tuple[int, str]]
@@ -21,12 +28,15 @@ Lines = Iterator[tuple[int, str]]
 
 class _Attribute(NamedTuple):
     name: str
-    kind: str
+    # Without a name, which only a model's columns have. None for a string.
+    column: Column | None
     # What a sparse row means by leaving it out.
     default: str
 
 
 def arff_grid(text: IO[str]) -> Grid:
+    n_sparse = sum(piece.count("\n{") for piece in iter(lambda: text.read(1 << 22), ""))
+    text.seek(0)
     lines = _content_lines(text)
     attributes: list[_Attribute] = []
     roles: dict[str, list[str]] = {}
@@ -43,12 +53,14 @@ def arff_grid(text: IO[str]) -> Grid:
             raise InputError(f"Line {number} should be @attribute or @data, but starts with {keyword!r}.")
     if not attributes:
         raise InputError("The file declares no @attribute.")
+    if (n_cells := n_sparse * len(attributes)) > MAX_SPARSE_CELLS:
+        raise InputError(f"The sparse rows stand for {n_cells:,} cells, and the limit is {MAX_SPARSE_CELLS:,}.")
     return Grid(
         [attribute.name for attribute in attributes],
         _blocks(lines, attributes),
         [],
         freeform=False,
-        declared_kinds={position: attribute.kind for position, attribute in enumerate(attributes) if attribute.kind},
+        declared={position: attribute.column for position, attribute in enumerate(attributes) if attribute.column},
         declared_outputs=roles.get("@output", ()),
         declared_inputs=roles.get("@input"),
     )
@@ -64,11 +76,19 @@ def _content_lines(text: IO[str]) -> Lines:
 def _attribute(number: int, declaration: str) -> _Attribute:
     parts = _ATTRIBUTE.match(declaration)
     if parts and parts[2].startswith("{"):
-        return _Attribute(_unquoted(parts[1]).strip(), "category", _unquoted(_values(parts[2][1:-1])[0]))
+        values = list(map(_unquoted, _values(parts[2][1:-1])))
+        listed = tuple(value for value in values if value not in ("", "?", "<null>"))
+        return _Attribute(_unquoted(parts[1]).strip(), Column("", "category", listed), values[0])
     if not parts or parts[2].lower() not in _KINDS:
         raise InputError(f"Line {number}: an attribute needs a name, then numeric, string, date or a list in braces.")
-    kind = _KINDS[parts[2].lower()]
-    return _Attribute(_unquoted(parts[1]).strip(), kind, "0" if kind == "number" else "")
+    kind: Any = _KINDS[parts[2].lower()]
+    pattern = _DATE_PART.sub(_strptime_part, _unquoted(parts[3])) if kind == "date" else ""
+    column = Column("", kind, date_order=pattern if "%" in pattern else "") if kind else None
+    return _Attribute(_unquoted(parts[1]).strip(), column, "0" if kind == "number" else "")
+
+
+def _strptime_part(part: re.Match[str]) -> str:
+    return part[1] if part[1] is not None else _DATE_PARTS.get(part[0]) or _DATE_PARTS.get(part[2], part[0])
 
 
 def _values(line: str) -> list[str]:

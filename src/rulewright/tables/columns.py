@@ -1,7 +1,8 @@
 """Gives a column of cells its meaning: numbers, dates or text. Where that is unclear, it stops and says why."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -12,17 +13,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import GAP_WORDS, is_gap, plain_number
+from rulewright.model.cells import is_gap, unit_of_time
+from rulewright.model.encoding import without_codes
+from rulewright.model.notation import CLOCKS, DATE_ORDERS, LIMIT_SIGNS, NO_NUMBER, read_date, read_number
+from rulewright.model.schema import Column
 from rulewright.tables import dates, numbers
 from rulewright.tables.grid import Grid, as_text, has, spread_sample
 from rulewright.tables.options import FileOptions
 
-# Missing values in a column of numbers or dates, though they could be categories.
-_NO_NUMBER = frozenset(
-    {"-", "--", "---", "–", "—", ".", "..", "na", "n.a.", "N.A.", "N/a", "NAN", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}
-    | {"#NAME?", "#NULL!", "#NV"}
-)
 _GLANCE = 300
+_DIGIT = re.compile(r"\d")
 # By the option that settles it: what is in doubt, with a place for the option, and the option's values.
 _DOUBTS = {
     "decimal": ("has a decimal mark or a thousands separator. Pass {} to name the decimal mark.", (".", ",")),
@@ -41,6 +41,8 @@ class Request(NamedTuple):
     kind: str | None = None
     # Whether a cell that is no number counts as missing.
     lenient: bool = False
+    # What a model remembers of the column, or the file declares.
+    known: Column = Column("")
 
 
 class _Either(NamedTuple):
@@ -56,6 +58,8 @@ class ColumnReader:
 
     grid: Grid
     options: FileOptions
+    # By column: what a model must remember to read it in the same way, as fields of a Column.
+    found: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     _shown: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def read(self, requests: Sequence[Request], witnesses: Iterable[Request] = ()) -> list[Values]:
@@ -70,77 +74,119 @@ class ColumnReader:
             for request, reading in zip(requests, readings, strict=True)
         ]
 
+    def shows_decimal_comma(self) -> bool:
+        return self.options.decimal == "," or self._shown["decimal"] | self.grid.decimal_marks == {","}
+
     def _column(self, request: Request) -> Values | _Either:
         cells, kind = request.cells, request.kind
         if not pa.types.is_string(cells.type):
-            stored = "date" if pa.types.is_timestamp(cells.type) else "number"
-            if kind in (None, stored):
-                stored_values = cells.to_numpy()
-                whole = kind is None and self.grid.freeform and pa.types.is_floating(cells.type)
-                return self._mask_missing(numbers.as_integers(cells, stored_values) if whole else stored_values)
+            if kind in (None, "date" if pa.types.is_timestamp(cells.type) else "number"):
+                return self._stored(request)
             request = request._replace(cells=(cells := as_text(cells)))
-        if self.options.missing:
-            marked = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(self.options.missing))
+        if missing := self._missing(request):
+            marked = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(missing))
             request = request._replace(cells=(cells := pc.if_else(marked, "", cells)))
         if kind == "category":
             return cells
-        if kind != "date" and (values := numbers.plain_numbers(cells)) is not None:
+        may_be_plain = kind != "date" and request.known.unit != "%"
+        if may_be_plain and (values := numbers.plain_numbers(cells)) is not None:
             return self._plain(request, cells, values)
         if kind is None and _is_plainly_words(cells):
             return cells
-        if kind != "number" and (moments := dates.iso_dates(cells)) is not None:
-            return moments
         text = pc.utf8_trim_whitespace(cells)
-        text = pc.if_else(pc.is_in(text, pa.array(GAP_WORDS | _NO_NUMBER)), None, text)
-        if kind != "date" and (values := numbers.plain_numbers(text)) is not None:
+        text = pc.if_else(pc.is_in(text, pa.array(NO_NUMBER)), None, text)
+        if may_be_plain and (values := numbers.plain_numbers(text)) is not None:
             return self._plain(request, text, values) if kind or text.null_count < len(text) else _blank(cells)
-        if kind == "date" or (kind is None and dates.resembles_dates(text.drop_null())):
-            return self._dates(request, text)
+        if kind != "number" and "%" not in request.known.date_order and (moments := dates.iso_dates(text)) is not None:
+            return moments
+        sample = spread_sample(text.drop_null())
+        if kind == "date" or (kind is None and dates.resembles_dates(sample)):
+            return self._dates(request, text, sample)
         return self._spelled(request, text)
 
-    def _mask_missing(self, values: NDArray[Any]) -> NDArray[Any]:
-        marks = [number for word in self.options.missing if (number := plain_number(word)) is not None]
-        return np.where(np.isin(values, marks), np.nan, values) if marks and values.dtype.kind != "M" else values
+    def _missing(self, request: Request) -> tuple[str, ...]:
+        return (*self.options.missing, *request.known.missing)
+
+    def _stored(self, request: Request) -> Values:
+        values = request.cells.to_numpy()
+        if values.dtype.kind in "mM":
+            return values if values.dtype.kind == "M" else values / np.timedelta64(unit_of_time(request.known))
+        whole = request.kind is None and self.grid.freeform and values.dtype.kind == "f"
+        return without_codes(numbers.as_integers(request.cells, values) if whole else values, self._missing(request))
+
+    def _note(self, note: str) -> None:
+        if note not in self.grid.notes:  # Each block may give it again.
+            self.grid.notes.append(note)
 
     def _plain(self, request: Request, text: pa.ChunkedArray, values: NDArray[np.float64]) -> Values | _Either:
         point = numbers.shows_decimal_point(text)
         if point is None and request.kind is None:
             if numbers.has_leading_zeros(text):
-                self.grid.notes.append(
-                    f"{request.name!r} has leading zeros, so it is read as codes. See {option('numeric')}."
-                )
+                self._note(f"{request.name!r} has leading zeros, so it is read as codes. See {option('numeric')}.")
                 return request.cells
-            return self._mask_missing(numbers.as_integers(text, values))
+            if self.grid.text_is_typed:
+                return request.cells
+            return without_codes(numbers.as_integers(text, values), self._missing(request))
         if point is False or (point and self.options.decimal == ","):
             return self._spelled(request, pc.if_else(np.isnan(values), None, pc.utf8_trim_whitespace(text)))
         if point:
             self._shown["decimal"].add(".")
-        return self._mask_missing(values)
+        return without_codes(values, self._missing(request))
 
     def _spelled(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
-        marks = self.options.decimal or ".,"
-        # Only a cell such as 72.401 reads both ways, so a glance mostly rules one of them out.
-        glance = text.drop_null().slice(0, _GLANCE)
-        unread = {mark: numbers.spelled_numbers(glance, mark).n_unread for mark in marks}
-        if request.kind is None and min(unread.values()) > 0.7 * len(glance):
+        sample, name = spread_sample(text.drop_null()), request.name
+        unit = request.known.unit if request.kind and not request.lenient else numbers.unit_of(sample)
+        readings, unread = _best(
+            text, self.options.decimal or ".,", lambda part, mark: numbers.spelled_numbers(part, mark, unit)
+        )
+        values = next(iter(readings.values()))
+        limits = pc.match_substring_regex(text, f"^[{LIMIT_SIGNS}]").fill_null(False).to_numpy() & ~unread
+        worded = limits.any() or (unit not in ("", "%") and not (unit in CLOCKS and has(text, ":")))
+        if request.kind is None and worded and not _are_measurements(values[~limits]):
             return request.cells
-        found = {mark: numbers.spelled_numbers(text, mark) for mark in marks if unread[mark] == min(unread.values())}
-        best = min(found.values(), key=lambda reading: reading.n_unread)
-        if best.unread is not None and not request.lenient:
-            return self._mixed(request, best.values, best.unread, "number")
-        readings = {mark: each.values for mark, each in found.items() if each.n_unread == best.n_unread}
-        return self._agreed("decimal", {mark: self._mask_missing(each) for mark, each in readings.items()})
+        if unread.any() and not request.lenient:
+            return self._mixed(request, values, unread, "number", unit)
+        if limits.any():
+            self._note(f"In {name!r}, a cell such as {_cell(request, int(limits.argmax()))!r} counts as its limit.")
+        if unit == "%" and text.null_count < len(text) and not has(text, "%"):
+            self._note(f"{name!r} has no % signs, as it had in training, so it is read as fractions: 0.5 is 50%.")
+        if unit in CLOCKS and request.kind is None:
+            self._note(f"{name!r} is read as {unit}, in {'hours' if unit == 'h:mm' else 'minutes'}.")
+        self.found[name]["unit"] = unit
+        decorated = not unit and numbers.plain_numbers(text) is None
+        if len(readings) == 1 and (self.options.decimal or has(text, ",") or "," in readings or decorated):
+            self.found[name]["decimal"] = next(iter(readings))
+        elif decorated and self.grid.expects_point and not self.shows_decimal_comma():
+            self.found[name]["decimal"] = "."
+        return self._agreed(
+            "decimal", {mark: without_codes(each, self._missing(request)) for mark, each in readings.items()}
+        )
 
-    def _dates(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
-        if (values := dates.iso_dates(text)) is not None:
-            return values
-        order = self.options.date_order
-        found = {order: dates.spelled_dates(text, order, insisted=True)} if order else dates.plausible_readings(text)
-        best = min(found.values(), key=lambda reading: reading.unread.sum())
-        if best.unread.any():
-            return self._mixed(request, best.values, best.unread, "date")
-        readings = {order: each.values for order, each in found.items() if not each.unread.any()}
-        return self._agreed("date_order", readings)
+    def _dates(self, request: Request, text: pa.ChunkedArray, sample: list[str]) -> Values | _Either:
+        known, given = request.known, self.options.date_order
+        given_orders = [known.date_order] if "%" in known.date_order else [given] if given else []
+        # Dates such as 31 Jan 2024 need no order, and a model's order gives way only to cells that contradict it.
+        for orders in (given_orders or [known.date_order], given_orders or list(DATE_ORDERS)):
+            if orders[0] or all(map(read_date, sample)):
+                readings, unread = _best(
+                    text, orders, lambda part, order: dates.spelled_dates(part, order, known.first_year)
+                )
+                if not unread.any():
+                    break
+        if unread.any():
+            return self._mixed(request, next(iter(readings.values())), unread, "date")
+        others = [each for order, each in readings.items() if order != "ymd"]
+        if "ymd" in readings and others and not dates.is_scattered(readings["ymd"], others):
+            del readings["ymd"]
+        order, values = next(iter(readings.items()))
+        # A model that has no century of its own keeps the usual one.
+        if not known.name and (first := dates.first_year_of(text, order, values)):
+            readings = {order: dates.spelled_dates(text, order, first) for order in readings}
+            self.found[request.name]["first_year"] = first
+            self._note(f"In {request.name!r}, years of two digits are read as {first} to {first + 99}.")
+        if len(readings) == 1:
+            self.found[request.name]["date_order"] = order
+        return self._agreed("date_order", readings) if order in DATE_ORDERS else readings[order]
 
     def _agreed(self, convention: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
         first, *others = readings.values()
@@ -152,34 +198,46 @@ class ColumnReader:
 
     def _settled(self, request: Request, either: _Either) -> NDArray[Any]:
         shown = self._shown[either.option]
-        if either.option == "decimal" and self.grid.expects_point and not has(request.cells, ","):
-            shown = shown | {"."}
         if either.option == "decimal":
-            shown = shown | self.grid.decimal_marks
+            shown = (shown | self.grid.decimal_marks) or set(request.known.decimal)
+            if not request.known.decimal and self.grid.expects_point and not has(request.cells, ","):
+                if shown <= {"."}:
+                    return either.readings["."]
+                shown = shown | {"."}
         if len(shown) == 1 and shown <= either.readings.keys():
-            return either.readings[next(iter(shown))]
+            self.found[request.name][either.option] = (settled := next(iter(shown)))
+            return either.readings[settled]
         first, *others = either.readings.values()
         row = int((np.any([first != other for other in others], axis=0) & ~np.isnan(first)).argmax())
         wording, choices = _DOUBTS[either.option]
         doubt = wording.format(option(either.option, *choices))
         raise InputError(f"{self._place(request, row)}: it is unclear whether {_cell(request, row)!r} {doubt}")
 
-    def _mixed(self, request: Request, values: NDArray[Any], unread: NDArray[np.bool_], kind: str) -> Values:
+    def _mixed(
+        self, request: Request, values: NDArray[Any], unread: NDArray[np.bool_], kind: str, unit: str = ""
+    ) -> Values:
         """A column with some cells of another kind is text if they are too many to be slips."""
         n_words, known = int(unread.sum()), values[~np.isnan(values)]
         if request.kind is None and not _are_slips(n_words, known):
             if len(known) >= n_words:
-                self.grid.notes.append(f"{request.name!r} mixes {kind}s and words, and is read as text.")
+                self._note(f"{request.name!r} mixes {kind}s and words, and is read as text.")
             return request.cells
         row = int(unread.argmax())
         word = _cell(request, row)
+        if unit == "%" and (bare := read_number(word, request.known.decimal)) is not None:
+            raise InputError(
+                f"{self._place(request, row)}: the column holds percentages, so {word!r} could be {bare:g}% or "
+                f"{100 * bare:g}%. Write it with its % sign."
+            )
         remedies = f"Mend it, or pass {option('missing', word)} if it marks a gap"
         if word.isascii() and not word.isdigit() and any(map(str.isdigit, word)) and not any(map(str.isalpha, word)):
             remedies += f", or {option('decimal' if kind == 'number' else 'date_order')} if the column is misread"
         if request.kind is None:
             remedies += f", or {option('categorical', request.name)} to read the column as text"
         others = f", nor are {n_words - 1:,} later cells" if n_words > 1 else ""
-        raise InputError(f"{self._place(request, row)}: {word!r} is not a {kind}{others}. {remedies}.")
+        raise InputError(
+            f"{self._place(request, row)}: {word!r} is not a {kind}{f' in {unit}' * bool(unit)}{others}. {remedies}."
+        )
 
     def _place(self, request: Request, row: int) -> str:
         return f"In {self.grid.unit} {request.lines[row]}, column {request.name!r}"
@@ -194,12 +252,30 @@ def _blank(cells: pa.ChunkedArray) -> Values:
     return np.full(len(cells), np.nan) if all(map(is_gap, cells.unique().to_pylist())) else cells
 
 
+def _best(
+    text: pa.ChunkedArray, ways: Iterable[str], read: Callable[[pa.ChunkedArray, str], NDArray[Any]]
+) -> tuple[dict[str, NDArray[Any]], NDArray[np.bool_]]:
+    """The column as read in each of the ways that leave the fewest cells unread, and those cells."""
+    # A glance mostly rules out all ways but one.
+    for part in (text.drop_null().slice(0, _GLANCE), text):
+        readings = {way: read(part, way) for way in ways}
+        n_unread = {way: np.count_nonzero(np.isnan(values)) for way, values in readings.items()}
+        ways = [way for way in readings if n_unread[way] == min(n_unread.values())]
+    return {way: readings[way] for way in ways}, np.isnan(readings[next(iter(ways))]) & text.is_valid().to_numpy()
+
+
 def _is_plainly_words(cells: pa.ChunkedArray) -> bool:
-    sample = [cell for cell in map(str.strip, spread_sample(cells)) if cell not in GAP_WORDS and cell not in _NO_NUMBER]
-    figures = set(filter(numbers.resembles_number, set(sample)))
+    sample = [cell for cell in map(str.strip, spread_sample(cells)) if cell not in NO_NUMBER]
+    figures = set(filter(numbers.resembles_number, digits := set(filter(_DIGIT.search, sample))))
     if len(sample) < min(len(cells), 20) or sum(cell in figures for cell in sample) >= 0.3 * len(sample):
         return False
-    return not (any(map(str.isdigit, "".join(sample))) and dates.resembles_dates(pa.chunked_array([sample])))
+    return not (digits and dates.resembles_dates(sample))
+
+
+def _are_measurements(values: NDArray[np.float64]) -> bool:
+    """A few whole numbers with a unit or a limit are the names of categories: 36 months, or 1, 2 and >2."""
+    distinct = np.unique(values[~np.isnan(values)])
+    return len(distinct) > 10 or bool((distinct != np.round(distinct)).any())
 
 
 def _are_slips(n_words: int, known: NDArray[Any]) -> bool:

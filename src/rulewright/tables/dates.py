@@ -1,57 +1,28 @@
-"""Dates and times as people write them."""
+"""A column of text as dates: which order and century it is written in."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:length]: str(number) for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_TIME = (
-    r"(?:(?:t|,? +|_)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
-)
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_NAMED_MONTH = r"(?P<month>[a-z]{3,9})\.?"
-_CLEAR_FORMS = (
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-    rf"{_DAY}\.?[-/ ]?{_NAMED_MONTH}[-/, ]*{_YEAR}",
-    rf"{_NAMED_MONTH}[-/ ]{_DAY}[-/, ]+{_YEAR}",
-    r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
-    rf"{_NAMED_MONTH}[- ](?P<year>\d{{4}})",
-    # No country puts the month first between points.
-    r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
-)
-_FORM_OF_ORDER = {
-    "dmy": rf"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.]{_YEAR}",
-    "mdy": rf"(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.]{_YEAR}",
-    "ymd": rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-}
-# Looser than the forms, but a version such as 1.2.10 does not pass.
-_RESEMBLES_DATE = (
-    r"(?i)^\W*([a-z]+\W+)?(\d\d?(/\d\d?/|-\d\d?-)\d\d|\d{4}[-/.]\d\d?[-/.]\d|\d\d\.\d\d\.\d\d|\d\d?\. ?\d\d?\. ?\d{4})"
-    r"|^(19|20)\d\d[-/]\d\d$"
-    rf"|({'|'.join(name[:3] for name in _MONTHS.split())})[a-z]*[-/., ]*\d\d?[a-z]*[-/, ]*\d"
-)
-_MOMENT = "datetime64[us]"
+from rulewright.model.notation import DATE_ORDERS, read_date
+from rulewright.tables.grid import per_distinct
+
+Moments = NDArray[np.datetime64]
+
+_VERSION = re.compile(r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d")
+_FARTHEST_YEARS = 20
 
 
-class Dates(NamedTuple):
-    values: NDArray[np.datetime64]
-    # The cells that are neither dates nor missing.
-    unread: NDArray[np.bool_]
+def resembles_dates(sample: Sequence[str]) -> bool:
+    dated = (cell for cell in sample[:40] if any(read_date(cell, order) for order in DATE_ORDERS))
+    return sum(not _VERSION.fullmatch(cell) for cell in dated) > min(len(sample), 40) / 2
 
 
-def resembles_dates(text: pa.ChunkedArray) -> bool:
-    """Judged by the first cells of a column that has no nulls."""
-    return (pc.mean(pc.match_substring_regex(text.slice(0, 200), _RESEMBLES_DATE)).as_py() or 0) > 0.5
-
-
-def iso_dates(text: pa.ChunkedArray) -> NDArray[np.datetime64] | None:
+def iso_dates(text: pa.ChunkedArray) -> Moments | None:
     """The values, if every cell is null or an ISO 8601 date without a time zone."""
     try:
         text.slice(0, 64).cast(pa.timestamp("us"))
@@ -60,54 +31,35 @@ def iso_dates(text: pa.ChunkedArray) -> NDArray[np.datetime64] | None:
         return None
 
 
-def plausible_readings(text: pa.ChunkedArray) -> dict[str, Dates]:
-    """By order. 24/02/01 starts with the year only if the other orders scatter the column over far more time."""
-    readings = {order: spelled_dates(text, order) for order in _FORM_OF_ORDER}
-    spans = {
-        order: np.ptp(known.view(np.int64))
-        for order, each in readings.items()
-        if not each.unread.any() and len(known := each.values[~np.isnat(each.values)])
-    }
-    if "ymd" not in spans or any(span <= 2 * spans["ymd"] for order, span in spans.items() if order != "ymd"):
-        del readings["ymd"]
-    return readings
+def spelled_dates(text: pa.ChunkedArray, order: str, first_year: int) -> Moments:
+    """NaT for a cell that is null or no date. `text` is trimmed."""
+
+    def read(cells: list[str]) -> Moments:
+        moments = [*(read_date(cell, order, first_year) for cell in cells), None]
+        return pa.array(moments, pa.timestamp("us")).to_numpy(zero_copy_only=False)
+
+    return per_distinct(text, read)
 
 
-def spelled_dates(text: pa.ChunkedArray, order: str, *, insisted: bool = False) -> Dates:
-    """`text` is trimmed, with nulls for missing values. A time with a zone becomes UTC."""
-    encoded = text.combine_chunks().dictionary_encode()
-    distinct = pc.utf8_lower(encoded.dictionary)
-    moments = np.full(len(distinct) + 1, "NaT", _MOMENT)
-    ordered = _FORM_OF_ORDER[order]
-    for form in (ordered, *_CLEAR_FORMS) if insisted else (*_CLEAR_FORMS, ordered):
-        pending = np.flatnonzero(np.isnat(moments[:-1]))
-        parts = pc.extract_regex(distinct.take(pending), f"^{_WEEKDAY}{form}{_TIME}$")
-        found = parts.is_valid()
-        moments[pending[found.to_numpy(zero_copy_only=False)]] = _assembled(parts.filter(found))
-    indices = encoded.indices.fill_null(-1).to_numpy()
-    values = moments[indices]
-    return Dates(values, np.isnat(values) & (indices >= 0))
+def is_scattered(moments: Moments, others: Sequence[Moments]) -> bool:
+    """Whether these spread over far more time than `moments`, as 24/02/01 does unless it starts with the year."""
+    spans = [np.ptp(each[~np.isnat(each)].view(np.int64)) for each in (moments, *others)]
+    return all(span > 2 * spans[0] for span in spans[1:])
 
 
-def _assembled(parts: pa.StructArray) -> NDArray[np.datetime64]:
-    """NaT where the parts make no real date."""
+def first_year_of(text: pa.ChunkedArray, order: str, moments: Moments) -> int:
+    """Where the hundred years start that two digits stand for, or 0 if the column's years have four.
 
-    def number(name: str) -> NDArray[np.float64]:
-        return pc.ascii_lpad(parts.field(name), 1, "0").cast(pa.float64()).to_numpy()
+    They keep the column's years together, and put none of them far in the future.
+    """
+    if not any(read_date(cell, order, 1700) != read_date(cell, order) for cell in text.drop_null()[:100].to_pylist()):
+        return 0
+    digits = np.unique(moments[~np.isnat(moments)].astype("datetime64[Y]").astype(np.int64)) + 1970
+    now = date.today().year
 
-    months = [_MONTH_NUMBERS.get(name, name) for name in parts.field("month").to_pylist()]
-    month = np.array([int(name) if name.isdecimal() else 0 for name in months], np.int64)
-    year = number("year").astype(np.int64)
-    year = np.where(year >= 100, year, np.where(year < 69, year + 2000, year + 1900))  # As POSIX has it.
-    day = number("day").astype(np.int64) if parts.type.get_field_index("day") >= 0 else np.ones_like(year)
-    first = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = first.astype("datetime64[D]") + (day - 1)
-    half, hour = parts.field("half").to_numpy(zero_copy_only=False), number("hour")
-    real = (
-        (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == first) & (hour <= 24) & (number("minute") < 60)
-    )
-    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "pm"))
-    east = np.where(parts.field("zone_sign").to_numpy(zero_copy_only=False) == "-", -1, 1)
-    minutes = 60 * hour + number("minute") - east * (60 * number("zone_hour") + number("zone_minute"))
-    microseconds = np.round((60 * minutes + number("second")) * 1e6).astype("timedelta64[us]")
-    return np.where(real, days.astype(_MOMENT) + microseconds, np.datetime64("NaT", "us"))
+    def misfit(last: int) -> tuple[int, ...]:
+        years = last - (last - digits) % 100
+        # Of equals, the one that leaves room for some later years.
+        return int(np.ptp(years)), -int(years.max()), abs(last - max(now, int(years.max()) + 10))
+
+    return min(range(now - _FARTHEST_YEARS, now + _FARTHEST_YEARS + 1), key=misfit) - 99

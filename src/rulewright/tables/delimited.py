@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import GAP_WORDS
+from rulewright.model.notation import GAP_WORDS
 from rulewright.model.schema import folded
 from rulewright.tables import numbers
 from rulewright.tables.grid import Block, Grid, has, has_byte, text_block
@@ -32,6 +32,7 @@ _SEPARATORS = "\t;|,"
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", "space": " "}
 _SPACE_BEFORE_QUOTE = re.compile(r"""[\t;|,] +["']""")
 _SINGLE_QUOTED = re.compile(r"(?:^|[\t;|, ])'[^'\n]+'(?=$|[\t;|, ])", re.MULTILINE)
+_DOUBLE_QUOTED = re.compile(r'"[^"\n]*"')
 _ESCAPED_QUOTE = re.compile(r'[^\t;|,"\\]\\"[^\t;|,\n"]')
 BLOCK_CHARACTERS = 1 << 22
 # From this size, a file that is wanted whole is read in bulk.
@@ -92,14 +93,22 @@ class Dialect(NamedTuple):
 
 
 def _find_dialect(lines: Sequence[str], separator: str | None, expected: Collection[str]) -> Dialect:
+    """Where `"` gives every row one width, it is the quote, unless it leaves whole cells in single quotes."""
     text = "".join(lines)
-    single = len(_SINGLE_QUOTED.findall(text)) >= max(2, len(lines) / 2, text.count('"') / 2)
-    base = Dialect(
-        ",",
-        quote="'" if single else '"',
-        escape="\\" if _ESCAPED_QUOTE.search(text) else None,
-        padded=bool(_SPACE_BEFORE_QUOTE.search(text)),
-    )
+    dialect = _dialect_quoting('"', lines, separator, expected)
+    if "'" not in text or len(_SINGLE_QUOTED.findall(text)) < max(2, len(lines) / 2, text.count('"') / 2):
+        return dialect
+    rows = [cells for _, cells in dialect.sample(lines, 1) if len(cells) > 1]
+    wrapped = sum(any(cell.lstrip().startswith("'") for cell in cells) for cells in rows)
+    regular = len(set(map(len, rows))) == 1 and wrapped < len(rows) / 2
+    return dialect if regular else _dialect_quoting("'", lines, separator, expected)
+
+
+def _dialect_quoting(quote: str, lines: Sequence[str], separator: str | None, expected: Collection[str]) -> Dialect:
+    text = "".join(lines)
+    escape = "\\" if "\\" in text and _ESCAPED_QUOTE.search(text) else None
+    outside = _DOUBLE_QUOTED.sub('""', text) if quote == '"' else text
+    base = Dialect(",", quote, escape, padded=f" {quote}" in outside and bool(_SPACE_BEFORE_QUOTE.search(outside)))
     blanks = base._replace(separator=" ", padded=True)
     if separator == "spaces":
         return blanks
@@ -202,6 +211,7 @@ class _Rows:
     # Lines of one cell since the last full row: remarks if the file ends here, else a mistake.
     _remarks: list[Record] = field(default_factory=list)
     _n_comments: int = 0
+    _last_blank_line: int = 0
 
     def blocks(self, text: IO[str], line: int) -> Iterator[Block]:
         _from_line(text, line)
@@ -247,7 +257,12 @@ class _Rows:
         if not cells and self.width == 1:  # How a spreadsheet saves a missing value in its only column.
             return [""]
         if not n_filled(cells) or cells == [_DOS_END]:
+            self._last_blank_line = self._last_blank_line if self._remarks else record.line
             return None
+        if len(cells) == self.width and self._remarks and self._remarks[0].line == self._last_blank_line + 1:
+            self.notes.append(f"Skipped the title of a section in line {self._remarks[0].line}, and read on.")
+            self._remarks.clear()
+            return cells
         if cells[0].startswith("#") and not cells[0][1:2].isdigit() and len(cells) != self.width:
             self._n_comments += 1
             return None
@@ -304,6 +319,9 @@ def _read_in_bulk(
         pa.string() if position in as_text else _type_of(text, decimal, dialect.separator == "," and shown == ["."])
         for position, text in enumerate(texts)
     ]
+    whole = [at for at, text in enumerate(texts) if types[at] != pa.string() and not has(text, decimal)]
+    if whole and _may_have_codes(data, dialect.separator):
+        types = [pa.string() if at in whole else kind for at, kind in enumerate(types)]
     first_line = int(glance.lines[0])
     codec = "utf8" if codecs.lookup(encoding).name.startswith("utf-8") else encoding
     reading = {"skip_rows": first_line - 1, "encoding": codec}
@@ -311,6 +329,17 @@ def _read_in_bulk(
     if table is None or _spans_lines(table) or not _is_utf8(table):
         return None
     return Block(table.columns, np.arange(first_line, first_line + len(table))), set(shown[:1])
+
+
+def _may_have_codes(data: Any, separator: str) -> bool:
+    """Whether any cell opens as 01 does, which Arrow would take for 1. The NULs of UTF-16 hide the answer."""
+    raw, step = np.frombuffer(data, np.uint8), 1 << 18
+    for start in range(0, len(raw), step):
+        part = raw[start : start + step + 2]
+        opening = (part[:-2] <= ord('"')) | (part[:-2] == ord(separator))
+        if (opening & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any():
+            return True
+    return not raw[:step].all()
 
 
 def _spans_lines(table: pa.Table) -> bool:

@@ -25,7 +25,9 @@ def excel_grid(stream: IO[bytes], options: FileOptions, expected: Collection[str
         book = python_calamine.CalamineWorkbook.from_filelike(stream)
         sheet, rows = _first_table(book, _candidates(book, options.sheet), merges)
     except python_calamine.CalamineError as error:
-        raise InputError(f"This is a damaged or protected workbook, or an archive to unpack first: {error}") from error
+        raise InputError(
+            f"This is a damaged or protected workbook, or an archive of several files to unpack first: {error}"
+        ) from error
     skipped = options.skip_lines or 0
     sample = [Record(line, list(map(_text, row))) for line, row in enumerate(rows[: skipped + SAMPLE_ROWS], 1)]
     layout = find_layout(sample, options, expected, unit="row")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
 from rulewright.model.cells import category_text, is_gap
-from rulewright.model.schema import folded
+from rulewright.model.schema import Column, folded
 from rulewright.tables.options import FileOptions
 
 # Rows are passed on in blocks of about this many cells, whatever the size of the file.
@@ -44,12 +44,14 @@ class Grid:
     freeform: bool = True
     # Whether 72.401 has a decimal point unless something speaks against it.
     expects_point: bool = True
+    # Whether the format has a type for numbers, so that whole numbers in text are codes, as they are in a frame.
+    text_is_typed: bool = False
     # Those shown by columns that arrive as numbers already.
     decimal_marks: set[str] = field(default_factory=set)
     # Makes `blocks` one block if that is faster, given the positions of the columns that must stay text.
     gather: Callable[[Collection[int]], None] = lambda _: None
-    # By position: "number", "category" or "date".
-    declared_kinds: Mapping[int, str] = field(default_factory=dict)
+    # By position: the kind, and any listed categories or date pattern.
+    declared: Mapping[int, Column] = field(default_factory=dict)
     declared_outputs: Sequence[str] = ()
     # None if every column but the target is an input.
     declared_inputs: Sequence[str] | None = None
@@ -109,6 +111,12 @@ def has_byte(text: pa.ChunkedArray, mark: str) -> bool:
     """Looks at the storage, many times faster than at each cell. It may also see cells that are null or sliced off."""
     buffers = (chunk.buffers()[2] for chunk in text.chunks)
     return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
+
+
+def per_distinct(text: pa.ChunkedArray, read: Callable[[list[str]], NDArray[Any]]) -> NDArray[Any]:
+    """`read` gives a value for each distinct cell, and a last one for nulls."""
+    encoded = text.combine_chunks().dictionary_encode()
+    return read(encoded.dictionary.to_pylist())[encoded.indices.fill_null(-1).to_numpy()]
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, islice, pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rulewright.data.limits import check_width
 from rulewright.errors import InputError, option
 from rulewright.model.cells import category_codes, is_gap, plain_number
+from rulewright.model.notation import read_number
 from rulewright.model.schema import Column, folded
 from rulewright.tables.grid import Block, Grid, automatic_name
 from rulewright.tables.options import FileOptions
@@ -47,7 +48,7 @@ def is_figure(cell: str) -> bool:
 
 
 def n_filled(cells: Sequence[str]) -> int:
-    return sum(map(bool, map(str.strip, cells)))
+    return len(cells) - list(map(str.strip, cells)).count("")
 
 
 def usual_width(records: Sequence[Record]) -> int:
@@ -76,23 +77,36 @@ def find_layout(
         return _headerless(records, start)
     notes = [f"Skipped what is above the header in {unit} {first.line}."] if start else []
     last = first
-    if _holds_units(body):
-        last, body = body[0], body[1:]
-        notes.append(f"Skipped the units in {unit} {last.line}.")
+    if (
+        n_more := next(
+            (count for count in (3, 2, 1) if all(_is_subheading(row, body[count:]) for row in body[:count])), 0
+        )
+        if body
+        else 0
+    ):
+        notes.append(
+            f"Skipped the units or further headings in {unit} {' and '.join(str(row.line) for row in body[:n_more])}."
+        )
+        last, body = body[n_more - 1], body[n_more:]
     # A quoted cell may span lines.
     last_line = last.line + (sum(cell.count("\n") for cell in last.cells) if unit == "line" else 0)
     return Layout(_names(first.cells, body), last_line + 1, True, notes)
 
 
-def _holds_units(body: Sequence[Record]) -> bool:
-    """Whether the first row has a word or a dash over each of several columns of numbers, and next to nothing else."""
-    if len(body) < 4 or any(map(is_figure, body[0].cells)):
+def _is_subheading(row: Record, below: Sequence[Record]) -> bool:
+    """Whether the row has words over several columns of numbers: units alone, or a new heading for every column."""
+    if len(below) < 3 or any(map(is_figure, row.cells)):
         return False
-    columns = zip(body[0].cells, *(record.cells for record in body[1:4]), strict=False)
-    tops = [(top.strip(), any(map(is_figure, below))) for top, *below in columns]
+    columns = zip(row.cells, *(record.cells for record in below[:3]), strict=False)
+    tops = [(top.strip(), any(map(is_figure, cells))) for top, *cells in columns]
     units = [top for top, numeric in tops if numeric and not is_gap(top)]
     others = [top for top, numeric in tops if not numeric and not _NO_UNIT.fullmatch(top)]
-    return len(units) >= max(2, sum(numeric for _, numeric in tops) / 2) and not others
+    if len(units) < max(2, sum(numeric for _, numeric in tops) / 2):
+        return False
+    cells_below = {cell.strip() for record in below for cell in record.cells}
+    return not others or (
+        len(set(units)) == len(units) and cells_below.isdisjoint([*units, *others]) and not any(map(read_number, units))
+    )
 
 
 def _row_naming(records: Sequence[Record], expected: Collection[str]) -> int | None:
@@ -174,16 +188,24 @@ def _votes(first: list[str], body: Sequence[Record]) -> tuple[list[int], list[in
     for_header: list[int] = []
     for_data: list[int] = []
     for position, cell in enumerate(first):
-        below = (row[position] for row in rows if position < len(row) and not is_gap(row[position]))
-        if is_gap(cell) or not (nearest := list(islice(below, 20))):
+        below = [row[position] for row in rows if position < len(row)]
+        if is_gap(cell) or not (nearest := list(islice(filterfalse(is_gap, below), 20))):
             continue
         if sum(map(is_figure, nearest)) > 0.8 * len(nearest):
             (for_data if is_figure(cell) else for_header).append(position)
-        elif (counts := Counter(map(folded, chain(nearest, below))))[folded(cell)]:
+        elif (counts := _folded_counts(below))[folded(cell)]:
             for_data.append(position)
         elif len(nearest) >= 10 and min(counts.values()) > 2:
             for_header.append(position)
     return for_header, for_data
+
+
+def _folded_counts(cells: list[str]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cell, count in Counter(cells).items():
+        if not is_gap(cell):
+            counts[folded(cell)] += count
+    return counts
 
 
 def _is_header(first: Record, body: Sequence[Record], unit: str) -> bool:
@@ -219,7 +241,7 @@ def _looks_like_labels(first: Record, body: Sequence[Record], positions: list[in
 def tidy_blocks(grid: Grid, *, keep_empty: bool = False, known: Mapping[int, Column] | None = None) -> Iterator[Block]:
     """The grid's blocks without such rows. What is left out goes into the grid's notes.
 
-    `known` has a model's columns by their place in the file. A row that opens with one of their categories is data.
+    `known` has a model's columns by their place in the file. A row that holds a value for one of them is data.
     """
     return _tidied(grid, grid.blocks, keep_empty, known or {}) if grid.freeform else grid.blocks
 
@@ -278,9 +300,12 @@ def _footer_start(block: Block, known: Mapping[int, Column]) -> int | None:
         if not filled:
             continue
         position, first = filled[0]
-        if position in known and category_codes([first], known[position])[0] >= 0:
+        if _holds_inputs(filled, known):
             break
-        total = len(filled) > 1 and _TOTAL.fullmatch(first) and all(is_figure(cell) for _, cell in filled[1:])
+        total = _TOTAL.fullmatch(first) if len(filled) > 1 and all(is_figure(cell) for _, cell in filled[1:]) else None
+        if total and total[3]:  # Total Energies is a firm, unless its figures are as large as sums would be.
+            sums = (_size(cell) >= _size(row[at]) for at, cell in filled[1:] for row in rows[:index])
+            total = total if all(sums) else None
         column = block.columns[position]  # A word that recurs in it is a category, not the label of a total.
         if total and index > 2 and pc.sum(pc.equal(column, column[offset + index])).as_py() == 1:
             start = index
@@ -289,6 +314,21 @@ def _footer_start(block: Block, known: Mapping[int, Column]) -> int | None:
         elif _is_remark(filled, rows[:index]) or (start == index + 1 and _heads_remarks(rows, index)):
             start = index
     return None if start is None else offset + start
+
+
+def _holds_inputs(filled: list[tuple[int, str]], known: Mapping[int, Column]) -> bool:
+    """Not if a word stands where the model needs a number: that labels a total."""
+    cells = [(cell, known[at]) for at, cell in filled if at in known and not is_gap(cell)]
+    figures = [
+        any(map(str.isdigit, cell)) and not _REMARK.match(cell) for cell, column in cells if column.kind != "category"
+    ]
+    if figures:
+        return all(figures) and (len(filled) > 1 or is_figure(filled[0][1]))
+    return any(category_codes([cell], column)[0] >= 0 or len(filled) > 1 for cell, column in cells)
+
+
+def _size(cell: str) -> float:
+    return abs(read_number(cell, ".") or 0)
 
 
 def _heads_remarks(rows: list[list[str]], index: int) -> bool:

@@ -1,40 +1,37 @@
-"""Numbers as people write them: decimal commas, thousands separators, currency and percent signs."""
+"""A column of text as numbers: which decimal mark, unit and limits it is written with."""
 
 import re
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulewright.tables.grid import has, has_byte
+from rulewright.model.notation import CLOCKS, number_and_unit, seconds_in, strict_number, unit_stem
+from rulewright.tables.grid import has, has_byte, per_distinct
 
-_CURRENCY = "(?:[$€£¥₹₽₩₺]|US\\$|R\\$|USD|EUR|GBP|CHF)"
-_SPACE = "[ \u00a0\u202f\u2009]"
-_DECORATION = f"^([+-]?){_SPACE}*{_CURRENCY}{_SPACE}*|{_SPACE}*(?:{_CURRENCY}|%)$"
-_GROUPING = " \u00a0\u202f\u2009'’"
 # One mark before exactly three digits, as in 72.401, can be either kind.
 _EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 _LEADING_ZERO = r"^\s*0\d+\s*$"
-_RESEMBLES_NUMBER = re.compile(rf"\W*{_CURRENCY}?\W*\d[\d\W]*([eE][\d\W]+)?{_CURRENCY}?")
 _GLANCE = 64
 
 
-class Numbers(NamedTuple):
-    """A column of text, read with one decimal mark."""
-
-    values: NDArray[np.float64]
-    # The cells that are neither numbers nor missing, if there are any.
-    unread: NDArray[np.bool_] | None = None
-
-    @property
-    def n_unread(self) -> int:
-        return 0 if self.unread is None else int(self.unread.sum())
-
-
 def resembles_number(cell: str) -> bool:
-    return bool(_RESEMBLES_NUMBER.fullmatch(cell))
+    return bool(number_and_unit(cell, ".") or number_and_unit(cell, ",")) or seconds_in(cell) is not None
+
+
+def unit_of(sample: Sequence[str]) -> str:
+    """The unit that most of these cells have, if any. Times have one of CLOCKS."""
+    units = Counter(found[1] for cell in sample if (found := number_and_unit(cell, ".") or number_and_unit(cell, ",")))
+    if sum(seconds_in(cell) is not None for cell in sample) > len(sample) / 2 and (
+        len(set(map(unit_stem, units)) - {""}) != 1 or units.total() < 0.9 * len(sample)
+    ):
+        # Beside 1:02:10, 59:30 is in minutes.
+        short = [int(cell[:2]) for cell in sample if re.fullmatch(r"\d\d:\d\d", cell)]
+        return "m:ss" if max(short, default=0) > 24 and any(cell.count(":") == 2 for cell in sample) else "h:mm"
+    return "%" if units["%"] > 1 or units["%"] == len(sample) > 0 else max(units, key=units.__getitem__, default="")
 
 
 def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
@@ -47,28 +44,23 @@ def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
         return None
 
 
-def spelled_numbers(text: pa.ChunkedArray, decimal: str) -> Numbers:
-    """`text` is trimmed, with nulls for missing values. 12% is 0.12, and (5) is -5 as in accounts."""
-    thousands = "," if decimal == "." else "."
-    if decimal == "," and not has(text, "."):
+def spelled_numbers(text: pa.ChunkedArray, decimal: str, unit: str) -> NDArray[np.float64]:
+    """NaN for a cell that is null, or no number with this mark and unit. `text` is trimmed."""
+    if unit != "%" and not has(text, ",."[decimal == ","]):
         values = plain_numbers(pc.replace_substring(text, ",", "."))
         if values is not None:
-            return Numbers(values)
-    percent = pc.ends_with(text, "%").fill_null(False).to_numpy()
-    bare = pc.replace_substring_regex(pc.replace_substring(text, "−", "-"), r"^\((.*\d.*)\)$|^(.*\d)-$", r"-\1\2")
-    bare = pc.replace_substring_regex(bare, _DECORATION, r"\1")
-    group = f"[{thousands}{_GROUPING}]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
-    pattern = rf"^[+-]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
-    readable = pc.match_substring_regex(bare, pattern)
-    digits = pc.replace_substring_regex(pc.if_else(readable, bare, None), group, "")
-    values = pc.replace_substring(digits, decimal, ".").cast(pa.float64()).to_numpy()
-    unread = ~readable.fill_null(True).to_numpy()
-    if percent.any():
-        # Beside 12%, a bare 12 could be either that or 1200%.
-        unread |= ~percent & (np.abs(values) > 1) & (percent.sum() > 1)
-        values = np.where(unread, np.nan, np.where(percent, np.round(values / 100, 14), values))
-    return Numbers(values, unread if unread.any() else None)
+            return values
+    # Arrow is several times faster with the commonest spelling, as in $1,234.50 or 12 kg.
+    thousands, ending = ",."[decimal == ","], "" if unit in CLOCKS else unit
+    usual = rf"^[$€£]?-?(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)([{decimal}]\d+)? ?\Q{ending}\E$"
+    is_usual = pc.match_substring_regex(text, usual)
+    digits = pc.utf8_trim(pc.replace_substring(pc.if_else(is_usual, text, None), ending or " ", ""), "$€£ ")
+    values = pc.replace_substring(pc.replace_substring(digits, thousands, ""), ",", ".").cast(pa.float64()).to_numpy()
+    others = per_distinct(
+        pc.if_else(is_usual, None, text),
+        lambda cells: np.array([*(strict_number(cell, decimal, unit) for cell in cells), None], np.float64),
+    )
+    return np.where(np.isnan(values), others, np.round(values / 100, 14) if unit == "%" else values)
 
 
 def shows_decimal_point(text: pa.ChunkedArray) -> bool | None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewright.data.kinds import record_readings
 from rulewright.data.limits import MAX_CATEGORIES
 from rulewright.data.spellings import describe_merges, merge_spellings
 from rulewright.errors import InputError, option
 from rulewright.files import PathLike
-from rulewright.model.cells import GAP_WORDS
-from rulewright.model.schema import find_column
+from rulewright.model.notation import GAP_WORDS
+from rulewright.model.schema import Column, find_column
 from rulewright.tables.columns import ColumnReader, Request
 from rulewright.tables.grid import Grid, distinct_names, has_byte, spread_sample, whole
 from rulewright.tables.layout import tidy_blocks
@@ -34,8 +36,8 @@ class RawTable:
 
     grid: Grid
     columns: dict[str, Request]
-    # Column -> spelling -> the category that it was merged into.
-    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    # How each column was read. Of its categories, only those are listed that could be taken for gaps.
+    readings: dict[str, Column] = field(default_factory=dict)
     merges: list[str] = field(default_factory=list)
 
     def find(self, given: str) -> str:
@@ -88,7 +90,7 @@ def read_table(
     categorical: str | int | Iterable[str | int] | None = None,
     numeric: str | int | Iterable[str | int] | None = None,
 ) -> pd.DataFrame:
-    """Read CSV or other text, Excel, Parquet, ARFF or KEEL, compressed or not.
+    """Read CSV or other text, Excel, Parquet, Stata, SAS, SPSS, ARFF or KEEL, compressed or not.
 
     What is not given is worked out from the file. `missing`, `ignore`, `categorical` and `numeric` take one value
     or a list. A column is given by its name, or by its number from 1.
@@ -101,7 +103,8 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Columns of numbers, dates or categories. `attrs["notes"]` says how the file was read.
+        Columns of numbers, dates or categories. `attrs["notes"]` says how the file was read, and a model that is
+        fitted to the frame reads later rows in the same way.
 
     Raises
     ------
@@ -141,8 +144,13 @@ def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
     kept = [position for position, name in enumerate(grid.names) if name or not _is_blank(block.columns[position])]
     if not grid.has_header:
         kept = list(range(max(kept, default=0) + 1))
-    requests = (Request(names[at], block.columns[at], block.lines, grid.declared_kinds.get(at)) for at in kept)
-    return RawTable(grid, {request.name: request for request in requests})
+    requests = {at: Request(names[at], block.columns[at], block.lines) for at in kept}
+    requests |= {
+        at: requests[at]._replace(kind=column.kind, known=column)
+        for at, column in grid.declared.items()
+        if at in requests
+    }
+    return RawTable(grid, {request.name: request for request in requests.values()})
 
 
 def typed_columns(
@@ -162,8 +170,13 @@ def typed_columns(
             request = request._replace(kind="number", lenient=True)
         if name not in ignored:
             requests.append(request)
-    values = ColumnReader(table.grid, options).read(requests)
+    values = (reader := ColumnReader(table.grid, options)).read(requests)
     columns = {request.name: cells for request, cells in zip(requests, values, strict=True)}
+    usual = {"decimal": ","} if reader.shows_decimal_comma() else {}
+    for name, cells in columns.items():
+        numeric_cells = isinstance(cells, np.ndarray) and cells.dtype.kind != "M"
+        found_fields: dict[str, Any] = (usual if numeric_cells else {}) | reader.found[name]
+        table.readings[name] = Column(name, missing=options.missing, **found_fields)
     texts = [(each, columns[each.name]) for each in requests if not isinstance(columns[each.name], np.ndarray)]
     unit, case, caller = table.grid.unit, options.case, copy_context()  # The context spells options in messages.
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -172,8 +185,10 @@ def typed_columns(
     for (request, _), categories in zip(texts, found, strict=True):
         columns[request.name] = categories.cells
         table.merges += categories.notes
-        if categories.spellings:
-            table.spellings[request.name] = categories.spellings
+        spellings, values_kept = tuple(categories.spellings.items()), GAP_WORDS.intersection(request.known.categories)
+        table.readings[request.name] = Column(
+            request.name, "category", tuple(sorted(values_kept)), spellings, missing=options.missing
+        )
     return columns
 
 
@@ -184,8 +199,7 @@ def frame_from(columns: dict[str, Any], table: RawTable) -> pd.DataFrame:
         for name, each in columns.items()
     }
     frame = pd.DataFrame(owned, copy=False)
-    if spellings := {name: table.spellings[name] for name in columns if name in table.spellings}:
-        frame.attrs["spellings"] = spellings
+    record_readings(frame, (table.readings[name] for name in columns))
     return frame
 
 
@@ -208,10 +222,11 @@ def _categories_of(request: Request, cells: pa.ChunkedArray, unit: str, case: st
     encoded = cells.dictionary_encode()
     spellings = encoded.chunk(0).dictionary.to_pylist()  # The chunks share it.
     indices = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp)
-    merged = merge_spellings(dict.fromkeys(spellings, 1), merge_short_codes=case == "ignore")
+    merge = partial(merge_spellings, merge_short_codes=case == "ignore", values=request.known.categories)
+    merged = merge(dict.fromkeys(spellings, 1))
     if merged.others():  # Only then do the counts matter, to choose the commonest spelling.
         counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
-        merged = merge_spellings(counts, merge_short_codes=case == "ignore")
+        merged = merge(counts)
     if merged.doubtful and case is None:
         forms = merged.doubtful[0]
         row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])

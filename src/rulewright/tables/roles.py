@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -157,6 +158,52 @@ def mirrors(cells: pd.Series, target: pd.Series, classes: bool) -> bool:
     # Codes follow the order of first appearance, so equal codes mean the same partition of the rows.
     codes = ([pd.factorize(each.iloc[:stop])[0] for each in (cells, target)] for stop in (50, None))
     return len(cells) >= _MANY_VALUES and all(np.array_equal(ours, theirs) for ours, theirs in codes)
+
+
+def gives_away(cells: pd.Series, target: NDArray[Any], rows: NDArray[np.intp], classes: bool) -> bool:
+    """Whether the column alone all but settles the target in these rows: by its value, its range or being blank."""
+    values = cells.array[rows]
+    if cells.dtype.kind == "O":
+        bins = pd.factorize(values, use_na_sentinel=False)[0]
+    else:
+        numbers = np.where(pd.isna(values), np.inf, np.asarray(values).astype(np.float64))
+        if not classes:
+            return bool(
+                np.isfinite(numbers).all() and np.ptp(numbers) and abs(np.corrcoef(numbers, target)[0, 1]) > 0.9999
+            )
+        # Cut where each class starts and ends, but for a few strays.
+        ordered, sizes = numbers[np.lexsort((numbers, target))], np.bincount(target)
+        lows, highs = ordered[sizes.cumsum() - sizes + sizes // 100], ordered[sizes.cumsum() - 1 - sizes // 100]
+        bins = np.searchsorted(np.sort(lows), numbers, "right") + np.searchsorted(np.sort(highs), numbers)
+        bins = np.where(numbers == np.inf, 0, bins + 1)
+    if not classes or len(np.unique(bins)) > len(rows) / 5:
+        return False
+    n_classes = target.max() + 1
+    counts = np.bincount(bins * n_classes + target, minlength=(bins.max() + 1) * n_classes).reshape(-1, n_classes)
+    n_rare = len(rows) - counts.sum(axis=0).max()
+    return bool(n_rare >= _FEWEST_ROWS and len(rows) - counts.max(axis=1).sum() <= n_rare / 50)
+
+
+def suspected_codes(cells: pd.Series) -> list[float]:
+    """Values that recur far beyond all the others, as -200 or 9999 do where they mark a gap."""
+    if cells.dtype.kind not in "fiu" or len(cells) < _MANY_VALUES:
+        return []
+    values, codes = cells.to_numpy(), []
+    if not any(np.count_nonzero(values == end.reduce(values)) > 2 for end in (np.fmin, np.fmax)):
+        return []
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(distinct) < 5:
+        return []
+    # Of the distinct values, so that a code in most rows does not set the scale.
+    spread = float(distinct[3 * (len(distinct) - 1) // 4]) - float(distinct[len(distinct) // 4])
+    for side, repeats in ((distinct.astype(np.float64), counts), (distinct[::-1].astype(np.float64), counts[::-1])):
+        ends = [
+            n
+            for n in (1, 2, 3)
+            if n < len(side) / 2 and abs(side[n] - side[n - 1]) > 3 * spread and repeats[:n].min() > 2
+        ]
+        codes += [code for code in side[: max(ends, default=0)].tolist() if code]
+    return codes
 
 
 def is_copy(name: str, cells: pd.Series, target: pd.Series) -> bool:

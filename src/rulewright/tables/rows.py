@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
@@ -57,7 +58,8 @@ def open_rows(
         kept = [_position(names, name) for name in keep]
         # A row with nothing at all is spacing if it lacks the file's other columns too, else all missing.
         only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.source_positions))
-        by_folded = {folded(column.name): column for column in schema.columns if column.categories}
+        # Where the truth is read too, the rows are to be scored, and a row of totals must not be.
+        by_folded = {folded(column.name): column for column in schema.columns if schema.target not in positions}
         known = {at: by_folded[folded(name)] for at, name in enumerate(names) if folded(name) in by_folded}
         grid.blocks = tidy_blocks(grid, keep_empty=only_inputs, known=known)
         yield Rows(_blocks(grid, schema, options, positions, kept), [names[at] for at in kept], grid.notes)
@@ -129,24 +131,34 @@ def _match(
 def _blocks(
     grid: Grid, schema: Schema, options: FileOptions, positions: dict[str, int], kept: list[int]
 ) -> Iterator[RowBlock]:
-    columns = {schema.target: Column(schema.target, "category" if schema.classes else "number")} | schema.by_name()
-    kinds = {folded(name): column.kind for name, column in columns.items()}
+    target = replace(schema.target_reading or Column(schema.target), kind="category" if schema.classes else "number")
+    columns = {schema.target: target} | schema.by_name()
+    by_folded = {folded(name): column for name, column in columns.items()}
     reader = ColumnReader(grid, options)
     novelties = {name: _Novelties(columns[name]) for name in positions if columns[name].categories}
     for block in grid.blocks:
         if not len(block.lines):
             continue
-        requests = [Request(name, block.columns[at], block.lines, columns[name].kind) for name, at in positions.items()]
+        requests = [
+            Request(name, block.columns[at], block.lines, columns[name].kind, known=_known(columns[name], grid, at))
+            for name, at in positions.items()
+        ]
         witnesses = (
-            Request(name, cells, block.lines, kind)
+            Request(name, cells, block.lines, column.kind, known=column)
             for at, (name, cells) in enumerate(zip(grid.names, block.columns, strict=True))
-            if (kind := kinds.get(folded(name or automatic_name(at))))
+            if (column := by_folded.get(folded(name or automatic_name(at))))
         )
         values = dict(zip(positions, reader.read(requests, witnesses), strict=True))
         for name, novelty in novelties.items():
             novelty.add(values[name])
         yield RowBlock(len(block.lines), values, [as_text(block.columns[at]) for at in kept])
     grid.notes += [line for novelty in novelties.values() for line in novelty.notes()]
+
+
+def _known(column: Column, grid: Grid, position: int) -> Column:
+    """A date pattern that the file declares goes before the one that the model remembers."""
+    pattern = grid.declared[position].date_order if position in grid.declared else ""
+    return replace(column, date_order=pattern) if pattern else column
 
 
 class _Novelties:

@@ -53,6 +53,7 @@ def _without_rules(heading: Heading, document: Document) -> CombinerModel:
     )
     implied = dict.fromkeys(Column(name) for member in members for name in member.columns)
     schema = document.with_definitions(replace(schema, columns=document.declared_columns() or tuple(implied)))
+    schema = document.with_readings(schema)
     model = CombinerModel(schema, members, rules=(), **document.declared(OF_COMBINERS))
     for line, _ in document.each(Models)[-1:]:
         with document.at(line):

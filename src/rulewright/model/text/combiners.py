@@ -6,6 +6,7 @@ from rulewright.model.schema import Column, Schema
 from rulewright.model.text.conditions import listed, predicate_text, shape_notes
 from rulewright.model.text.declarations import OF_COMBINERS, OF_SCHEMAS, column_lines, declaration_lines
 from rulewright.model.text.printout import Line, Printout, coverage_note, heading
+from rulewright.model.text.readings import reading_lines
 from rulewright.model.text.words import label_text, name_text, number_text, quoted
 
 BLENDING = "The answer is the mean of the rules' blends, each weighted by its fit times its certainty."
@@ -102,4 +103,11 @@ def combiner_printout(model: BlendRuleBase) -> Printout:
     ]
     title = heading(schema.target, model.n_rules, model.n_conditions, BLENDING)
     file_only = [*declaration_lines(model, OF_COMBINERS, printed=False), *column_lines(schema)]
-    return Printout(title, lines, settings, _notes(model), file_only)
+    return Printout(
+        title,
+        lines,
+        settings,
+        _notes(model),
+        file_only,
+        readings=reading_lines(schema, (name for member in model.members for name in member.columns)),
+    )

@@ -186,14 +186,18 @@ def order_lines(columns: Iterable[Column]) -> list[str]:
     return [f"{ORDER} {name_text(each.name)} = {', '.join(map(name_text, each.categories))}" for each in ordered]
 
 
-def _column_line(column: Column) -> str:
+def column_line(column: Column, keyword: str = "column") -> str:
     categories = f" {listed(column.categories)}" if column.kind == "category" else ""
     clauses = "".join(f" {keyword} {{{entries}}}" for keyword, entries in _written(column, OF_COLUMNS).items())
-    return f"column {name_text(column.name)}: {column.kind}{categories}{clauses}"
+    return f"{keyword} {name_text(column.name)}: {column.kind}{categories}{clauses}"
+
+
+def target_lines(schema: Schema) -> list[str]:
+    return [column_line(schema.target_reading, "read")] if schema.target_reading else []
 
 
 def column_lines(schema: Schema, defined: Collection[Column] = ()) -> list[str]:
     """Every column in order, then the definitions and orders of those that are not `defined` already."""
     undefined = (column for column in schema.derived_columns if column not in defined)
     unsaid = (column for column in schema.columns if column not in defined)
-    return [*map(_column_line, schema.columns), *where_lines(undefined), *order_lines(unsaid)]
+    return [*map(column_line, schema.columns), *where_lines(undefined), *order_lines(unsaid), *target_lines(schema)]

@@ -15,7 +15,7 @@ from rulewright.model.schema import Column, Label, Schema
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising
 from rulewright.model.text.conditions import crisp_edge
 from rulewright.model.text.declarations import ORDER, Table, declare
-from rulewright.model.text.statements import Date, Declared, Definition, Level
+from rulewright.model.text.statements import Date, Declared, Definition, Level, Reading
 from rulewright.model.text.syntax import parse_statement
 from rulewright.model.text.words import Word, date_text, number_text
 from rulewright.model.validation import check_column, require
@@ -74,6 +74,25 @@ class Document:
             else each
             for each in columns
         )
+
+    def with_readings(self, schema: Schema) -> Schema:
+        """With what `read` lines say of the columns that the rules imply, and of the target."""
+        columns = schema.by_name()
+        for line, (read,) in self.each(Reading):
+            with self.at(line):
+                named = columns[read.name].categories if read.name in columns and read.kind == "category" else ()
+                check_column(read := replace(read, categories=tuple(dict.fromkeys(read.categories + named))))
+            if read.name in columns:
+                columns[read.name] = replace(
+                    columns[read.name],
+                    kind=read.kind,
+                    categories=read.categories,
+                    spellings=read.spellings,
+                    **read.reading,
+                )
+            elif read.name == schema.target:
+                schema = replace(schema, target_reading=read)
+        return replace(schema, columns=tuple(columns.values()))
 
     def with_definitions(self, schema: Schema) -> Schema:
         """With the columns that `where` lines define. One that has a `column` line keeps its place and its clauses."""

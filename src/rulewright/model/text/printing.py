@@ -19,6 +19,7 @@ from rulewright.model.text.declarations import (
     where_lines,
 )
 from rulewright.model.text.printout import Line, Printout, coverage_note
+from rulewright.model.text.readings import reading_lines
 from rulewright.model.text.words import counted, factor_text, label_text, name_text, number_text
 
 # The heading's sentence for each kind of model that has its usual link.
@@ -183,5 +184,6 @@ def rules_printout(model: RuleBase) -> Printout:
             *declaration_lines(model, OF_RULE_MODELS, printed=False),
             *column_lines(schema, tested),
         ],
+        readings=reading_lines(schema, model.used_columns, [each for rule in model.rules for each in rule.conditions]),
         definitions=[*where_lines(model.derived_columns), *order_lines(tested)],
     )

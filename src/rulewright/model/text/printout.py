@@ -83,13 +83,17 @@ class Printout(NamedTuple):
     schema: list[str]
     # The derived columns that the rules test.
     definitions: Sequence[str] = ()
+    # How the columns that the rules test are read. A file says that in `schema`.
+    readings: Sequence[str] = ()
 
     def text(self) -> str:
         notes = wrap(" ".join(self.notes), _WIDTH, initial_indent="# ", subsequent_indent="# ")
-        return "\n".join([self.heading, *self.definitions, *_aligned(self.lines), *self.settings, *notes])
+        return "\n".join(
+            [self.heading, *self.definitions, *_aligned(self.lines), *self.settings, *self.readings, *notes]
+        )
 
     def file_text(self) -> str:
-        return "\n".join([self.text(), "", *self.schema, ""])
+        return "\n".join([self._replace(readings=()).text(), "", *self.schema, ""])
 
     def html(self) -> str:
         rows = "".join(
@@ -101,7 +105,7 @@ class Printout(NamedTuple):
             + "</tr>"
             for line in self.lines
         )
-        notes = "<br>".join(map(escape, [*self.settings, " ".join(self.notes)]))
+        notes = "<br>".join(map(escape, [*self.settings, *self.readings, " ".join(self.notes)]))
         definitions = "".join(f"<p>{escape(line)}</p>" for line in self.definitions)
         # Without these classes, notebooks would typeset whatever stands between two dollar signs.
         return (

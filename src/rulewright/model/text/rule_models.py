@@ -42,7 +42,7 @@ def _schema(document: Document, target: str, link: str) -> Schema:
     implied = {column.name: column for column in document.with_orders(implied_columns(conditions, definitions))}
     columns = tuple(_with_named(column, implied.get(column.name)) for column in document.declared_columns())
     columns = columns or tuple(implied.values())
-    schema = Schema(columns, target, **document.declared(OF_SCHEMAS))
+    schema = document.with_readings(Schema(columns, target, **document.declared(OF_SCHEMAS)))
     for_classes, grades = LINKS[link].for_classes, dict(document.declared(OF_RULE_MODELS).get("start", ()))
     if link == "ordinal":
         schema = replace(schema, grades=tuple(grades))

@@ -55,6 +55,10 @@ class Declared(NamedTuple):
     entries: tuple[Entry, ...]
 
 
+class Reading(NamedTuple):
+    column: Column
+
+
 class Definition(NamedTuple):
     name: str
     expression: Operation
@@ -260,6 +264,9 @@ class Statements(Transformer[Token, Any]):
         for keyword, entries in clauses:
             declare(fields, OF_COLUMNS, keyword, entries)
         return Column(name, kind.value, categories or (), **fields)
+
+    def reading(self, *parts: Any) -> Reading:
+        return Reading(self.column(*parts))
 
     def definition(self, name: str, expression: Expression) -> Definition:
         if not isinstance(expression, Operation):
