@@ -80,7 +80,7 @@ def test_coverage_precision_and_importances():
     first, second = 4 * (0.375 * 0.625) ** 0.5, 2 * (0.25 * 0.75) ** 0.5
     expected = np.array([first, 0, second / 2, second / 2]) / (first + second)
     np.testing.assert_allclose(MODEL.measured(ROWS).importances()[["a", "unused", "b", "c"]], expected)
-    sizes = MODEL.reasons(ROWS, typical=ROWS).filter(like="share: ").abs().mean()
+    sizes = MODEL.reasons(ROWS, typical=ROWS).filter(like="share: ").pow(2).mean()
     np.testing.assert_allclose(MODEL.importances(ROWS)[["a", "b", "c"]], sizes / sizes.sum())
 
 

@@ -120,8 +120,8 @@ def test_a_fitted_model_holds_its_typical_row_and_its_importances(tmp_path):
     fitted.model_.save(tmp_path / "model.json")
     frame = load(tmp_path / "model.json").reasons(rows, 1)
     assert frame["typical"][0] == pytest.approx(fitted.model_.scores(rows).mean(), abs=0.05)
-    assert fitted.feature_importances_ == pytest.approx([0.75, 0.25, 0], abs=0.02)
-    assert fitted.model_.importances(rows).tolist() == pytest.approx([0.75, 0.25, 0], abs=0.02)
+    assert fitted.feature_importances_ == pytest.approx([0.9, 0.1, 0], abs=0.02)
+    assert fitted.model_.importances(rows).tolist() == pytest.approx([0.9, 0.1, 0], abs=0.02)
 
 
 def test_what_cannot_be_answered_is_refused():

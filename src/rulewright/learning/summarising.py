@@ -4,7 +4,7 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.model.profiles import profiled, rounded_share
-from rulewright.model.reasons import mean_sizes, watched_score
+from rulewright.model.reasons import squared_shares, watched_score
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.shares import is_sum_of_products, mean_fits
 from rulewright.model.summary import TrainingSummary
@@ -13,7 +13,7 @@ from rulewright.model.summary import TrainingSummary
 def summary_of(model: RuleBase, values: Floats) -> TrainingSummary:
     """`values` is what `model.read` gives for the training rows, or for a large sample of them."""
     typical = tuple(map(rounded_share, mean_fits(model, values).tolist()))
-    sizes = mean_sizes(model, values, np.array(typical)).tolist() if is_sum_of_products(model) else []
+    sizes = squared_shares(model, values, np.array(typical)).tolist() if is_sum_of_products(model) else []
     column, score = watched_score(model, values)
     return TrainingSummary(
         int(float(f"{len(values):.1g}")),

@@ -13,7 +13,7 @@ from rulewright.model.frames import row_labels
 from rulewright.model.inference import MATCH_LEVEL, class_scores, rule_fits, stretched_votes
 from rulewright.model.links import LINKS
 from rulewright.model.reach import differs, reaches
-from rulewright.model.reasons import class_position, mean_sizes
+from rulewright.model.reasons import class_position, squared_shares
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import sway
 from rulewright.model.schema import Column
@@ -132,7 +132,7 @@ def _sizes(model: RuleBase, rows: Any) -> Sequence[float]:
     """By tested column. With nothing better to go by, each rule's sway is shared equally among its columns."""
     if rows is not None:
         values = model.read(rows)
-        return list(mean_sizes(model, values, mean_fits(model, values)))
+        return list(squared_shares(model, values, mean_fits(model, values)))
     if model.summary and model.summary.importances:
         return model.summary.importances
     sizes = np.zeros(len(model.tested_columns))

@@ -95,12 +95,13 @@ def reasons_frame(model: RuleBase, rows: Any, count: int, toward: Any, typical: 
     return pd.DataFrame(frame, row_labels(rows))
 
 
-def mean_sizes(model: RuleBase, values: Floats, typical: Floats) -> Floats:
-    """For each tested column, its part of the shares' mean size."""
+def squared_shares(model: RuleBase, values: Floats, typical: Floats) -> Floats:
+    """For each tested column, its part of the squared shares. Shuffling a column raises the loss in that proportion."""
     most = _IMPORTANCE_ROWS if is_sum_of_products(model) else _IMPORTANCE_ROWS // 10
     if len(values) > most:
         values = read_only(values[np.random.default_rng(0).choice(len(values), most, replace=False)])
-    sizes = np.abs(column_shares(model, values, typical, directions(model, values)).shares).sum(axis=0)
+    shares = column_shares(model, values, typical, directions(model, values)).shares
+    sizes = ((shares / (np.abs(shares).max(initial=0) or 1)) ** 2).sum(axis=0)
     return np.asarray(sizes / (sizes.sum() or 1))
 
 

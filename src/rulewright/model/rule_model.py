@@ -246,7 +246,7 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         return rules_frame(self if rows is None else self.measured(rows, target))
 
     def importances(self, rows: Any = None) -> "pd.Series[float]":
-        """Give each column's part in moving the answers: the mean size of its share, as `reasons` gives it.
+        """Give each column's part in moving the answers: the mean square of its share, as `reasons` gives it.
 
         Parameters
         ----------

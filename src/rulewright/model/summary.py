@@ -10,7 +10,7 @@ class TrainingSummary(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: int
     # For each condition, rule after rule: how well a typical row fits it.
     typical_fits: tuple[float, ...]
-    # For each tested column: its part of the shares' mean size. Empty where shares are slow to work out.
+    # For each tested column: its part of the squared shares. Empty where shares are slow to work out.
     importances: tuple[float, ...] = ()
     # How the model's score was spread.
     score: Column | None = None

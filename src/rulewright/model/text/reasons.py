@@ -15,11 +15,8 @@ from rulewright.model.text.words import label_text, name_text
 
 def _unit(model: RuleModel, toward: int) -> str:
     if model.n_totals == 1:
-        return (
-            f"the log of the {model.link_function.subject or 'product'}"
-            if model.link_function.multiplies
-            else "the total"
-        )
+        link = model.link_function
+        return f"the log of the {link.subject or 'product'}" if link.multiplies else "the total"
     label = label_text(model.schema.classes[toward])
     if model.inference != "add":
         return f"the probability of {label}"
