@@ -20,8 +20,11 @@ def export(
     keep: tuple[str, ...] = (),
     reasons: int | None = None,
     toward: str | None = None,
+    score: float = 600,
+    odds: float = 50,
+    pdo: float = 20,
 ) -> None:
-    """Write a model as text, SQL, Python, ONNX or FLL.
+    """Write a model as text, SQL, Python, ONNX, FLL or a scorecard.
 
     Parameters
     ----------
@@ -41,6 +44,12 @@ def export(
         For SQL: also return this many of each row's reasons, as explain names them.
     toward
         The class that those reasons speak for. By default the positive one of two, or else the row's own.
+    score
+        For a scorecard: the points at which the odds against the event are those of --odds.
+    odds
+        For a scorecard: the odds against the event, to 1, at --score.
+    pdo
+        For a scorecard: the points that double the odds.
     """
     from rulewright.export.formats import export_model
 
@@ -51,7 +60,17 @@ def export(
     if to == "onnx" and output is None and sys.stdout.isatty():
         raise InputError("ONNX is not text. Name a file for it, as in -o model.onnx.")
     exported = export_model(
-        model, to, output, dialect=dialect or "sqlite", table=table or "data", keep=keep, reasons=reasons, toward=toward
+        model,
+        to,
+        output,
+        dialect=dialect or "sqlite",
+        table=table or "data",
+        keep=keep,
+        reasons=reasons,
+        toward=toward,
+        score=score,
+        odds=odds,
+        pdo=pdo,
     )
     if output is not None:
         note(f"Wrote {output}.")

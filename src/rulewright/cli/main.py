@@ -20,7 +20,7 @@ _COMMANDS = {
     "evolve": "Evolve a rule learner that suits a family of tables.",
     "compare": "Compare learners on tables, under the same folds.",
     "combine": "Learn rules that combine several models' predictions.",
-    "export": "Write a model as text, SQL, Python, ONNX or FLL.",
+    "export": "Write a model as text, SQL, Python, ONNX, FLL or a scorecard.",
     "report": "Write an HTML page about a model or a run.",
 }
 _EXTRA_OF_PACKAGE = {

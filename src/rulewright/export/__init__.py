@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Format = Literal["text", "sql", "python", "onnx", "fll"]
+Format = Literal["text", "sql", "python", "onnx", "fll", "scorecard"]

@@ -10,6 +10,7 @@ from rulewright.export.fll import fll_text
 from rulewright.export.python import python_text
 from rulewright.export.reason_formula import add_reasons
 from rulewright.export.rule_formula import rule_program
+from rulewright.export.scorecard import Scale, scorecard_text
 from rulewright.export.sql import sql_text
 from rulewright.files import PathLike, replacing
 from rulewright.model.rule_model import RuleModel
@@ -45,6 +46,9 @@ def export_model(
     keep: Sequence[str] = (),
     reasons: int | None = None,
     toward: Any = None,
+    score: float = 600,
+    odds: float = 50,
+    pdo: float = 20,
 ) -> str | bytes:
     """Write a model in a form that runs without Rulewright.
 
@@ -52,7 +56,7 @@ def export_model(
     ----------
     model : RuleModel, CombinerModel, fitted estimator, str or path-like
         The model, or its file.
-    to : {"text", "sql", "python", "onnx", "fll"}
+    to : {"text", "sql", "python", "onnx", "fll", "scorecard"}
         The format. ONNX needs the extra `rulewright[export]`.
     path : str or path-like, optional
         Where to write the export as well. A failed write leaves an old file as it was.
@@ -66,6 +70,8 @@ def export_model(
         For SQL: also return so many of each row's reasons, as `RuleModel.reasons` names them.
     toward : label, optional
         The class that those reasons speak for.
+    score, odds, pdo : float, default=600, 50, 20
+        For a scorecard: at `score` points the odds against the event are `odds` to 1, and `pdo` more double them.
 
     Returns
     -------
@@ -81,7 +87,12 @@ def export_model(
         raise InputError(f"There is no format {to!r}; choose from {', '.join(get_args(Format))}.")
     if (reasons is not None and to != "sql") or (toward is not None and reasons is None):
         raise InputError(f"{option('reasons')} is for SQL, and {option('toward')} is for its reasons.")
-    exported = _exported(model_of(model), to, dialect, table, keep, reasons, toward)
+    if to == "scorecard":
+        exported: str | bytes = scorecard_text(model_of(model), Scale(score, odds, pdo))
+    elif Scale(score, odds, pdo) == Scale():
+        exported = _exported(model_of(model), to, dialect, table, keep, reasons, toward)
+    else:
+        raise InputError(f"{option('score')}, {option('odds')} and {option('pdo')} are for a scorecard.")
     if path is not None:
         with replacing(path) as stream:
             stream.write(exported.encode() if isinstance(exported, str) else exported)
