@@ -3,6 +3,7 @@
 import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import cycle, takewhile
 from multiprocessing import get_context
 from pathlib import Path
@@ -14,6 +15,7 @@ import pandas as pd
 
 from benchmarks.common import (
     argument_parser,
+    best_time,
     classification_folds,
     cpu_timed,
     duration,
@@ -152,6 +154,19 @@ def print_seed_spread(problems, recorded, seeds):
     print_table(f"Over {seeds} seeds", rows)
 
 
+def print_growth():
+    rows = []
+    for learner in ("furia", "ripper", "cn2"):
+        row, seconds = {"Learner": learner}, []
+        for size in (10_000, 100_000):
+            X_train, X_test, y_train, y_test = scale_table(size)
+            estimator = FuzzyRuleClassifier(learner)
+            seconds.append(best_time(partial(estimator.fit, X_train, y_train), repeats=3))
+            row[f"{size:,} rows"] = f"{duration(seconds[-1])}, {estimator.score(X_test, y_test):.1%}"
+        rows.append(row | {"Times as long": seconds[1] / seconds[0]})
+    print_table("Ten times the rows", rows)
+
+
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--weka", type=Path, default=Path("/usr/share/java/weka.jar"), help="Weka's jar")
@@ -187,6 +202,7 @@ def main():
             for name, result in on_large.items()
         ],
     )
+    print_growth()
 
 
 if __name__ == "__main__":

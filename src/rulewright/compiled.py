@@ -4,6 +4,7 @@ import gc
 import hashlib
 import logging
 import re
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -122,12 +123,24 @@ class _KernelCache(NullCache):
         beside_source = Path(self.function.__code__.co_filename).parent / "__pycache__"
         return [beside_source, Path(user_cache_dir("rulewright", appauthor=False))]
 
+    def _packages(self) -> set[str]:
+        return {"rulewright", self.function.__module__.split(".")[0]}
+
+    def _code_digest(self) -> str:
+        parts = _ingredients(self.function, self._packages(), set())
+        return _digest([sys.version_info, numba.__version__, np.__version__, *parts])
+
     def _digests(self, signature: Any, codegen: Any) -> tuple[str, str]:
         """Of the code, and of the arguments and the machine that it is compiled for."""
-        packages = {"rulewright", self.function.__module__.split(".")[0]}
-        code = [sys.version_info, numba.__version__, np.__version__, *_ingredients(self.function, packages, set())]
         switches = [vars(numba.config)[name] for name in ("BOUNDSCHECK", "OPT")]
-        return _digest(code), _digest([codegen.magic_tuple(), switches, *_ingredients(signature, packages, set())])
+        variant = [codegen.magic_tuple(), switches, *_ingredients(signature, self._packages(), set())]
+        return self._code_digest(), _digest(variant)
+
+    def has_entry(self) -> bool:
+        pattern = f"{self.name}-{self._code_digest()}-*.nbc"
+        with suppress(OSError):
+            return any(any(folder.glob(pattern)) for folder in self._folders())
+        return False
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -160,6 +173,24 @@ class _KernelCache(NullCache):
             stale = [path for path in folder.glob(f"{self.name}-*.nbc") if code not in path.name]
             for path in sorted(stale, key=lambda path: path.stat().st_mtime)[:-_STALE_ENTRIES]:
                 path.unlink()
+
+
+def is_cached(function: Any) -> bool:
+    """Whether a kernel has been compiled before, for any arguments, or needs no compiling."""
+    return bool(vars(numba.config)["DISABLE_JIT"]) or function._cache.has_entry()
+
+
+@contextmanager
+def running_aside(module: str) -> Iterator[None]:
+    """Run a module in another process, for the kernels that it leaves in the cache. The block's end waits for it."""
+    # Without -P, files in the working folder would stand in for the modules that it imports.
+    command, silent = [sys.executable, "-P", "-m", module], subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent) as process:
+        try:
+            yield
+            process.wait()
+        finally:
+            process.kill()
 
 
 @cache
@@ -197,6 +228,7 @@ def _kernel(**options: Any) -> Callable[[Function], Function]:
 
 def _helper(**options: Any) -> Callable[[Function], Function]:
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
+    options.setdefault("forceinline", False)  # Unset, it too would pass from a caller to all that it calls.
 
     def decorate(function: Any) -> Any:
         function.compile_options = options
@@ -219,7 +251,7 @@ brief_kernel = _kernel(fastmath=False, nogil=False)
 helper = _helper(fastmath=False)
 summing_helper = _helper(fastmath={"reassoc"})
 allocating_helper = _helper(fastmath=False, _nrt=True)
-# For a step of an inner loop whose arguments would cost more to pass than its work. Give it one caller.
+# For a step of an inner loop whose arguments would cost more to pass than its work. It is copied into each caller.
 hot_helper = _helper(fastmath=False, forceinline=True)
 # A helper is optimised again, with all that it calls, inside each function above it. This is pasted into its caller
 # instead, and takes the caller's options: for a function with one caller and large callees.

@@ -129,6 +129,26 @@ def test_results_and_work_do_not_depend_on_what_was_fitted_before():
         assert np.array_equal(*(class_scores(each.rules, shared.dataset.values) for each in (fresh, later)))
 
 
+@pytest.mark.parametrize("start", ["cuts", "triangles termRanges beam=2", "trapezoids randomSeed Remove1Selector"])
+def test_recipes_that_share_searches_learn_as_they_do_alone(start):
+    shared = mixed_training(3)
+    for ending in (
+        *("covered=0.8", "allCovered", "acceptMajority", "removeNegatives", "dropLast", "dropFinalRun", "optimise=1"),
+        *("minPurity=0.8", "minCover=5", "rarestClassFirst", "bestRuleFirst"),
+    ):
+        recipe = recipe_of(f"{start} {ending}")
+        alone, later = (fit_covering(recipe, training, cancel_flag()) for training in (mixed_training(3), shared))
+        assert alone.work == later.work, ending
+        assert np.array_equal(*(class_scores(each.rules, shared.dataset.values) for each in (alone, later))), ending
+
+
+@pytest.mark.parametrize("name", ["furia", "ripper", "cn2"])
+def test_a_large_table_does_not_hide_a_small_pocket(name):
+    columns = pd.DataFrame(np.random.default_rng(0).integers(0, 30, (30_000, 3)), columns=list("abc"))
+    truth = (columns["a"] > 17) | ((columns["b"] == 3) & (columns["c"] < 2))
+    assert (learn(CLASSICS[name], training_of(columns, truth)).predict(columns) == truth).all()
+
+
 @pytest.mark.parametrize("sentence", ["cuts termRanges beam=3 dropRules", "bestRuleFirst", "foilGain fuzzify"])
 def test_a_weight_of_two_is_the_row_twice(sentence):
     rng = np.random.default_rng(0)

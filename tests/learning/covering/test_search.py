@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rulewright.compiled import cancel_flag, kernel
-from rulewright.learning.covering.coverage import tally
+from rulewright.learning.covering.coverage import focus_on, tally
 from rulewright.learning.covering.fit import covered_rules
 from rulewright.learning.covering.formulas import SCORE, TOTAL_N, TOTAL_P, VARIABLES
 from rulewright.learning.covering.pruning import hold_out, prune
@@ -23,9 +23,10 @@ from rulewright.learning.covering.workspace import (
 )
 from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
 
-tally, list_inclusions, list_removals, measure_removals, hold_out, prune, is_eligible = map(
+focus_on, tally, list_inclusions, list_removals, measure_removals, hold_out, prune, is_eligible = map(
     kernel,
     (
+        focus_on,
         tally,
         list_inclusions,
         list_removals,
@@ -100,10 +101,21 @@ def test_removals_are_bounded_then_measured(sets, weighted):
         assert bounds[move][0] >= p - 1e-9 and bounds[move][1] <= n + 1e-9
         assert bench.table.terms or bounds[move] == pytest.approx((p, n))
     bench.candidates.measures[SCORE, :count] = np.arange(count)
+    focus_on(bench.rows, bench.table.classes.rows[1], bench.workspace.dense)
     kept = measure_removals(
         bench.table, bench.workspace, bench.candidates, rule, make_rules([])[0], bench.rows, count, 3.0
     )
     assert listed(bench, kept) == {move: pytest.approx(expected[move]) for move in list(bounds)[3:]}
+
+
+def test_a_sample_gives_close_counts_on_sorted_and_periodic_rows():
+    rows = np.arange(40_000)
+    bench = Bench("cuts foilGain", training_of({"day": rows // 4000, "hour": rows % 24}, rows % 24 < 4 + rows // 4000))
+    tally(bench.table, bench.workspace, bench.histogram, counted_rule(bench, []), bench.rows)
+    for estimated, members in zip(bench.histogram.counts, (bench.target == 1, bench.target == 0), strict=True):
+        exact = np.bincount(bench.table.row_bins[members].ravel(), minlength=len(estimated))
+        assert estimated.sum() == pytest.approx(exact.sum()) and not np.allclose(estimated, exact)
+        assert np.abs(estimated - exact).max() < 0.02 * members.sum()
 
 
 def naive_greedy_rule(bench, target, within):

@@ -50,7 +50,7 @@ def test_bins_are_ordered_runs_of_about_equal_count(intervals, counts):
     assert np.where(np.isnan(values), np.isnan(least), (least <= values) & (values <= greatest)).all()
     assert not (bins.extremes[1, :-1] >= bins.extremes[0, 1:]).any()
     assert (np.diff(bins.group_start) - 1).tolist() == counts
-    assert np.ptp(np.bincount(bins.by_group[0])) <= 1
+    assert np.ptp(np.bincount(bins.by_row[:, 0])) <= 1
 
 
 def test_a_rare_value_at_either_end_keeps_a_bin():

@@ -17,7 +17,7 @@ _MIXED = -1
 
 class Binning(NamedTuple):
     by_row: NDArray[np.uint32]  # (rows, groups)
-    by_group: NDArray[np.uint32]  # (groups, rows)
+    by_group: NDArray[np.uint32]  # (groups, rows), padded to whole words of 64.
     group_start: Ints
     group: Ints  # Of each bin.
     extremes: Floats  # (2, bins): the least and the greatest value in each; NaN for the missing values' bin.
@@ -127,7 +127,7 @@ def make_bins(
     capacity = int(categories.sum()) + len(chosen) * (min(rows, MOST_BINS) + 2)
     bins = Binning(
         np.empty((rows, len(chosen)), np.uint32),
-        np.empty((len(chosen), rows), np.uint32),
+        np.zeros((len(chosen), rows + -rows % 64), np.uint32),
         np.empty(len(chosen) + 1, np.int32),
         np.empty(capacity, np.int32),
         np.empty((2, capacity)),

@@ -86,7 +86,7 @@ def _best_ramp(
         total[table.row_bins[row, group]] += amount
         if index < positives:
             own[table.row_bins[row, group]] += amount
-    workspace.counters[WORK] += 2 * count + 4 * (missing - first)
+    workspace.counters[WORK] += (4 + others.length // 2) * count + 4 * (missing - first + len(rows))
     return _purest_ramp(own, total, extremes, first, missing, cut >> 1, cut & 1)
 
 

@@ -6,14 +6,17 @@ Indices are cast to unsigned where a loop is hot, which spares Numba's test for 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, as_int, helper, hot_helper, inlined
+from rulewright.compiled import Floats, Ints, as_int, helper, hot_helper, inlined
 from rulewright.learning.covering.workspace import (
+    BLOCK_ROWS,
     CACHED_SELECTORS,
     COVERAGE,
     FULL_MEMBERSHIP,
     NEGATIVES,
     NONE,
     POSITIVES,
+    REGAINED,
+    SAMPLED_ROWS,
     WORK,
     Bins,
     Bits,
@@ -27,8 +30,6 @@ from rulewright.learning.covering.workspace import (
 _Bytes = NDArray[np.uint8]
 _Listed = NDArray[np.uint32]
 
-# This many bytes add up within 16 bits.
-_BLOCK_ROWS = 256
 # Fewer negatives than this are quicker to count again than to keep.
 _WORTH_KEEPING = 8
 
@@ -98,6 +99,18 @@ def bin_range(bins: Bins, crisp: int) -> tuple[int, int, int]:
 
 
 @helper
+def _load_selector(bins: Bins, crisp: int, covered: Bits) -> None:
+    low, high, skipped = bin_range(bins, crisp)
+    cells, first, span, hole = bins.by_group[bins.group[low]], np.uint32(low), np.uint32(high - low), np.uint32(skipped)
+    for word in range(len(covered)):
+        bits = 0
+        for bit in range(64):
+            bin = cells[np.uint64(64 * word + bit)]
+            bits |= as_int((np.uint32(bin - first) <= span) & (bin != hole)) << bit
+        covered[word] = bits
+
+
+@hot_helper
 def locate(bins: Bins, terms: int, workspace: Workspace, selector: np.int32) -> np.uint64:
     """The place in `workspace.selector_rows` that holds a selector's rows, until the next call."""
     if selector < terms:
@@ -105,15 +118,7 @@ def locate(bins: Bins, terms: int, workspace: Workspace, selector: np.int32) -> 
     place = (selector - terms) % CACHED_SELECTORS
     if workspace.cached_selector[place] != selector:
         workspace.cached_selector[place] = selector
-        low, high, skipped = bin_range(bins, as_int(selector - terms))
-        cells, covered = bins.by_group[bins.group[low]], workspace.selector_rows[terms + place]
-        for word in range(len(covered)):
-            bits, block = 0, cells[64 * word :]
-            for bit in range(min(64, len(block))):
-                bin = as_int(block[bit])
-                bits |= as_int((low <= bin) & (bin <= high) & (bin != skipped)) << bit
-            covered[word] = bits
-        workspace.counters[WORK] += len(cells) // 4
+        _load_selector(bins, as_int(selector - terms), workspace.selector_rows[terms + place])
     return np.uint64(terms + place)
 
 
@@ -129,7 +134,7 @@ def find_coverage(bins: Bins, terms: int, workspace: Workspace, rule: Rule, with
     workspace.counters[WORK] += (rule.length + 1) * (len(coverage) // 4 + 8)
 
 
-@helper
+@hot_helper
 def gather(table: Table, workspace: Workspace, rule: Rule, within: Bits, negatives_too: bool) -> tuple[int, int]:
     """List the covered rows and their memberships in the workspace, positives first. AND is the minimum.
 
@@ -148,17 +153,64 @@ def gather(table: Table, workspace: Workspace, rule: Rule, within: Bits, negativ
         if term < table.terms:
             for index in range(count):
                 memberships[index] = min(memberships[index], table.memberships[rows[index], term])
-    workspace.counters[WORK] += count * (2 + rule.length // 2) + 4 * len(coverage)
     return positives, count
 
 
 @helper
+def focus_on(rows: Bits, members: Bits, dense: _Bytes) -> None:
+    """Spread a class's positives and negatives among `rows` from bits to bytes, for `measure`."""
+    for side in range(2):
+        mask = dense[side]
+        for word in range(len(rows)):
+            bits = rows[word] & (members[word] if side == POSITIVES else ~members[word])
+            for bit in range(64):
+                mask[np.uint64(64 * word + bit)] = FULL_MEMBERSHIP if bits & (1 << bit) else 0
+
+
+@helper
+def _measure_densely(by_term: _Bytes, alpha: np.uint8, dense: _Bytes, rule: Rule) -> tuple[float, float]:
+    """A vector takes dozens of rows at once, so to read every row is quicker than to list the covered ones."""
+    positive, negative, of_rule, last = dense[POSITIVES], dense[NEGATIVES], dense[2], rule.length - 1
+    for row in range(len(of_rule)):
+        of_rule[row] = FULL_MEMBERSHIP
+    for at in range(0, rule.length, 3):  # The last selector stands in for those past the end.
+        one, two = by_term[rule.selectors[at]], by_term[rule.selectors[min(at + 1, last)]]
+        three = by_term[rule.selectors[min(at + 2, last)]]
+        for row in range(len(of_rule)):
+            of_rule[row] = _and_term(min(min(one[row], two[row]), three[row]), of_rule[row], alpha)
+    p, n = 0, 0
+    for first in range(0, len(of_rule), BLOCK_ROWS):
+        block_p, block_n = np.uint16(0), np.uint16(0)
+        for offset in range(BLOCK_ROWS):
+            place = np.uint64(first + offset)
+            block_p = np.uint16(block_p + (of_rule[place] & positive[place]))
+            block_n = np.uint16(block_n + (of_rule[place] & negative[place]))
+        p, n = p + as_int(block_p), n + as_int(block_n)
+    return p / FULL_MEMBERSHIP, n / FULL_MEMBERSHIP
+
+
+@hot_helper
 def measure(table: Table, workspace: Workspace, rule: Rule, within: Bits) -> tuple[float, float]:
-    """The sigma counts p and n: weight times membership, summed over the covered rows."""
+    """The sigma counts p and n: weight times membership, summed over the covered rows.
+
+    With fuzzy terms, `focus_on` must have been given `within` and the rule's class.
+    """
+    terms_only = table.classes.unweighted and rule.length > 0
+    for position in range(rule.length):
+        terms_only &= rule.selectors[position] < table.terms
+    if not terms_only:
+        return _measure_sparsely(table, workspace, rule, within)
+    workspace.counters[WORK] += 20 + (rule.length + 4) * len(within) // 2
+    return _measure_densely(table.by_term, np.uint8(table.alpha), workspace.dense, rule)
+
+
+@helper
+def _measure_sparsely(table: Table, workspace: Workspace, rule: Rule, within: Bits) -> tuple[float, float]:
     if table.terms == 0 or rule.length == 0:
         find_coverage(table.bins, table.terms, workspace, rule, within)
         return weigh_rows(table.classes, workspace.sets[COVERAGE], rule.target)
     positives, count = gather(table, workspace, rule, within, True)
+    workspace.counters[WORK] += count * (2 + rule.length // 2) + 4 * len(within)
     p, n = 0.0, 0.0
     for index in range(count):
         amount = table.classes.weights[workspace.rows[index]] * workspace.memberships[index]
@@ -191,10 +243,12 @@ def _sum_terms(of_terms: _Bytes, alpha: np.uint8, rows: _Listed, of_rule: _Bytes
     for term in range(len(sums)):
         sums[term] = 0
     for first in range(0, len(rows), 4):
-        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        row_1, row_2, row_3, row_4 = rows[first], rows[second], rows[third], rows[fourth]
-        held_1, held_2 = of_rule[first], np.uint8(of_rule[second] * (second - first))
-        held_3, held_4 = np.uint8(of_rule[third] * (third - second)), np.uint8(of_rule[fourth] * (fourth - third))
+        second, third = np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+        fourth = np.uint64(min(first + 3, last))
+        row_1, row_2, row_3, row_4 = rows[np.uint64(first)], rows[second], rows[third], rows[fourth]
+        held_1, held_2 = of_rule[np.uint64(first)], np.uint8(of_rule[second] if first + 1 <= last else 0)
+        held_3 = np.uint8(of_rule[third] if first + 2 <= last else 0)
+        held_4 = np.uint8(of_rule[fourth] if first + 3 <= last else 0)
         for term in range(len(sums)):
             sums[term] += (
                 _and_term(of_terms[row_1, term], held_1, alpha)
@@ -204,6 +258,22 @@ def _sum_terms(of_terms: _Bytes, alpha: np.uint8, rows: _Listed, of_rule: _Bytes
             )
 
 
+@helper
+def _sum_bins(row_bins: _Listed, rows: _Listed, of_rule: _Bytes, is_fuzzy: bool, sums: Ints) -> None:
+    """The first and last groups go ahead in a short loop, so that the processor fetches many rows at once."""
+    last = row_bins.shape[1] - 1
+    for first in range(0, len(rows), 64):
+        block, memberships = rows[first : first + 64], of_rule[first:]
+        for index in range(len(block)):
+            cells, amount = row_bins[block[index]], np.int32(memberships[index] if is_fuzzy else 1)
+            sums[cells[0]] += amount
+            sums[cells[np.uint64(last)]] += amount if last else 0
+        for index in range(len(block)):
+            cells, amount = row_bins[block[index]][1:last], np.int32(memberships[index] if is_fuzzy else 1)
+            for group in range(len(cells)):
+                sums[cells[group]] += amount
+
+
 @inlined
 def _count_unweighted(table: Table, histogram: Histogram, rows: _Listed, memberships: _Bytes, counts: Floats) -> None:
     """In integers, which the processor adds to one cell again and again much faster."""
@@ -211,16 +281,13 @@ def _count_unweighted(table: Table, histogram: Histogram, rows: _Listed, members
     if table.terms:
         for term in range(table.terms):
             counts[term] = 0.0
-        for first in range(0, len(rows), _BLOCK_ROWS):
-            block = slice(first, first + _BLOCK_ROWS)
+        for first in range(0, len(rows), BLOCK_ROWS):
+            block = slice(first, first + BLOCK_ROWS)
             _sum_terms(table.memberships, np.uint8(table.alpha), rows[block], memberships[block], term_sums)
             for term in range(table.terms):
                 counts[term] += term_sums[term] * (1 / FULL_MEMBERSHIP)
     if len(bin_sums):
-        for index in range(len(rows)):
-            cells, amount = table.row_bins[rows[index]], np.int32(memberships[index] if table.terms else 1)
-            for group in range(len(cells)):
-                bin_sums[cells[group]] += amount
+        _sum_bins(table.row_bins, rows, memberships, table.terms > 0, bin_sums)
         unit = 1 / FULL_MEMBERSHIP if table.terms else 1.0
         for bin in range(len(bin_sums)):
             bin_counts[bin], bin_sums[bin] = bin_sums[bin] * unit, 0
@@ -251,6 +318,22 @@ def _rule_hash(rule: Rule) -> int:
 
 
 @helper
+def is_estimated(sampled: bool, rule: Rule) -> bool:
+    """Whether the rule's histogram comes from a sample of its rows."""
+    return sampled and max(rule.p, rule.n) > SAMPLED_ROWS
+
+
+@helper
+def _sample_rows(rows: Bits, members: Bits, rule: Rule, into: Bits) -> None:
+    """Whole words, by multiples of the golden ratio: they spread evenly, and fall in step with no period."""
+    positive_share, negative_share = SAMPLED_ROWS / max(rule.p, 1.0), SAMPLED_ROWS / max(rule.n, 1.0)
+    for word in range(len(rows)):
+        draw = (word * 0x9E3779B9 & 0xFFFFFFFF) / 2.0**32
+        positives, negatives = members[word] * (draw < positive_share), ~members[word] * (draw < negative_share)
+        into[word] = rows[word] & (positives | negatives)
+
+
+@hot_helper
 def tally(table: Table, workspace: Workspace, histogram: Histogram, rule: Rule, within: Bits) -> None:
     """Set the histogram: for each term, the rule's sigma counts once it is added; then the rule's in each bin.
 
@@ -259,7 +342,10 @@ def tally(table: Table, workspace: Workspace, histogram: Histogram, rule: Rule, 
     key, places, size = _rule_hash(rule), len(histogram.kept_rule), histogram.counts.shape[1]
     place = (key >> 31) % places if places and rule.n >= _WORTH_KEEPING else NONE
     is_kept = place != NONE and histogram.kept_rule[place] == key
-    positives, count = gather(table, workspace, rule, within, not is_kept)
+    is_sample = is_estimated(histogram.sampled, rule)
+    if is_sample:
+        _sample_rows(within, table.classes.rows[rule.target], rule, workspace.sets[REGAINED])
+    positives, count = gather(table, workspace, rule, workspace.sets[REGAINED] if is_sample else within, not is_kept)
     for side in range(1 if is_kept else 2):
         listed = slice(0, positives) if side == POSITIVES else slice(positives, count)
         rows, memberships = workspace.rows[listed], workspace.memberships[listed]
@@ -267,10 +353,17 @@ def tally(table: Table, workspace: Workspace, histogram: Histogram, rule: Rule, 
             _count_unweighted(table, histogram, rows, memberships, histogram.counts[side])
         else:
             _count_weighted(table, rows, memberships, histogram.counts[side])
+        if is_sample:
+            counts, scale = histogram.counts[side], (rule.p if side == POSITIVES else rule.n) / max(len(rows), 1)
+            for index in range(size):
+                counts[index] *= scale
     if place != NONE:
         histogram.kept_rule[place] = key
         kept, negatives = histogram.kept_negatives[place], histogram.counts[NEGATIVES]
         source, into = (kept, negatives) if is_kept else (negatives, kept)
         for index in range(size):
             into[index] = source[index]
-    workspace.counters[WORK] += count * (table.terms // 48 + table.row_bins.shape[1] // 2 + 1) + size
+    # Work must not depend on what happens to be kept, so negatives that may be are taken to be as many as positives.
+    counted, groups = count if place == NONE else 2 * positives, table.row_bins.shape[1]
+    row_work = table.terms // 48 + groups // 2 + rule.length // 2 + 3
+    workspace.counters[WORK] += counted * row_work + size + len(within) * (12 if groups else 4)

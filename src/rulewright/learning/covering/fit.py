@@ -13,13 +13,15 @@ from rulewright.compiled import CancelFlag, Ints
 from rulewright.learning.covering.budget import within_budget
 from rulewright.learning.covering.conditions import fuzzify, pack
 from rulewright.learning.covering.fuzzy_sets import fuzzy_sets, name_set
-from rulewright.learning.covering.loop import LOOP, MOST_RULES, Task, cover
+from rulewright.learning.covering.loop import LOOP, Task, cover
 from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.covering.preparation import Prepared, prepare, seed_order
 from rulewright.learning.covering.pruning import tidy
+from rulewright.learning.covering.searches import past_searches, recipe_key
 from rulewright.learning.covering.votes import Firings, Premises, fire, needed_rules, weigh
 from rulewright.learning.covering.workspace import (
     IN_PLAY,
+    LARGE_TABLE,
     NONE,
     RULE,
     WORK,
@@ -33,6 +35,11 @@ from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import FIRST_MATCH, MAX_VOTE, SUM_VOTE, PackedRules, count_conditions
 from rulewright.model.rules import Condition
 
+# A class gets at most this many rules. Otherwise noise in a large table would take a rule for each row.
+MOST_RULES = 500
+# A list of the best rules of any class searches every class for each rule, and its first rules chase noise. So on a
+# large table its limit shrinks as the rows grow, down to this, and its rules must be larger.
+_FEWEST_RULES = 100
 # The work of a fit outside the kernels.
 _OVERHEAD = 60_000
 # Results kept for each training set: enough for the parents of a population.
@@ -110,8 +117,6 @@ def covered_rules(
         remembered[key] = covered
     if len(remembered) > _REMEMBERED:
         remembered.popitem(last=False)
-    # Later stages count the crisp selectors that they load, so they must find the workspace the same either way.
-    workspace.cached_selector.fill(NONE)
     return rules
 
 
@@ -122,35 +127,37 @@ def _early_stages(recipe: CoveringOptions) -> CoveringOptions:
     )
 
 
-def _loops(recipe: CoveringOptions, priors: list[float]) -> NDArray[np.void]:
+def _loops(recipe: CoveringOptions, prepared: Prepared) -> NDArray[np.void]:
+    priors = prepared.labels.priors.tolist()
     if recipe.order == "best_first":
-        spans = [(0, len(priors), priors[0])]
+        crisp_limit = min(MOST_RULES, max(_FEWEST_RULES, MOST_RULES * LARGE_TABLE // len(prepared.values)))
+        spans = [(0, len(priors), priors[0], len(priors) * (MOST_RULES if prepared.table.terms else crisp_limit))]
     else:
         classes = sorted(range(len(priors)), key=priors.__getitem__)[:-1] if recipe.is_list else range(len(priors))
-        spans = [(target, target + 1, priors[target]) for target in classes if priors[target] > 0]
-    loops = np.zeros(len(spans), LOOP)
-    for loop, span in zip(loops, spans, strict=True):
-        loop["first_class"], loop["stop_class"], loop["prior"] = span
-    return loops
+        spans = [(target, target + 1, priors[target], MOST_RULES) for target in classes if priors[target] > 0]
+    return np.array([span + (0,) * (len(LOOP) - len(span)) for span in spans], LOOP)
 
 
 def _cover_classes(
     recipe: CoveringOptions, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
 ) -> Rules:
-    table, priors, settings = prepared.table, prepared.labels.priors.tolist(), settings_of(recipe)
+    table, settings = prepared.table, settings_of(recipe)
     workspace.sets[IN_PLAY] = prepared.every_row
-    task = Task(
-        table,
-        prepared.selectors.terms,
-        settings,
-        workspace,
-        new_search(table, settings, cancel),
-        seeds=seed_order(recipe.seed, training),
-        rule_rows=np.empty((MOST_RULES if recipe.passes else 0, len(prepared.every_row)), np.int64),
-        spares=np.empty(2, RULE),
-    )
-    rules = np.empty(min(len(prepared.values), MOST_RULES * len(priors)), RULE)
-    return rules[: cover(task, _loops(recipe, priors), rules)]
+    rules = np.empty(min(len(prepared.values), MOST_RULES * len(prepared.labels.priors)), RULE)
+    with past_searches(training) as searches:
+        task = Task(
+            table,
+            prepared.selectors.terms,
+            settings,
+            workspace,
+            new_search(table, settings, cancel),
+            seeds=seed_order(recipe.seed, training),
+            rule_rows=np.empty((MOST_RULES if recipe.passes else 0, len(prepared.every_row)), np.int64),
+            spares=np.empty(2, RULE),
+            searches=searches,
+            recipe_key=recipe_key(recipe),
+        )
+        return rules[: cover(task, _loops(recipe, prepared), rules)]
 
 
 def name_sets(

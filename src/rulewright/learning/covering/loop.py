@@ -9,6 +9,7 @@ from rulewright.compiled import Ints, as_int, exact_kernel, helper, inlined
 from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
 from rulewright.learning.covering.pruning import error_bits, hold_out, prune, rule_bits, shortest_description
 from rulewright.learning.covering.search import find_rule
+from rulewright.learning.covering.searches import recall, remember, search_key
 from rulewright.learning.covering.workspace import (
     ACCEPT_ALL,
     ACCEPT_SHORT,
@@ -21,6 +22,7 @@ from rulewright.learning.covering.workspace import (
     NONE,
     REMAINING,
     TOLERANCE,
+    WORK,
     Bins,
     Bits,
     Classes,
@@ -34,8 +36,6 @@ from rulewright.learning.covering.workspace import (
     copy_rule,
 )
 
-# A class gets at most this many rules. Otherwise noise in a large table would take a rule for each row.
-MOST_RULES = 500
 # A seeded search gives up on a class after this many seeds in a row that lead to no rule.
 BARREN_SEEDS = 4
 # Covering stops once the description is this many bits longer than its shortest.
@@ -47,6 +47,7 @@ LOOP = np.dtype(
         ("first_class", np.int64),
         ("stop_class", np.int64),
         ("prior", np.float64),
+        ("most_rules", np.int64),
         # In the present pass: the weight in play and the weight covered, the rules' bits, and the shortest description.
         *((name, np.float64) for name in ("total_p", "total_n", "p", "n", "rules_bits", "shortest")),
     ]
@@ -63,6 +64,8 @@ class Task(NamedTuple):
     seeds: Ints  # Rows in the order that they serve as seeds; empty for no seeds.
     rule_rows: Bits  # (rules, words): in a pass that revises, the rows in play that each rule covers.
     spares: Rules  # Named below.
+    searches: NDArray[np.void]  # Of SEARCH.
+    recipe_key: int
 
 
 TRIAL, SPARE = range(2)
@@ -128,7 +131,7 @@ def _note_rows(bins: Bins, terms: int, workspace: Workspace, rule: Rule, into: B
 @inlined
 def _new_rule(task: Task, loop: Loop, rule: Rule, least_p: float, skipped: int) -> bool:
     """Grow and prune a rule for each of the loop's classes, and put the best in `rule`. False if there is none."""
-    table, terms, settings, workspace, search, seeds, _, spares = task
+    table, terms, settings, workspace, search, seeds, _, spares, searches, recipe_key = task
     sets, trial, spare, found = workspace.sets, spares[TRIAL], spares[SPARE], False
     for target in range(loop.first_class, loop.stop_class):
         trial.target, trial.length = target, 0
@@ -137,7 +140,16 @@ def _new_rule(task: Task, loop: Loop, rule: Rule, least_p: float, skipped: int) 
         else:
             hold_out(table.classes, sets, workspace.counters, target)
         seed = _next_seed(seeds, sets[GROWING], table.classes.rows[target], skipped)
-        if not find_rule(table, terms, settings, workspace, search, least_p, seed, trial, spare):
+        key, work = search_key(recipe_key, sets[GROWING], target, seed, least_p), workspace.counters[WORK]
+        entry = searches[(key >> 1) % len(searches)]
+        if entry.key == key:
+            grown = recall(entry, trial)
+            workspace.counters[WORK] += entry.work
+        else:
+            grown = find_rule(table, terms, settings, workspace, search, least_p, seed, trial, spare)
+            if not search.cancel[0]:
+                remember(entry, key, trial, grown, workspace.counters[WORK] - work)
+        if not grown:
             continue
         if settings.prune != KEEP_WHOLE and not prune(
             table, workspace, trial, spare, sets[HELD_OUT], settings.prune, False
@@ -152,7 +164,7 @@ def _new_rule(task: Task, loop: Loop, rule: Rule, least_p: float, skipped: int) 
 @inlined
 def _revise_rule(task: Task, loop: Loop, rules: Rules, position: int, least_p: float) -> None:
     """Try the rule grown further, then one grown afresh. Each takes its place if that shortens the description."""
-    table, terms, settings, workspace, search, seeds, rule_rows, spares = task
+    table, terms, settings, workspace, search, seeds, rule_rows, spares, _, _ = task
     rule, trial, spare, held_out = rules[position], spares[TRIAL], spares[SPARE], workspace.sets[HELD_OUT]
     hold_out(table.classes, workspace.sets, workspace.counters, rule.target)
     # A rule is not pruned on rows that later rules take care of.
@@ -225,7 +237,6 @@ def _make_pass(task: Task, loop: Loop, rules: Rules, count: int, revising: bool)
     table, settings, workspace, remaining = task.table, task.settings, task.workspace, task.workspace.sets[REMAINING]
     _open_pass(table.classes, workspace.sets, loop)
     enough = (1 - settings.cover + TOLERANCE) * _open_weight(table.classes, remaining, loop)
-    most = MOST_RULES * (loop.stop_class - loop.first_class)
     for index in range(count):
         _note_rows(table.bins, table.terms, workspace, rules[index], task.rule_rows[index])
     position, skipped, barren = 0, 0, 0
@@ -233,7 +244,7 @@ def _make_pass(task: Task, loop: Loop, rules: Rules, count: int, revising: bool)
         rule, is_new, weight = rules[position], position == count, _open_weight(table.classes, remaining, loop)
         if is_new and weight <= enough:
             break
-        least_p, found = _least_p(settings, table.terms > 0, weight, most - position), True
+        least_p, found = _least_p(settings, table.terms > 0, weight, loop.most_rules - position), True
         if is_new:
             found = _new_rule(task, loop, rule, least_p, skipped)
         else:
@@ -254,7 +265,7 @@ def cover(task: Task, loops: NDArray[np.void], rules: Rules) -> int:
     total = 0
     for index in range(len(loops)):
         loop: Loop = loops[index]
-        own, count = rules[total : total + MOST_RULES * (loop.stop_class - loop.first_class)], 0
+        own, count = rules[total : total + loop.most_rules], 0
         for done in range(1 + task.settings.passes):
             count = _make_pass(task, loop, own, count, done > 0)
             if done and count:

@@ -14,7 +14,7 @@ from rulewright.learning.covering.edges import SortedValues
 from rulewright.learning.covering.fuzzy_sets import ColumnSets, category_counts, fuzzy_sets, sets_key
 from rulewright.learning.covering.options import CoveringOptions
 from rulewright.learning.covering.votes import Labels
-from rulewright.learning.covering.workspace import FULL_MEMBERSHIP, RULE, Bins, Bits, Classes, Table, Terms
+from rulewright.learning.covering.workspace import BLOCK_ROWS, FULL_MEMBERSHIP, RULE, Bins, Bits, Classes, Table, Terms
 from rulewright.learning.training import Training
 from rulewright.model.inference import rule_fits
 
@@ -65,16 +65,17 @@ def _term_masks(sets: ColumnSets, selectors: str, has_missing: bool) -> list[int
 
 def _term_memberships(selectors: SelectorTable, count: int, values: Floats) -> NDArray[np.uint8]:
     """From the inference kernel, so that a term means in the search what it means in the model."""
-    memberships = np.zeros((len(values), len(selectors.terms.column)), np.uint8)
+    padded = len(values) + -len(values) % BLOCK_ROWS
+    memberships = np.zeros((len(selectors.terms.column), padded), np.uint8)
     if count:
         rules = np.zeros(count, RULE)
         rules["length"], rules["selectors"][:, 0] = 1, np.arange(count)
         conditions, step = pack(selectors, rules), max(128, _CELLS_AT_ONCE // count)
         for first in range(0, len(values), step):
             block = rule_fits(conditions, read_only(values[first : first + step]))
-            memberships[first : first + step, :count] = np.maximum(
+            memberships[:count, first : first + block.shape[1]] = np.maximum(
                 (block * FULL_MEMBERSHIP + 0.5).astype(np.uint8), block > 0
-            ).T
+            )
     return memberships
 
 
@@ -111,8 +112,10 @@ def _encode(recipe: CoveringOptions, training: Training, classes: Classes) -> tu
         categories=categories,
         most_numbers=max(4 * recipe.terms, 1 + max(categories.tolist())),
     )
+    by_term = _term_memberships(selectors, len(terms), values)
     table = Table(
-        memberships=_term_memberships(selectors, len(terms), values),
+        memberships=by_term[:, : len(values)].T.copy(),
+        by_term=by_term,
         row_bins=bins.by_row,
         bins=Bins(bins.by_group, bins.group, bins.group_start, group_ordered=categories[crisp] < 0),
         classes=classes,
@@ -129,7 +132,7 @@ def prepare(recipe: CoveringOptions, training: Training) -> Prepared:
     def with_alpha() -> Prepared:
         labels, classes = training.shared("labels", lambda: _labels(training.dataset))
         table, selectors = training.shared(("selectors", key), lambda: _encode(recipe, training, classes))
-        memberships, alpha = table.memberships.T, int(recipe.alpha * FULL_MEMBERSHIP + 0.5)
+        memberships, alpha = table.by_term[:, : len(training.dataset)], int(recipe.alpha * FULL_MEMBERSHIP + 0.5)
         every_row = np.ones((1, len(training.dataset)), np.bool_)
         rows = row_bits(np.concatenate([memberships >= alpha, memberships > 0, every_row]))
         term_rows, term_support = rows[: table.terms], rows[table.terms :]
@@ -145,7 +148,7 @@ def _typical_first(training: Training) -> Ints:
     dataset = training.dataset
     bins, *_ = _bins_of(training, np.arange(dataset.values.shape[1], dtype=np.int32), _SEED_INTERVALS)
     typicality = np.zeros(len(dataset))
-    for cells, first in zip(bins.by_group, bins.group_start.tolist(), strict=False):
+    for cells, first in zip(bins.by_row.T, bins.group_start.tolist(), strict=False):
         bin = cells.astype(np.intp) - first
         with_class = bin * dataset.schema.n_outputs + dataset.target
         alike = np.bincount(with_class, dataset.weights)[with_class] - dataset.weights

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulewright.compiled import CancelFlag, as_int, exact_kernel, helper
-from rulewright.learning.covering.coverage import bin_range, copy_rows, measure, take_rows, weigh_rows
+from rulewright.learning.covering.coverage import bin_range, copy_rows, focus_on, measure, take_rows, weigh_rows
 from rulewright.learning.covering.formulas import TINY, log2
 from rulewright.learning.covering.workspace import (
     COVERAGE,
@@ -64,6 +64,8 @@ def prune(
     """
     total_p, total_n = weigh_rows(table.classes, rows, rule.target)
     highest = -np.inf
+    if table.terms:
+        focus_on(rows, table.classes.rows[rule.target], workspace.dense)
     while True:
         length, best_positions = rule.length, 0
         # Option 0 is the rule as it stands; the others drop more and more, or an ever earlier selector.

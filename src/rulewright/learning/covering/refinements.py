@@ -132,7 +132,7 @@ def _list_cuts(
     return count
 
 
-@helper
+@hot_helper
 def list_inclusions(
     table: Table,
     settings: Settings,
@@ -202,7 +202,7 @@ def _keep_failing(covered: Bits, rows: Bits, into: Bits) -> None:
         into[word] = rows[word] & ~covered[word]
 
 
-@helper
+@hot_helper
 def list_removals(
     table: Table, workspace: Workspace, candidates: Candidates, rule: Rule, within: Bits, most: int
 ) -> int:

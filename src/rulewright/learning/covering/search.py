@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rulewright.compiled import Floats, Ints, helper, hot_helper, inlined
-from rulewright.learning.covering.coverage import measure, tally, weigh_rows
+from rulewright.learning.covering.coverage import focus_on, is_estimated, measure, tally, weigh_rows
 from rulewright.learning.covering.formulas import (
     PARENT_N,
     PARENT_P,
@@ -106,9 +106,11 @@ def _admit(
     inclusion_floor = -np.inf if halfway or settings.inverted else parent.floor + tie
     removal_floor = _removal_floor(parent, least_p)
     earned = parent.rank if settings.relative else 0.0
+    scores, last_place = candidates.measures[SCORE], beam[size - 1].rank - TOLERANCE if size == len(beam) else -np.inf
     for index in range(count):
-        rank, is_removal = earned + candidates.measures[SCORE, index], index < removals
-        if not rank >= (removal_floor if is_removal else inclusion_floor):  # A score may be NaN.
+        rank, is_removal = earned + scores[np.uint64(index)], index < removals
+        # Most candidates fail this one test, which the processor therefore predicts. A score may be NaN.
+        if not rank >= max(removal_floor if is_removal else inclusion_floor, last_place):
             continue
         p, n, move = candidates.measures[P, index], candidates.measures[N, index], candidates.moves[index]
         if size == len(beam) and not _beats(rank, p, beam[size - 1].rank, beam[size - 1].p):
@@ -127,6 +129,7 @@ def _admit(
             child.p, child.n, child.rank, child.value = p, n, rank, rank
             child.halfway = halfway and not is_removal
             child.floor = parent.floor if child.halfway else rank
+            last_place = beam[size - 1].rank - TOLERANCE if size == len(beam) else -np.inf
     return size
 
 
@@ -196,6 +199,18 @@ def _update_best(settings: Settings, variables: Floats, least_p: float, beam: Ru
     return found
 
 
+@inlined
+def _open_search(
+    table: Table, settings: Settings, workspace: Workspace, candidates: Candidates, rule: Rule, within: Bits
+) -> None:
+    """Measure and score the rule that the search starts from."""
+    if table.terms and (settings.remove or rule.length):
+        focus_on(within, table.classes.rows[rule.target], workspace.dense)
+    rule.p, rule.n = measure(table, workspace, rule, within)
+    rule.value = 0.0 if settings.relative else _score_rule(settings.program, candidates, rule.p, rule.n, rule.length)
+    rule.rank, rule.floor, rule.halfway = rule.value, rule.value, False
+
+
 @helper
 def find_rule(
     table: Table,
@@ -208,25 +223,19 @@ def find_rule(
     best: Rule,
     spare: Rule,
 ) -> bool:
-    """Refine `best` in place, on the GROWING rows. False if no rule is eligible."""
+    """Refine `best` in place, on the GROWING rows. False if no rule is eligible.
+
+    Step 0 only opens the search. It is in the loop because a seed's own rule is built from scored inclusions too, and
+    a second call of those steps would be compiled a second time.
+    """
     histogram, cuts, candidates, beams, cancel = search
     within, variables, counts = workspace.sets[GROWING], candidates.variables, histogram.counts
     best.p, best.n = weigh_rows(table.classes, within, best.target)
-    variables[TOTAL_P] = variables[PARENT_P] = best.p
-    variables[TOTAL_N] = variables[PARENT_N] = best.n
-    if settings.remove and seed != NONE:
-        tally(table, workspace, histogram, best, within)
-        count = list_inclusions(table, settings, counts, cuts, candidates, best, least_p, seed, 0)
-        _score(settings.step_program, candidates, count)
-        scores, longest = candidates.measures[SCORE], min(SEED_LENGTH, settings.max_length)
-        _take_seed_selectors(terms.column, table.bins.group, scores, candidates.moves, count, best, longest)
-    best.p, best.n = measure(table, workspace, best, within)
-    best.value = 0.0 if settings.relative else _score_rule(settings.program, candidates, best.p, best.n, best.length)
-    best.rank, best.floor, best.halfway = best.value, best.value, False
+    variables[TOTAL_P], variables[TOTAL_N], best.halfway = best.p, best.n, False
     beams[0, 0] = best
-    found, size = is_eligible(settings, variables, least_p, best), 1
-    for step in range(2 * LONGEST_RULE):
-        parents, size = beams[step & 1][:size], 0
+    found, size, from_seed = False, 1, settings.remove > 0 and seed != NONE
+    for step in range(1 + 2 * LONGEST_RULE):
+        parents, size, estimated, count = beams[step & 1][:size], 0, False, 0
         widened = settings.include == 2 and not parents[0].halfway
         children = beams[1 - (step & 1)][: settings.beam + (LOOKAHEAD if widened else 0)]
         for member in range(len(parents)):
@@ -234,8 +243,8 @@ def find_rule(
                 return False
             parent, removals = parents[member], 0
             variables[PARENT_P], variables[PARENT_N] = parent.p, parent.n
-            grows = _may_grow(settings, candidates, parent, best, found)
-            if settings.remove and parent.length > 1 and not parent.halfway:
+            grows = _may_grow(settings, candidates, parent, best, found) if step else from_seed
+            if step and settings.remove and parent.length > 1 and not parent.halfway:
                 removals = list_removals(table, workspace, candidates, parent, within, settings.remove)
             if removals and table.terms:
                 _score(settings.program, candidates, removals)
@@ -245,15 +254,26 @@ def find_rule(
             count = removals
             if grows:
                 tally(table, workspace, histogram, parent, within)
+                estimated |= is_estimated(histogram.sampled, parent)
                 count = list_inclusions(table, settings, counts, cuts, candidates, parent, least_p, seed, count)
             _score(settings.step_program, candidates, count)
-            size = _admit(terms, settings, candidates, removals, count, parent, least_p, children, size)
-            workspace.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 4)
+            if step:
+                size = _admit(terms, settings, candidates, removals, count, parent, least_p, children, size)
+                workspace.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 4)
+        if step == 0:
+            scores, longest = candidates.measures[SCORE], min(SEED_LENGTH, settings.max_length)
+            _take_seed_selectors(terms.column, table.bins.group, scores, candidates.moves, count, best, longest)
+            _open_search(table, settings, workspace, candidates, best, within)
+            children[0] = best
+            found, size = is_eligible(settings, variables, least_p, best), 1
+            continue
         if size == 0:
             break
-        if settings.inverted:  # The beam is ranked by the step, but a rule is chosen by its own score.
-            for member in range(size):
-                child = children[member]
+        for member in range(size if estimated or settings.inverted else 0):
+            child = children[member]
+            if estimated:  # Only the choice of a step may rest on a sample.
+                child.p, child.n = measure(table, workspace, child, within)
+            else:  # The beam is ranked by the step, but a rule is chosen by its own score.
                 child.value = _score_rule(settings.program, candidates, child.p, child.n, child.length)
         found = _update_best(settings, variables, least_p, children[:size], best, found)
     return found

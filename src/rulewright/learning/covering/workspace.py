@@ -44,6 +44,11 @@ NONE = -1
 CACHED_SELECTORS = 509
 # When a step adds two selectors, the beam is this much wider after the first.
 LOOKAHEAD = 2
+# Rows that are read as bytes are padded to a multiple of this. So many bytes add up within 16 bits.
+BLOCK_ROWS = 256
+# Past this many rows a table is large. There a gain is estimated from about so many positives, and as many negatives.
+LARGE_TABLE = 10_000
+SAMPLED_ROWS = 3000
 # The negatives' histograms are kept for at most this many rules, in at most this many cells.
 _KEPT_RULES = 251
 _KEPT_CELLS = 1 << 16
@@ -118,6 +123,7 @@ class Table(NamedTuple):
     """The training rows, as the selectors see them."""
 
     memberships: NDArray[np.uint8]  # (rows, terms)
+    by_term: NDArray[np.uint8]  # (terms, padded rows): the same.
     row_bins: NDArray[np.uint32]  # (rows, groups)
     bins: Bins
     classes: Classes
@@ -149,6 +155,7 @@ class Settings(NamedTuple):
     remove_negatives: bool
     passes: int
     is_list: bool
+    negatives_stay: bool  # Every search for a class has the same negatives.
 
 
 KEEP_WHOLE, DROP_LAST, DROP_FINAL_RUN, DROP_ANY = range(4)
@@ -181,6 +188,7 @@ def settings_of(recipe: CoveringOptions) -> Settings:
         remove_negatives=recipe.remove_negatives or recipe.is_list,
         passes=recipe.passes,
         is_list=recipe.is_list,
+        negatives_stay=not (recipe.remove_negatives or recipe.is_list or recipe.passes) and recipe.prune == "none",
     )
 
 
@@ -192,6 +200,7 @@ class Workspace(NamedTuple):
     sets: Bits  # Sets of rows, named below.
     rows: NDArray[np.uint32]  # The covered rows as a list, and their memberships in the rule.
     memberships: NDArray[np.uint8]
+    dense: NDArray[np.uint8]  # (3, padded rows): masks of the POSITIVES and NEGATIVES in focus, and scratch.
     counters: Bits  # Named below.
 
 
@@ -210,6 +219,7 @@ def new_workspace(table: Table, term_rows: Bits, seed: int) -> Workspace:
         sets=np.empty((SET_COUNT, words), np.int64),
         rows=np.empty(rows, np.uint32),
         memberships=np.empty(rows, np.uint8),
+        dense=np.zeros((3, table.by_term.shape[1]), np.uint8),
         counters=np.array([0, seed * 2654435761 % 2**32], np.int64),
     )
 
@@ -222,6 +232,7 @@ class Histogram(NamedTuple):
     bin_sums: Ints  # Zero between tallies.
     kept_negatives: Floats  # (places, terms + bins): while negatives stay, their counts under rules met before.
     kept_rule: Bits  # A hash of each place's rule.
+    sampled: bool  # Whether the counts of a rule that covers many rows are estimates.
 
 
 POSITIVES, NEGATIVES = range(2)
@@ -229,14 +240,16 @@ POSITIVES, NEGATIVES = range(2)
 
 def new_histogram(table: Table, settings: Settings) -> Histogram:
     cells = table.terms + len(table.bins.group)
-    negatives_stay = not (settings.remove_negatives or settings.passes) and settings.prune == KEEP_WHOLE
-    places = min(_KEPT_RULES, _KEPT_CELLS // cells) if negatives_stay else 0
+    places = min(_KEPT_RULES, _KEPT_CELLS // cells) if settings.negatives_stay else 0
+    # A gain favours refinements that keep many rows, which a sample judges well. Other scores may favour a few.
+    may_sample = settings.relative and not settings.inverted and table.terms == 0 and table.classes.unweighted
     return Histogram(
         counts=np.empty((2, cells)),
         term_sums=np.empty(table.terms, np.uint16),
         bin_sums=np.zeros(len(table.bins.group), np.int32),
         kept_negatives=np.empty((places, cells)),
         kept_rule=np.zeros(places, np.int64),
+        sampled=may_sample and len(table.classes.weights) > LARGE_TABLE,
     )
 
 
