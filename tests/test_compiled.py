@@ -169,3 +169,15 @@ def test_the_learning_digest_follows_the_learning_code_alone(tmp_path, monkeypat
         (tmp_path / name).write_text(f"# {name}")
         digests.append(compiled.learning_code_digest.__wrapped__())
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_another_process_can_fill_the_cache(toy, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(toy.folder.parent), *sys.path]))
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    (toy.folder / "warm.py").write_text("from toy.caller import call; call()")
+    assert not compiled.is_cached(toy.load())
+    with compiled.running_aside("toy.warm"):
+        pass
+    assert compiled.is_cached(toy.load()) and toy.run() == (11, "cached")
+    toy.write(added=2)
+    assert not compiled.is_cached(toy.load())

@@ -112,6 +112,8 @@ def evolve(
     from rulewright.cli.evolve_display import ProgressLines, summary
     from rulewright.cli.inputs import read_problems, table_names
     from rulewright.design.search import Budget, Search
+    from rulewright.learning.warm_up import compile_both_families
+    from rulewright.parallel.workers import thread_count
 
     budget = Budget(generations, time_limit)
     if not tables:
@@ -121,6 +123,9 @@ def evolve(
     named = list(zip(table_names(paths, problems), (each.dataset() for each in problems), strict=True))
     to_search, to_test = dict(named[: len(tables)]), dict(named[len(tables) :])
     searcher = Search(to_search, to_test, grammar, output, seed=seed, **asdict(search))
+    uses_both = grammar == "full" and all(each.schema.task == "classification" for each in to_search.values())
+    if uses_both and not scheduler and thread_count(jobs) > 1:
+        compile_both_families()
     run = searcher.execute(budget, jobs, scheduler, ProgressLines())
     if searcher.stopped:
         note(f"Stopped by {searcher.stopped}, with the best learner so far. The same command resumes the search.")
