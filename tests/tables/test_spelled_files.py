@@ -104,6 +104,11 @@ def test_whole_columns_are_read_as_single_cells_are(decimal, unit):
     np.testing.assert_allclose(spelled_numbers(pa.chunked_array([cells]), decimal, unit), expected, rtol=1e-15)
 
 
+def test_a_frequent_word_among_many_numbers_is_asked_about(saved):
+    with pytest.raises(InputError, match="missing='unknown'"):
+        column(saved, *range(20, 40), *["unknown"] * 12)
+
+
 def test_arff_follows_its_declarations(saved):
     text = '@relation r\n@attribute seen date "yy-MM-dd"\n@attribute area {NA,EU,null}\n@attribute y {a,b}\n@data\n'
     dataset = problem_of(saved(text + "22-02-21,null,a\n21-05-26,NA,b\n23-03-07,?,b\n")).dataset()

@@ -218,9 +218,11 @@ class ColumnReader:
     ) -> Values:
         """A column with some cells of another kind is text if they are too many to be slips."""
         n_words, known = int(unread.sum()), values[~np.isnan(values)]
-        if request.kind is None and not _are_slips(n_words, known):
+        # Among many different numbers, a word or two stand for gaps or bounds, however often they occur.
+        marks = len(request.cells.filter(unread).unique()) <= 2 and len(np.unique(known)) > 10
+        if request.kind is None and not marks and not _are_slips(n_words, known):
             if len(known) >= n_words:
-                self._note(f"{request.name!r} mixes {kind}s and words, and is read as text.")
+                self._note(f"{request.name!r} mixes {kind}s and words, and is read as text. See {option('numeric')}.")
             return request.cells
         row = int(unread.argmax())
         word = _cell(request, row)
