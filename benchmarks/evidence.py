@@ -1,0 +1,59 @@
+"""What weights and copies do to a fit: conditions found in pure noise, and the cost of looking for copies."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+
+from benchmarks.common import best_time, print_table, shared_dir
+from rulewright import FuzzyRuleClassifier
+from rulewright.data.dataset import make_dataset
+from rulewright.data.evidence import as_evidence
+
+SEEDS, ROWS, COLUMNS = 20, 2000, 8
+
+
+def conditions_in_noise(learner, positives, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(ROWS, COLUMNS)), (rng.random(ROWS) < positives).astype(int)
+    plain = FuzzyRuleClassifier(learner)
+    fits = {
+        "unweighted": lambda: plain.fit(X, y),
+        "all 1000": lambda: plain.fit(X, y, np.full(ROWS, 1000)),
+        "three copies": lambda: plain.fit(np.tile(X, (3, 1)), np.tile(y, 3)),
+        "survey, σ 1": lambda: plain.fit(X, y, 500 * rng.lognormal(0, 1, ROWS)),
+        "survey, σ 2": lambda: plain.fit(X, y, 500 * rng.lognormal(0, 2, ROWS)),
+        "balanced": lambda: FuzzyRuleClassifier(learner, class_weight="balanced").fit(X, y),
+    }
+    return {name: fit().model_.n_conditions for name, fit in fits.items()}
+
+
+def noise_rows():
+    for learner in ("default", "ripper", "furia"):
+        for positives in (0.5, 0.03):
+            found = [conditions_in_noise(learner, positives, seed) for seed in range(SEEDS)]
+            means = {name: float(np.mean([each[name] for each in found])) for name in found[0]}
+            yield {"learner": learner, "positives": f"{positives:.0%}", **means}
+
+
+def cost_rows(n_rows=2_000_000):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 20))
+    y = X[:, 0] + rng.normal(size=n_rows) > 0
+    for name, values in (("measurements", X), ("yes/no columns", (X > 0).astype(float))):
+        seconds = best_time(partial(as_evidence, make_dataset(values, y, "classification")), repeats=1)
+        tracemalloc.start()
+        fit_seconds = best_time(partial(FuzzyRuleClassifier().fit, values, y), repeats=1)
+        extra = tracemalloc.get_traced_memory()[1] / values.nbytes
+        tracemalloc.stop()
+        yield {"table": name, "finding copies, s": seconds, "fit, s": fit_seconds, "extra memory ÷ input": extra}
+
+
+def main():
+    shared_dir(__doc__)
+    print_table(f"Mean conditions in {ROWS:,} rows of noise, over {SEEDS} seeds", list(noise_rows()))
+    print_table("2,000,000 rows × 20 columns", list(cost_rows()))
+
+
+if __name__ == "__main__":
+    main()
