@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
+from rulewright.export.spellings import with_variants
 from rulewright.model.notation import missing_numbers
 from rulewright.model.schema import Column
 
@@ -88,6 +89,7 @@ class _Graph:
             case IsMissing(source):
                 return self.node("IsNaN", self.tensor(source))
             case IsIn(source, texts):
+                texts = with_variants(texts, source.column)
                 lookup: Any = {"keys_strings": texts, "values_int64s": [1] * len(texts), "default_int64": 0}
                 found = self.node("LabelEncoder", self.tensor(source), domain="ai.onnx.ml", **lookup)
                 return self.node("Cast", found, to=TensorProto.BOOL)

@@ -1,67 +1,16 @@
 """A model as one SELECT, for SQLite, DuckDB or PostgreSQL."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, assert_never
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from math import exp, log, prod
+from typing import assert_never
 
 from rulewright.errors import InputError
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step, references
-from rulewright.export.sql_notation import CellReader
-from rulewright.model.schema import Label
+from rulewright.export.sql_dialects import DIALECTS, Dialect, identifier, literal, reading
 
-
-class Dialect(NamedTuple):
-    # Templates that read a column; a missing value becomes NULL.
-    number: str
-    date: str
-    least: str = "LEAST"
-    greatest: str = "GREATEST"
-    # Keeps the planner from pasting a step into each of its uses, which would multiply the work at every stage.
-    fence: str = ""
-    # Appended to a number, and wrapped around a step, so that neither is taken for an exact decimal.
-    exponent: str = ""
-    double: str = "{0}"
-    # Whether a backslash in a string may be an escape, depending on the server's settings.
-    escapes: bool = False
-    most_columns: int = 1_000_000
-
-
-_NUMBER = "NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')"
-_DATE = "CAST(EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMP)) AS DOUBLE PRECISION) / 86400"
-DIALECTS: Mapping[str, Dialect] = {
-    "sqlite": Dialect(
-        # A table imported from CSV holds missing values as text, which a bare CAST would turn into 0.
-        "CASE WHEN TYPEOF({0}) <> 'text' OR {0} GLOB '*[0-9]*' THEN CAST({0} AS REAL) END",
-        "ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) / 86400000",
-        least="MIN",
-        greatest="MAX",
-        fence=" LIMIT -1 OFFSET 0",
-        most_columns=2000,
-    ),
-    "duckdb": Dialect(_NUMBER, _DATE, exponent="e0"),
-    "postgresql": Dialect(
-        _NUMBER, _DATE, fence=" OFFSET 0", double="CAST({0} AS DOUBLE PRECISION)", escapes=True, most_columns=1664
-    ),
-}
-
-
-def _enclosed(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise InputError(f"SQL cannot hold the NUL character in {text!r}.")
-    return mark + text.replace(mark, mark * 2) + mark
-
-
-def _identifier(name: str) -> str:
-    return _enclosed(name, '"')
-
-
-def _literal(value: Label, dialect: Dialect) -> str:
-    if isinstance(value, str):
-        text = _enclosed(value, "'")
-        return "E" + text.replace("\\", "\\\\") if dialect.escapes and "\\" in text else text
-    if isinstance(value, bool):
-        return str(value).upper()
-    text = repr(value) + (dialect.exponent if isinstance(value, float) and "e" not in repr(value) else "")
-    return f"({text})" if text[0] == "-" else text
+# The natural logarithm of a little more than the least double.
+_LEAST_LOG = -740
 
 
 def _operand(expression: Expression, dialect: Dialect) -> str:
@@ -72,13 +21,13 @@ def _operand(expression: Expression, dialect: Dialect) -> str:
 def _render(expression: Expression, dialect: Dialect) -> str:
     match expression:
         case float():
-            return _literal(expression, dialect)
+            return literal(expression, dialect)
         case Input(name) | Step(name):
             return name
         case IsMissing(source):
             return f"{source.name} IS NULL"
         case IsIn(source, texts):
-            return f"{source.name} IN ({', '.join(_literal(text, dialect) for text in texts)})"
+            return f"{source.name} IN ({', '.join(literal(text, dialect) for text in texts)})"
         case Apply("where", _):
             branches = []
             while isinstance(expression, Apply) and expression.operator == "where":
@@ -89,26 +38,35 @@ def _render(expression: Expression, dialect: Dialect) -> str:
             function = {"min": dialect.least, "max": dialect.greatest}.get(operator, operator.upper())
             return f"{function}({', '.join(_render(operand, dialect) for operand in operands)})"
         case Apply(operator, operands):
-            return f" {operator} ".join(_operand(operand, dialect) for operand in operands)
+            text = f" {operator} ".join(_operand(operand, dialect) for operand in operands)
+            vanishes = dialect.underflows and operator in "*/" and _vanishing(operator, operands, dialect)
+            return f"CASE WHEN {vanishes} THEN 0 ELSE {text} END" if vanishes else text
     assert_never(expression)
 
 
-def _reading(source: Input, dialect: Dialect, name: str) -> str:
-    template = {"number": dialect.number, "date": dialect.date}.get(source.column.kind, "CAST({0} AS TEXT)")
-    # Without the table's alias, SQLite takes a column that it cannot find for a string.
-    cell = f"source.{_identifier(source.column.name)}"
-    return CellReader(cell, source.column, name, lambda value: _literal(value, dialect), template.format).read()
+def _vanishing(operator: str, operands: Sequence[Expression], dialect: Dialect) -> str:
+    """A test for a product or quotient that is too small for a double, if it could be."""
+    variables = [_render(operand, dialect) for operand in operands if not isinstance(operand, float)]
+    if operator == "/":
+        if len(variables) < 2:
+            return ""
+        return f"CASE WHEN ABS({variables[1]}) > 1 THEN ABS({variables[0]}) < ABS({variables[1]}) * 1e-320 END"
+    factor = prod(abs(operand) for operand in operands if isinstance(operand, float))
+    if len(variables) == 1:
+        return f"ABS({variables[0]}) < {exp(_LEAST_LOG) / factor:.0e}" if 0 < factor <= 0.5 else ""
+    logs = " + ".join(f"LN(GREATEST(ABS(CAST({each} AS DOUBLE PRECISION)), 5e-324))" for each in variables)
+    return logs and f"{logs} < {_LEAST_LOG - log(min(factor, 1) or 1):.0f}"
 
 
 def _reason(position: Expression, names: Sequence[str], dialect: Dialect) -> str:
-    cases = " ".join(f"WHEN {at} THEN {_literal(name, dialect)}" for at, name in enumerate(names))
+    cases = " ".join(f"WHEN {at} THEN {literal(name, dialect)}" for at, name in enumerate(names))
     return f"CASE {_render(position, dialect)} {cases} END" if names else "CAST(NULL AS TEXT)"
 
 
 def _results(program: Program, dialect: Dialect) -> list[str]:
     classes, answer = program.schema.classes, _render(program.answer, dialect)
     if classes:
-        labels = " ".join(f"WHEN {position} THEN {_literal(label, dialect)}" for position, label in enumerate(classes))
+        labels = " ".join(f"WHEN {position} THEN {literal(label, dialect)}" for position, label in enumerate(classes))
         answer = f"CASE {answer} {labels} END"
     shares = [_render(share, dialect) for share in program.probabilities]
     if program.unanswered is None:
@@ -136,30 +94,56 @@ def _stages(program: Program) -> list[tuple[list[str], list[Step]]]:
     ]
 
 
+def _distinct_titles(titles: Iterable[str], dialect: Dialect) -> list[str]:
+    """Databases ignore the case of a name, or cut it short. Titles that would then be one are numbered."""
+    distinct: dict[str, str] = {}
+    for title in titles:
+        for suffix in chain([""], (f"_{number}" for number in count(2))):
+            name = title.encode()[: dialect.longest_name - len(suffix)].decode(errors="ignore") + suffix
+            if name.lower() not in distinct:
+                break
+        distinct[name.lower()] = name
+    return [identifier(name) for name in distinct.values()]
+
+
+def _chained(selects: list[tuple[list[str], int]], table: str, dialect: Dialect) -> str:
+    """A WITH in which each select, given with its number of columns, reads the one before. The first reads `table`."""
+    stages = []
+    for stage, (select, width) in enumerate(selects):
+        source = f"rulewright_{stage}" if stage else table
+        ending = f"\n  FROM {source}" * bool(source) + dialect.fence.format(nulls=", ".join(["NULL"] * max(width, 1)))
+        stages.append(
+            "rulewright_{} AS (\n  SELECT\n    {}{}\n)".format(stage + 1, ",\n    ".join(select or ["1"]), ending)
+        )
+    return "WITH " + ",\n".join(stages)
+
+
+def _select(items: Iterable[tuple[str, str]], source: str) -> str:
+    return "SELECT\n  {}\nFROM {}\n".format(",\n  ".join(f"{value} AS {title}" for value, title in items), source)
+
+
 def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str]) -> str:
     name = {"postgres": "postgresql"}.get(dialect_name.lower(), dialect_name.lower())
     if name not in DIALECTS:
         raise InputError(f"There is no dialect {dialect_name!r}; choose from {', '.join(DIALECTS)}.")
     dialect = DIALECTS[name]
-    kept = {f"kept_{number}": _identifier(column) for number, column in enumerate(keep, 1)}
-    selects = [
-        [f"source.{column} AS {alias}" for alias, column in kept.items()]
-        + [f"{_reading(source, dialect, name)} AS {source.name}" for source in program.inputs.values()]
-    ]
+    own = ["prediction", *(f"probability_{label}" for label in program.schema.classes)]
+    own += [f"reason_{rank}" for rank in range(1, len(program.reasons) + 1)]
+    titles, kept = _distinct_titles([*own, *keep], dialect), [f"source.{identifier(column)}" for column in keep]
+    carried = {} if dialect.lateral else {f"kept_{number}": cell for number, cell in enumerate(kept, 1)}
+    first = [f"{cell} AS {alias}" for alias, cell in carried.items()]
+    first += [f"{reading(source, dialect, name)} AS {source.name}" for source in program.inputs.values()]
+    selects = [(first, len(first))]
     for passed, steps in _stages(program):
-        if len(kept) + len(passed) + len(steps) > dialect.most_columns:
+        if (width := len(carried) + len(passed) + len(steps)) > dialect.most_columns:
             raise InputError(f"This model needs more than the {dialect.most_columns:,} columns that {name} allows.")
         worked = [f"{dialect.double.format(_render(step.value, dialect))} AS {step.name}" for step in steps]
-        selects.append([*filter(None, [", ".join([*kept, *passed])]), *worked])
-    sources = [".".join(map(_identifier, table.split("."))) + " AS source"]
-    sources += [f"rulewright_{stage}" for stage in range(1, len(selects) + 1)]
-    stages = ",\n".join(
-        "{} AS (\n  SELECT\n    {}\n  FROM {}{}\n)".format(made, ",\n    ".join(select or ["1"]), source, dialect.fence)
-        for select, source, made in zip(selects, sources, sources[1:], strict=False)
-    )
-    titles = ["prediction", *(f"probability_{label}" for label in program.schema.classes)]
-    titles += [f"reason_{rank}" for rank in range(1, len(program.reasons) + 1)]
-    results = zip(_results(program, dialect), titles, strict=True)
-    final = [f"{alias} AS {column}" for alias, column in kept.items()]
-    final += [f"{result} AS {_identifier(title)}" for result, title in results]
-    return "WITH {}\nSELECT\n  {}\nFROM {}\n".format(stages, ",\n  ".join(final), sources[-1])
+        selects.append(([*filter(None, [", ".join([*carried, *passed])]), *worked], width))
+    table, last = ".".join(map(_identifier, table.split("."))) + " AS source", f"rulewright_{len(selects)}"
+    results = list(zip(_results(program, dialect), titles, strict=False))
+    if not dialect.lateral:
+        final = [*zip(carried, titles[len(own) :], strict=True), *results]
+        return f"{_chained(selects, table, dialect)}\n{_select(final, last)}"
+    scored = f"{_chained(selects, '', dialect)}\n{_select(results, last)}"
+    final = [*zip(kept, titles[len(own) :], strict=True), *((f"scored.{title}", title) for _, title in results)]
+    return _select(final, f"{table}, LATERAL (\n{scored}) AS scored")
