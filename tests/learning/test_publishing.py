@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, load
+from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
 from rulewright.evaluation.cross_validation import matrix_for
 from rulewright.evaluation.scoring import training_overlap
@@ -107,6 +108,29 @@ def test_a_blank_gets_the_usual_class_in_every_form(learner, sign, tmp_path):
     np.testing.assert_array_equal(parse_model(str(model)).predict_proba(rows), model.predict_proba(rows))
     for runner in (RUNNERS[name] for name in ("sqlite", "python", "onnx")):
         assert_agrees(runner, model, rows, tmp_path)
+
+
+def test_predict_names_what_training_did_not_prepare_it_for(tmp_path, capsys):
+    def notes(rows):
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+        assert not main(["predict", str(tmp_path / "model.json"), str(tmp_path / "rows.csv")])
+        return [line for line in capsys.readouterr().err.splitlines() if line.startswith("In ")]
+
+    X, y = patients()
+    FuzzyRuleClassifier(forbidden=["name"]).fit(X, y).model_.save(tmp_path / "model.json")
+    assert notes(X) == notes(patients(seed=1)[0].assign(salary=None)) == []
+    odd = X[:100].assign(ward="N", age=[None, 400, 9999, *[50] * 97])
+    assert notes(odd) == [
+        "In 'ward', rows with a category that no rule names: 100 (such as 'N'). In training they were 77%.",
+        "In 'age', rows with a gap, where training had none: 1. Each counts as a typical row.",
+        "In 'age', rows far outside the training rows' usual 20 to 89: 2. Check the unit.",
+    ]
+
+
+def test_a_bare_printout_tells_cases_apart_as_the_model_does():
+    X = pd.DataFrame({"gene": ["AA", "Aa", "aa"] * 40})
+    model = FuzzyRuleClassifier().fit(X, X["gene"] == "Aa").model_
+    assert parse_model(str(model)).predict(X[:3]).tolist() == model.predict(X[:3]).tolist() == [False, True, False]
 
 
 def test_fuzzylite_gives_a_blank_the_same_answer(tmp_path):

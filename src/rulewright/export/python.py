@@ -4,8 +4,10 @@ import inspect
 from typing import assert_never
 
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
+from rulewright.export.rule_formula import known_spellings
+from rulewright.export.spellings import loose_matches
 from rulewright.model import notation
-from rulewright.model.schema import Column
+from rulewright.model.schema import Column, folded
 
 _OPENING = '''"""A Rulewright model that needs only Python's standard library.
 
@@ -13,11 +15,22 @@ A row maps column names to values, as csv.DictReader gives them. None, NaN and b
 """
 
 import math
+import unicodedata
 '''
 _READERS = '''
 
 def _category(cell):
     return None if cell is None or str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str) else str(cell)
+
+
+def _spelled(cell, known, by_case, by_value):
+    """The category that a cell means, though its case, its spaces or its digits are new."""
+    text = _category(cell)
+    if text is None or text in known or (text := text.strip()) in known:
+        return text
+    if by_value and re.fullmatch(r"[+-]?(0|[1-9]\\d*)(\\.\\d*)?([eE][+-]?\\d+)?", text):
+        return by_value.get(float(text), text)
+    return by_case.get(unicodedata.normalize("NFKC", text).casefold(), text)
 
 
 def _number(cell, missing=(), decimal="", unit=""):
@@ -96,26 +109,32 @@ def _render(expression: Expression) -> str:
     assert_never(expression)
 
 
-def _reading(column: Column) -> str:
-    """The arguments that tell a cell's reader how the training table was written."""
-    known = {"number": ("missing", "decimal", "unit"), "date": ("missing", "date_order", "first_year")}
-    return "".join(
-        f", {field}={value!r}" for field, value in column.reading.items() if field in known.get(column.kind, ())
-    )
+def _reading(source: Input) -> str:
+    """A call of the cell's reader, with how the training table was written."""
+    column, known = source.column, {"number": ("decimal", "unit"), "date": ("date_order", "first_year")}
+    if column.kind == "category":
+        return f"_spelled(row[{column.name!r}], *_{source.name.upper()})"
+    fields = (field for field in ("missing", *known[column.kind]) if field in column.reading)
+    return f"_{column.kind}(row[{column.name!r}]{''.join(f', {field}={column.reading[field]!r}' for field in fields)})"
+
+
+def _spellings(column: Column) -> tuple[dict[str, int], dict[str, str], dict[float, str]]:
+    """The known texts are a dict, since a set would be written in another order each time."""
+    loose = loose_matches(column)
+    return dict.fromkeys(known_spellings(column), 1), {folded(each): each for each in loose.in_any_case}, loose.by_value
 
 
 def python_text(program: Program, printed: str) -> str:
     """`printed` is the model in words, which the module carries as a comment."""
     results = [program.answer, *program.probabilities]
-    body = [
-        f"{each.name} = _{each.column.kind}(row[{name!r}]{_reading(each.column)})"
-        for name, each in program.inputs.items()
-    ]
+    body = [f"{each.name} = {_reading(each)}" for each in program.inputs.values()]
     body += [f"{step.name} = {_render(step.value)}" for step in program.steps]
     if program.unanswered is not None:
         body += [f"if {_render(program.unanswered)}:", f"    return [None] * {len(results)}"]
     body.append(f"return [{', '.join(map(_render, results))}]")
     constants = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes}
+    categorical = [each for each in program.inputs.values() if each.column.kind == "category"]
+    spellings = (f"_{each.name.upper()} = {_spellings(each.column)!r}\n" for each in categorical)
     return "".join(
         [
             _OPENING,
@@ -126,6 +145,8 @@ def python_text(program: Program, printed: str) -> str:
             _CLASSIFIER if program.schema.classes else _REGRESSOR,
             "\n\ndef _infer(row):\n",
             *(f"    {line}\n" for line in body),
+            "\n\n" * bool(categorical),
+            *spellings,
             _READERS,
             "\n\n# Numbers, durations and dates as people write them.\n",
             inspect.getsource(notation).partition('"""\n')[2],

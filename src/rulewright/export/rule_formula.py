@@ -63,8 +63,8 @@ def membership(value: Expression, region: Region) -> Expression:
     assert_never(region)
 
 
-def _known_spellings(column: Column) -> dict[str, float]:
-    """Each text's code as `predict` reads it, NaN if missing. To an export, any other text is an unseen category."""
+def known_spellings(column: Column) -> dict[str, float]:
+    """Each text's code as `predict` reads it, NaN if missing. An export first turns a loose match into one of them."""
     if column.kind != "category":
         return {}
     whole_numbers = (f"{category}.0" for category in column.categories if category.lstrip("-").isdecimal())
@@ -136,7 +136,7 @@ def _derived_membership(condition: Condition, column: Derived) -> Expression:
 
 def condition_memberships(program: Program, model: RuleModel) -> list[list[Expression]]:
     """For each rule, for each of its conditions."""
-    spellings = {name: _known_spellings(source.column) for name, source in program.inputs.items()}
+    spellings = {name: known_spellings(source.column) for name, source in program.inputs.items()}
     derived = {column.name: derive(program, column.expression) for column in model.derived_columns if column.expression}
 
     def of(condition: Condition) -> Expression:

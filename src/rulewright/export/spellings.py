@@ -1,5 +1,6 @@
 """The spellings of a category that `predict` forgives, in a form that an export can look up."""
 
+from math import inf
 from typing import NamedTuple
 
 from rulewright.model.cells import category_codes, has_exact_case, plain_number
@@ -15,6 +16,7 @@ class LooseMatches(NamedTuple):
 
 def loose_matches(column: Column) -> LooseMatches:
     numbers = {number for category in column.categories if (number := plain_number(category)) is not None}
+    numbers -= {inf, -inf}
     codes = zip(numbers, category_codes([f"{number:.17e}" for number in numbers], column), strict=True)
     return LooseMatches(
         () if has_exact_case(column) else tuple(each for each in column.categories if each.lower() != each.upper()),

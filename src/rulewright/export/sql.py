@@ -139,7 +139,7 @@ def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str
             raise InputError(f"This model needs more than the {dialect.most_columns:,} columns that {name} allows.")
         worked = [f"{dialect.double.format(_render(step.value, dialect))} AS {step.name}" for step in steps]
         selects.append(([*filter(None, [", ".join([*carried, *passed])]), *worked], width))
-    table, last = ".".join(map(_identifier, table.split("."))) + " AS source", f"rulewright_{len(selects)}"
+    table, last = ".".join(map(identifier, table.split("."))) + " AS source", f"rulewright_{len(selects)}"
     results = list(zip(_results(program, dialect), titles, strict=False))
     if not dialect.lateral:
         final = [*zip(carried, titles[len(own) :], strict=True), *results]

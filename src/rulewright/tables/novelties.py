@@ -31,7 +31,7 @@ class Novelties:
         self._n_rows += len(cells)
         if column.categories:
             self._add_categories(cells)
-        elif column.gap_share is not None:
+        elif column.gap_share is not None and column.kind != "category":
             values = encode_cells(cells_of(cells), column)
             self._n_blank += int(np.count_nonzero(np.isnan(values)))
             self._n_far += far_outside(column, values)
@@ -57,7 +57,7 @@ class Novelties:
         if self._unseen:
             yield from self._unseen_notes(where, f"{self._n_unseen:,} (such as {', '.join(map(repr, self._unseen))})")
         if self._n_blank and column.gap_share == 0:
-            yield f"{where} rows with a gap, of which training had none: {self._n_blank:,}. Each counts as a typical row."
+            yield f"{where} rows with a gap, where training had none: {self._n_blank:,}. Each counts as a typical row."
         if self._n_far:
             low, high = map(date_text if column.kind == "date" else number_text, column.span)
             yield f"{where} rows far outside the training rows' usual {low} to {high}: {self._n_far:,}. Check the unit."

@@ -7,22 +7,20 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.cells import category_codes
-from rulewright.model.schema import UNSEEN, Column, Schema, find_column, folded
+from rulewright.model.schema import Column, Schema, find_column, folded
 from rulewright.tables.columns import ColumnReader, Request, Values
 from rulewright.tables.grid import Grid, as_text, automatic_name, distinct_names
 from rulewright.tables.layout import tidy_blocks
+from rulewright.tables.novelties import Novelties
 from rulewright.tables.opening import naming, open_grid
 from rulewright.tables.options import FileOptions
 
 _AUTOMATIC_NAME = re.compile(r"column([1-9]\d*)")
-_MOST_EXAMPLES = 5
 
 
 class RowBlock(NamedTuple):
@@ -135,7 +133,7 @@ def _blocks(
     columns = {schema.target: target} | schema.by_name()
     by_folded = {folded(name): column for name, column in columns.items()}
     reader = ColumnReader(grid, options)
-    novelties = {name: _Novelties(columns[name]) for name in positions if columns[name].categories}
+    novelties = {name: Novelties(columns[name]) for name in positions}
     for block in grid.blocks:
         if not len(block.lines):
             continue
@@ -159,33 +157,3 @@ def _known(column: Column, grid: Grid, position: int) -> Column:
     """A date pattern that the file declares goes before the one that the model remembers."""
     pattern = grid.declared[position].date_order if position in grid.declared else ""
     return replace(column, date_order=pattern) if pattern else column
-
-
-class _Novelties:
-    """What a categorical column holds that training did not see spelled so."""
-
-    def __init__(self, column: Column) -> None:
-        self._column = column
-        self._merged: dict[str, str] = {}
-        self._unseen: dict[str, None] = {}
-        self._n_unseen = 0
-
-    def add(self, cells: pa.ChunkedArray) -> None:
-        counts = cells.value_counts()
-        spellings = counts.field("values").to_pylist()
-        codes = category_codes(spellings, self._column)
-        for spelling, code, count in zip(spellings, codes, counts.field("counts").to_pylist(), strict=True):
-            if code == UNSEEN:
-                self._n_unseen += count
-                if len(self._unseen) < _MOST_EXAMPLES:
-                    self._unseen[spelling] = None
-            elif not np.isnan(code) and spelling not in self._column.codes and len(self._merged) < 10 * _MOST_EXAMPLES:
-                self._merged[spelling] = self._column.categories[int(code)]
-
-    def notes(self) -> Iterator[str]:
-        name = self._column.name
-        if self._merged:
-            yield f"In {name!r}, read {', '.join(f'{a!r} as {b!r}' for a, b in self._merged.items())}."
-        if self._unseen:
-            examples = ", ".join(map(repr, self._unseen))
-            yield f"In {name!r}, rows with a category that training never saw: {self._n_unseen:,} (such as {examples})."

@@ -32,7 +32,7 @@ def _needed_categories(column: Column, named: set[str]) -> Column | None:
     spellings = tuple(pair for pair in column.spellings if pair[0] in misread)
     needed = named | misread | {meant for _, meant in spellings}
     listed = tuple(each for each in column.categories if each in needed or len(column.categories) == 2)
-    return replace(bare, categories=listed, spellings=spellings)
+    return replace(bare, categories=listed, spellings=spellings, exact_case=column.exact_case)
 
 
 def reading_lines(schema: Schema, used: Iterable[str], conditions: Sequence[Condition] = ()) -> list[str]:
