@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rulewright.estimators.ensembles import FuzzyEnsembleRegressor as FuzzyEnsembleRegressor
     from rulewright.estimators.rules import FuzzyRuleClassifier as FuzzyRuleClassifier
     from rulewright.estimators.rules import FuzzyRuleRegressor as FuzzyRuleRegressor
+    from rulewright.estimators.rules import FuzzyRuleSurvival as FuzzyRuleSurvival
     from rulewright.estimators.search import LearnerSearch as LearnerSearch
     from rulewright.export.formats import export_model as export_model
     from rulewright.learning.additive.recipe import AdditiveRecipe as AdditiveRecipe
@@ -38,6 +39,7 @@ _HOMES = {
     "FuzzyEnsembleRegressor": "estimators.ensembles",
     "FuzzyRuleClassifier": "estimators.rules",
     "FuzzyRuleRegressor": "estimators.rules",
+    "FuzzyRuleSurvival": "estimators.rules",
     "InputError": "errors",
     "Learner": "design.learner_files",
     "LearnerSearch": "estimators.search",

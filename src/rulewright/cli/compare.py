@@ -1,11 +1,12 @@
 """`rulewright compare`: learners on tables, under the same folds."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulewright.cli.options import Group, Output, Seed, TableOptions, Time
+from rulewright.cli.options import Group, MetricName, Outcome, Output, Seed, TableOptions, Time
 from rulewright.errors import InputError, concerning
 
 
@@ -14,12 +15,14 @@ def compare(
     learner: tuple[str, ...] = (),
     output: Output = None,
     folds: int = 5,
+    metric: MetricName = None,
     max_conditions: int | None = None,
     time: Time = None,
     group: Group = None,
     seed: Seed = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
+    outcome: Outcome = Outcome(),  # noqa: B008
     reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> None:
     """Compare learners on tables, under the same folds.
@@ -51,6 +54,7 @@ def compare(
     from rulewright.design.learner_files import named_recipes, resolve_learner
     from rulewright.evaluation.comparison import compare_contenders
     from rulewright.evaluation.cross_validation import PlanContender
+    from rulewright.evaluation.metrics import metric_for
     from rulewright.learning.guidance import make_guidance
     from rulewright.learning.plan import Plan
 
@@ -58,15 +62,26 @@ def compare(
     if len({path.resolve() for path in tables}) < len(tables):
         raise InputError("A table is given twice, and would count twice in the ranks and tests.")
     chosen = {each.name or f"sentence {n}": each.recipe for n, each in enumerate(map(resolve_learner, learner), 1)}
-    problems, folded = read_problems(tables, reading, time=time, group=group), []
+    problems, folded = read_problems(tables, reading, time=time, group=group, outcome=outcome), []
     for name, problem in zip(table_names(tables, problems), problems, strict=True):
         with concerning(name):
-            dataset = problem.dataset()
+            dataset = problem.dataset().with_positive()
         folded.append(fold_table(name, dataset, folds, seed))
     schema = folded[0].dataset.schema
-    guidance, recipes = make_guidance(schema, max_conditions), chosen or named_recipes(schema.task)
+    guidance, recipes = (
+        make_guidance(schema, max_conditions, loss=outcome.loss, quantile=outcome.quantile),
+        chosen or named_recipes(schema.task),
+    )
     contenders = {name: PlanContender(Plan(recipe, seed, guidance)) for name, recipe in recipes.items()}
-    comparison = compare_contenders(folded, contenders, n_jobs=jobs, scheduler=scheduler, progress=ProgressLines())
+    comparison = compare_contenders(
+        folded,
+        contenders,
+        None if metric is None else partial(metric_for, metric, loss=guidance.loss),
+        loss=guidance.loss,
+        n_jobs=jobs,
+        scheduler=scheduler,
+        progress=ProgressLines(),
+    )
     print(comparison_text(comparison))
     if output is not None:
         save_csv(comparison, output)

@@ -13,7 +13,7 @@ from rulewright.cli.options import FormatOptions, TableOptions
 from rulewright.errors import InputError
 from rulewright.files import check_writable
 from rulewright.model.schema import Schema
-from rulewright.tables.options import ReadingOptions
+from rulewright.tables.options import OutcomeOptions, ReadingOptions
 
 # The readers are imported where they are used: `export` needs only the guard, and starts faster without them.
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def read_problems(
     time: str | None = None,
     group: str | None = None,
     predictions: bool = False,
+    outcome: OutcomeOptions = OutcomeOptions(),  # noqa: B008
 ) -> list["Problem"]:
     """Read each table for fitting, and say how."""
     from rulewright.tables.problem import load_problems
@@ -85,7 +86,7 @@ def read_problems(
         raise InputError("Standard input can be read only once.")
     targets = reading.target if len(reading.target) > 1 else (reading.target or (None,)) * len(paths)
     options = [replace(ReadingOptions(**asdict(reading)), target=target) for target in targets]
-    problems = load_problems(paths, options, time=time, group=group, predictions=predictions)
+    problems = load_problems(paths, options, time=time, group=group, predictions=predictions, outcome=outcome)
     for problem in problems:
         note(*problem.notes)
     return problems

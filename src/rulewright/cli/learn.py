@@ -6,7 +6,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulewright.cli.options import Group, Knowledge, Output, Seed, TableOptions, Time, validation_manner
+from rulewright.cli.options import (
+    Group,
+    Knowledge,
+    MetricName,
+    Outcome,
+    Output,
+    Seed,
+    TableOptions,
+    Time,
+    validation_manner,
+)
 from rulewright.errors import InputError
 
 
@@ -18,10 +28,14 @@ def learn(
     list_learners: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
     validate: bool = True,
     folds: int = 5,
+    metric: MetricName = None,
+    threshold: float | None = None,
+    cost: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
     time: Time = None,
     group: Group = None,
     seed: Seed = 0,
     jobs: int | None = None,
+    outcome: Outcome = Outcome(),  # noqa: B008
     knowledge: Knowledge = Knowledge(),  # noqa: B008
     reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> None:
@@ -41,14 +55,18 @@ def learn(
         Measure by cross-validation how well the learner predicts this table.
     folds
         The folds of the cross-validation.
+    threshold
+        For two classes: the probability from which the model predicts the positive one.
+    cost
+        What a mistake costs, as missed=10 or false_alarm=2; the other costs 1. This sets the threshold.
     jobs
         The number of threads. By default, one for each core.
     """
     if table is None and learner is None and not list_learners:
         raise InputError("Give a table to learn from, as in: rulewright learn table.csv")
     # Numerical libraries load only now, so that help is quick.
-    from rulewright.cli.inputs import read_problem, refuse_overwrite, refuse_table_name
-    from rulewright.cli.learn_steps import learn_and_print, make_plan, print_learners
+    from rulewright.cli.inputs import read_problems, refuse_overwrite, refuse_table_name
+    from rulewright.cli.learn_steps import costs_of, learn_and_print, make_plan, print_learners, shown_metrics
     from rulewright.data.folds import FoldedTable, make_folds
     from rulewright.design.learner_files import resolve_learner
     from rulewright.model.schema import folded
@@ -59,10 +77,13 @@ def learn(
     refuse_overwrite(output, table, learner, knowledge.start_from, knowledge.refit, knowledge.fuzzy_sets)
     refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
-    problem = read_problem(table, reading, time=time, group=group)
+    (problem,) = read_problems([table], reading, time=time, group=group, outcome=outcome)
     dataset = problem.dataset()
     unseen = set(map(folded, problem.left_out)) - set(map(folded, dataset.schema.positions))
     forbid = tuple(name for name in knowledge.forbid if folded(name) not in unseen)
-    plan = make_plan(dataset.schema, chosen, replace(knowledge, forbid=forbid), seed)
+    plan = make_plan(dataset.schema, chosen, replace(knowledge, forbid=forbid), seed, outcome)
+    plan = replace(plan, threshold=threshold, costs=costs_of(cost))
+    dataset = plan.with_positive(dataset)
+    metrics = shown_metrics(plan, dataset.schema, metric)
     with_folds = FoldedTable(problem.name, dataset, make_folds(dataset, folds, seed) if validate else [])
-    learn_and_print(plan, with_folds, chosen, validation_manner(time, group), output, jobs)
+    learn_and_print(plan, with_folds, chosen, validation_manner(time, group), metrics, output, jobs)

@@ -5,20 +5,21 @@ from textwrap import fill, indent
 from typing import Any
 
 from rulewright.cli.console import note, save_model
-from rulewright.cli.options import Knowledge
+from rulewright.cli.options import Knowledge, Outcome
 from rulewright.compiled import CancelFlag
 from rulewright.data.folds import Fold, FoldedTable
 from rulewright.design.learner_files import Learner, resolve_learner
-from rulewright.errors import InputError
+from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import HeldOut, PlanContender
-from rulewright.evaluation.metrics import HEADLINES, METRICS
+from rulewright.evaluation.figures import held_out_lines
+from rulewright.evaluation.metrics import Metric, headlines, metric_for
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.storage import load
-from rulewright.model.text.words import counted, label_text
+from rulewright.model.text.words import label_text
 from rulewright.parallel.workers import open_workers
 
 
@@ -31,9 +32,13 @@ def print_learners(chosen: str | None) -> None:
     note("For a learner's pseudocode: rulewright learn --learner NAME")
 
 
-def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, seed: int) -> Plan:
+def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, seed: int, outcome: Outcome) -> Plan:
     class_weight = _class_weight(knowledge.class_weight, schema)
     if knowledge.refit is not None:
+        if outcome.loss != "auto" or outcome.quantile is not None:
+            raise InputError(
+                "--refit keeps the model's own loss. To build on its rules with another, use --start-from."
+            )
         if learner or knowledge != type(knowledge)(refit=knowledge.refit, class_weight=knowledge.class_weight):
             raise InputError("--refit keeps the rules as they are, so only --class-weight can guide it.")
         return Plan(_model_for(schema, knowledge.refit), class_weight=class_weight)
@@ -43,10 +48,38 @@ def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, see
     if both := rising & falling:
         raise InputError(f"The column {min(both)!r} cannot be both increasing and decreasing.")
     monotone = dict.fromkeys(sorted(rising), 1) | dict.fromkeys(sorted(falling), -1)
-    guidance = make_guidance(schema, knowledge.max_conditions, monotone, knowledge.start_from, knowledge.fuzzy_sets)
-    outcome = f"the probability of {label_text(schema.classes[-1])}" if schema.classes else schema.target
-    note(*(f"{name} may only {'raise' if sign > 0 else 'lower'} {outcome}." for name, sign in monotone.items()))
+    guidance = make_guidance(
+        schema,
+        knowledge.max_conditions,
+        monotone,
+        knowledge.start_from,
+        knowledge.fuzzy_sets,
+        loss=outcome.loss,
+        quantile=outcome.quantile,
+        toward=outcome.positive,
+    )
+    moved = "the hazard" if schema.task == "survival" else schema.target
+    if len(schema.classes) == 2:
+        moved = f"the probability of {label_text(schema.classes[schema.positive_index])}"
+    note(*(f"{name} may only {'raise' if sign > 0 else 'lower'} {moved}." for name, sign in monotone.items()))
     return Plan((learner or resolve_learner("default")).recipe, seed, guidance, knowledge.forbid, class_weight)
+
+
+def costs_of(settings: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
+    costs = {}
+    for setting in settings:
+        name, _, cost = setting.partition("=")
+        try:
+            costs[name.strip().replace("-", "_")] = float(cost)
+        except ValueError:
+            raise InputError(f"--cost takes missed=COST or false_alarm=COST, not {setting!r}.") from None
+    return tuple(costs.items())
+
+
+def shown_metrics(plan: Plan, schema: Schema, chosen: str | None) -> list[Metric]:
+    """The one that gives the verdict comes first."""
+    metrics = [metric_for(name, schema, plan.loss) for name in filter(None, (chosen, *headlines(schema, plan.loss)))]
+    return list({metric.name: metric for metric in metrics}.values())
 
 
 def _class_weight(settings: tuple[str, ...], schema: Schema) -> Any:
@@ -71,6 +104,12 @@ def _model_for(schema: Schema, path: Path) -> RuleModel:
     from rulewright.model.text.parsing import parse_model
 
     model = load(path, schema=schema)
+    if isinstance(model, RuleModel):
+        for role in ("event", "exposure"):
+            if (name := getattr(model.schema, role)) and not getattr(schema, role):
+                raise InputError(f"{path} was learned with {option(role, name)}, so it needs that to be refitted.")
+        if model.link == "ordinal" and not schema.grades:
+            raise InputError(f"{path} predicts grades, so it needs --task ordinal or --order to be refitted.")
     if isinstance(model, RuleModel) and model.schema != schema:
         model = parse_model(str(model), f"The rules of {path}", schema)
     if not isinstance(model, RuleModel):
@@ -84,7 +123,13 @@ def _fit(shared: tuple[Plan, FoldedTable], fold: Fold | None, cancel: CancelFlag
 
 
 def learn_and_print(
-    plan: Plan, table: FoldedTable, learner: Learner | None, manner: str, output: Path | None, jobs: int | None
+    plan: Plan,
+    table: FoldedTable,
+    learner: Learner | None,
+    manner: str,
+    metrics: list[Metric],
+    output: Path | None,
+    jobs: int | None,
 ) -> None:
     with open_workers((plan, table), jobs) as workers:
         results = workers.map(_fit, [None, *table.folds])
@@ -97,7 +142,7 @@ def learn_and_print(
         print(model, flush=True)
         trials = list(results)
     if trials:
-        lines = _verdict(HeldOut(table, trials), manner)
+        lines = held_out_lines(HeldOut(table, trials), metrics, plan.loss, model.threshold, manner)
         if isinstance(plan.method, RuleModel) or plan.guidance.initial_rules:
             lines.append("If the given rules were made from these rows, this figure flatters them.")
         print("", *map(_comment, lines), sep="\n")
@@ -105,17 +150,3 @@ def learn_and_print(
 
 def _comment(text: str) -> str:
     return "\n".join(line.rstrip() for line in indent(text, "# ", lambda line: True).splitlines())
-
-
-def _verdict(ours: HeldOut, manner: str) -> list[str]:
-    schema, constant, count = ours.table.dataset.schema, ours.constant(), len(ours.trials)
-    main, second = (METRICS[name] for name in HEADLINES[schema.task])
-    first, other = ours.against(constant, main), ours.against(constant, second)
-    by_fold = [main.score(trial.outcomes) for trial in ours.trials]
-    relation = {"better": "better than", "level": "level with", "worse": "worse than"}[first.word]
-    return [
-        f"Cross-validated in {counted(count, 'fold')}{manner}: {main.label} {main.text(first.score)} "
-        f"({main.text(min(by_fold))} to {main.text(max(by_fold))} by fold), {second.label} {second.text(other.score)}.",
-        f"Always guessing the {'largest class' if schema.classes else 'mean'}: {main.text(first.baseline)} and "
-        f"{second.text(other.baseline)}. By {main.label}, the rules are {relation} that.",
-    ]

@@ -7,7 +7,7 @@ from typing import Annotated
 import cyclopts
 from cyclopts import Parameter
 
-from rulewright.tables.options import FileOptions, ReadingOptions
+from rulewright.tables.options import FileOptions, OutcomeOptions, ReadingOptions
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Seed = Annotated[
@@ -16,6 +16,13 @@ Seed = Annotated[
 ]
 Time = Annotated[str | None, Parameter(help="A column of dates or numbers: validation then trains on the past only.")]
 Group = Annotated[str | None, Parameter(help="A column whose groups are never split between training and validation.")]
+MetricName = Annotated[
+    str | None,
+    Parameter(
+        help="What to judge by. For classes: accuracy, balanced_accuracy, log_loss, auc, brier, f1 or blend. For a "
+        "number: rmse, mae, rmsle, r2, deviance or pinball. For survival: concordance."
+    ),
+]
 
 
 def validation_manner(time: str | None, group: str | None) -> str:
@@ -49,6 +56,12 @@ class TableOptions(ReadingOptions):
     target: tuple[str, ...] = ()  # type: ignore[assignment]
 
 
+@Parameter(name="*", group=cyclopts.Group("The outcome", sort_key=0), show_default=False, negative_iterable=())
+@dataclass(frozen=True, kw_only=True)
+class Outcome(OutcomeOptions):
+    """For commands that learn rules."""
+
+
 @Parameter(name="*", group=cyclopts.Group("Your own knowledge", sort_key=0), show_default=False, negative_iterable=())
 @dataclass(frozen=True, kw_only=True)
 class Knowledge:
@@ -63,7 +76,8 @@ class Knowledge:
     forbid
         A column that no rule may test. Repeat for several.
     increasing
-        A column that may only raise the outcome: the number, or the later of two classes. Repeat for several.
+        A column that may only raise the outcome: the number, grade or hazard, or the probability of --positive if that
+        is given, or else of the later of two classes. Repeat for several.
     decreasing
         A column that may only lower the outcome. Repeat for several.
     start_from

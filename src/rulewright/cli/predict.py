@@ -25,6 +25,7 @@ def predict(
     *,
     output: Output = None,
     keep: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    at: Annotated[tuple[float, ...], Parameter(show_default=False, negative=())] = (),
     reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
     """Write CSV with one row for each of the table's, in order: the prediction, then each class's probability.
@@ -39,6 +40,8 @@ def predict(
         The CSV file to write, in place of standard output.
     keep
         A column to copy into the output, such as an identifier. Repeat for several.
+    at
+        For survival: a time, to write the probability that the event has not come by then. Repeat for several.
     """
     from rulewright.model.storage import load
     from rulewright.tables.predictions import write_predictions
@@ -47,7 +50,7 @@ def predict(
     refuse_overwrite(output, model, table)
     loaded = load(model)
     with replacing(output) if output else _printed_when_whole() as stream:
-        notes = write_predictions(loaded, table, reading, keep, stream)
+        notes = write_predictions(loaded, table, reading, keep, stream, at=at)
     note(*notes)
 
 

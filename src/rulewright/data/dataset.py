@@ -23,6 +23,7 @@ from rulewright.data.targets import (
     name_of,
     numbers_of,
     survival_parts,
+    timed_events,
 )
 from rulewright.errors import InputError, suggestion
 from rulewright.model.cells import category_codes, category_text
@@ -88,6 +89,8 @@ class Dataset:
 
     def labels(self) -> NDArray[Any]:
         """The target as its user knows it."""
+        if self.event is not None:
+            return timed_events(self.event, self.target)
         return np.array(self.schema.classes)[self.target] if self.schema.classes else self.target
 
     def rates(self) -> tuple[Floats, Floats]:

@@ -31,10 +31,21 @@ def is_survival(target: Any) -> bool:
     return isinstance(target, np.ndarray) and len(target.dtype.names or ()) == 2
 
 
+def has_order(target: Any) -> bool:
+    """Whether its type is an ordered one of categories."""
+    return not isinstance(target, np.ndarray) and getattr(cells_of(target), "ordered", False)
+
+
 def survival_parts(target: Any) -> tuple[pd.Series, pd.Series]:
     """The events and the times. The field of truth values holds the events; of two numeric fields, the first does."""
     fields = sorted(target.dtype.names, key=lambda name: target.dtype[name].kind != "b")
     return pd.Series(target[fields[0]], name=fields[0]), pd.Series(target[fields[1]], name=fields[1])
+
+
+def timed_events(events: NDArray[np.bool_], times: NDArray[np.float64]) -> NDArray[Any]:
+    records = np.empty(len(times), [("event", bool), ("time", float)])
+    records["event"], records["time"] = events, times
+    return records
 
 
 def events_of(name: str, cells: Cells, positive: Label | None) -> NDArray[np.bool_]:
@@ -94,9 +105,9 @@ def task_of(target: Any) -> Task:
     """Regression for numbers, unless there are two of them, or a few whole ones that each recur."""
     if is_survival(target):
         return "survival"
-    cells = cells_of(target)
-    if isinstance(cells, Coded) and cells.ordered and len(cell_counts(cells)) > 2:
+    if has_order(target) and len(cell_counts(coded(cells_of(target)))) > 2:
         return "ordinal"
+    cells = cells_of(target)
     if isinstance(cells, Coded):
         values = [cell for cell in cells.cells if not is_gap(cell)]
         if cells.declared or not all(map(is_number, values)):

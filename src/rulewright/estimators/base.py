@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from rulewright.data.dataset import Dataset, make_dataset
-from rulewright.data.targets import task_of
+from rulewright.data.targets import is_survival, task_of
 from rulewright.errors import InputError, concerning
 from rulewright.model.schema import Task
 
@@ -42,16 +42,19 @@ def named_tables(tables: Tables, prefix: str) -> dict[str, tuple[Any, Any]]:
     return {str(name): (X, y) for name, (X, y) in pairs.items()}
 
 
-def datasets_of(tables: list[tuple[str, tuple[Any, Any]]], task: Task | None, groups: Any, time: Any) -> list[Dataset]:
-    """`groups` and `time` are None, or hold an array or None for each table."""
-    for role, labels in (("groups", groups), ("time", time)):
+def datasets_of(
+    tables: list[tuple[str, tuple[Any, Any]]], task: Task | None, groups: Any, time: Any, **more: Any
+) -> list[Dataset]:
+    """`groups`, `time`, `sample_weight` and `exposure` are None, or hold an array or None for each table."""
+    roles = {"groups": groups, "time": time, **more}
+    for role, labels in roles.items():
         if labels is not None and len(labels) != len(tables):
             raise InputError(f"Give {role} as a list with an array or None for each of the {len(tables)} tables.")
-    groups, time = ([None] * len(tables) if labels is None else labels for labels in (groups, time))
     datasets = []
-    for (name, (X, y)), its_groups, its_time in zip(tables, groups, time, strict=True):
+    for position, (name, (X, y)) in enumerate(tables):
+        own = {role: labels[position] for role, labels in roles.items() if labels is not None}
         with concerning(name):
-            datasets.append(make_dataset(X, y, task or task_of(y), groups=its_groups, time=its_time))
+            datasets.append(make_dataset(X, y, task or task_of(y), **own))
     return datasets
 
 
@@ -123,6 +126,8 @@ class TableEstimator(BaseEstimator):
         return np.array(X, object) if rows.dtype.kind == "U" else rows
 
     def _as_target(self, y: Any) -> Any:
+        if is_survival(y):
+            raise InputError(f"y holds (event, time) pairs. They are for FuzzyRuleSurvival, not {type(self).__name__}.")
         if not hasattr(y, "dtype") or len(y.shape) != 1:
             y = column_or_1d(y, warn=True)
         # A polars type has no kind.

@@ -1,22 +1,26 @@
 """Rule models as scikit-learn estimators."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import check_consistent_length
+from sklearn.utils import Tags, check_consistent_length
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset, make_dataset
+from rulewright.data.targets import has_order, is_survival
 from rulewright.design.learner_files import LearnerLike, resolve_learner
+from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, seed_of
+from rulewright.evaluation.metrics import METRICS
+from rulewright.evaluation.scoring import outcomes_of
 from rulewright.learning.guidance import make_guidance
 from rulewright.learning.plan import Plan
 from rulewright.model.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Task
+from rulewright.model.schema import LossName, Task
 from rulewright.parallel.workers import open_workers
 
 # A fit on more cells runs in a thread, so that Ctrl-C can end it. A smaller one would notice the thread's cost.
@@ -29,8 +33,6 @@ def _learn(plan: Plan, dataset: Dataset, cancel: CancelFlag) -> RuleModel:
 
 @dataclass(eq=False, repr=False)
 class _FuzzyRules(TableEstimator):
-    _task: ClassVar[Task]
-
     learner: LearnerLike = "default"
     _: KW_ONLY
     max_conditions: int | None = None
@@ -40,15 +42,15 @@ class _FuzzyRules(TableEstimator):
     fuzzy_sets: Any = None
     random_state: Any = None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
+    def _fit(self, dataset: Dataset, threshold: float | None = None, **wishes: Any) -> None:
+        """`wishes` are keywords of `make_guidance`."""
         learner = resolve_learner(self.learner)
-        X, y = self._training_input(X, y)
-        dataset = make_dataset(X, y, self._task, sample_weight=sample_weight, class_weight=class_weight)
         guidance = make_guidance(
-            dataset.schema, self.max_conditions, self.monotonic_cst, self.initial_rules, self.fuzzy_sets
+            dataset.schema, self.max_conditions, self.monotonic_cst, self.initial_rules, self.fuzzy_sets, **wishes
         )
         forbidden: Any = [self.forbidden] if np.isscalar(self.forbidden) else self.forbidden
-        plan = Plan(learner.recipe, seed_of(self.random_state), guidance, () if forbidden is None else forbidden)
+        forbidden = () if forbidden is None else forbidden
+        plan = Plan(learner.recipe, seed_of(self.random_state), guidance, forbidden, threshold=threshold)
         if dataset.values.size <= _CELLS_TO_WAIT_FOR:
             self.model_ = plan.learn(dataset)
         else:
@@ -89,9 +91,14 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         A hard limit on the conditions in all rules together.
     class_weight : "balanced" or dict, optional
         "balanced", or a weight by class.
+    positive_class : label, optional
+        Of two classes, the event whose risk the rules state. By default the rarer.
+    threshold : float, optional
+        The probability from which `predict` gives the positive class. By default it gives the likelier class.
     monotonic_cst : dict or list, optional
-        For two classes: 1 where a column may only raise the later class's probability, -1 where it may only lower
-        it. A dict by column, or a list with 0 for the free columns.
+        1 where a column may only raise the grade, or the probability of `positive_class` if that is given, or else
+        of the later of two classes; -1 where it may only lower it.
+        A dict by column, or a list with 0 for the free columns.
     forbidden : list, optional
         Columns that no rule may test, by name or by position.
     initial_rules : RuleModel, path or str, optional
@@ -110,10 +117,10 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         The learner that made them.
     """
 
-    _task = "classification"
-
     _: KW_ONLY
     class_weight: Any = None
+    positive_class: Any = None
+    threshold: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the rules.
@@ -123,7 +130,7 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         X : frame or array of shape (rows, columns)
             Numbers, text, dates and missing values, as they come.
         y : array-like of shape (rows,)
-            The classes.
+            The classes. If they have an ordered pandas or polars type they are grades, and each rule has one weight.
         sample_weight : array-like of shape (rows,), optional
             A row of weight 0 counts as absent.
 
@@ -131,7 +138,11 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         -------
         self
         """
-        self._fit(X, y, sample_weight, self.class_weight)
+        X, y = self._training_input(X, y)
+        task: Task = "ordinal" if has_order(y) else "classification"
+        weights = {"sample_weight": sample_weight, "class_weight": self.class_weight}
+        dataset = make_dataset(X, y, task, positive=self.positive_class, **weights)
+        self._fit(dataset, self.threshold, toward=self.positive_class)
         self.classes_ = np.array(self.model_.schema.classes)
         return self
 
@@ -169,13 +180,20 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         return float(np.average(encode_target(predicted, schema) == encode_target(y, schema), weights=sample_weight))
 
 
+@dataclass(eq=False, repr=False)
 class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
-    """A few readable fuzzy rules that add up to a number.
+    """A few readable fuzzy rules that add up, or multiply, to a number.
 
     Parameters
     ----------
     learner, max_conditions, forbidden, initial_rules, fuzzy_sets, random_state
         As for `FuzzyRuleClassifier`. The learner's rules must add up.
+    loss : str, default="auto"
+        "auto" is squared error with rules that add or multiply, as held-out rows decide; with an exposure it is
+        "poisson". With "squared_error" they add, and with "poisson", "gamma" and "tweedie" (power 1.5) they multiply.
+        "absolute_error" predicts the median, and "quantile" any other.
+    quantile : float, optional
+        The share of true values that the prediction should lie above.
     monotonic_cst : dict or list, optional
         1 where a column may only raise the number, -1 where it may only lower it.
 
@@ -187,9 +205,16 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
         The learner that made them.
     """
 
-    _task = "regression"
+    _: KW_ONLY
+    loss: LossName = "auto"
+    quantile: float | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Learn the rules.
 
         Parameters
@@ -200,10 +225,98 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
             The numbers.
         sample_weight : array-like of shape (rows,), optional
             A row of weight 0 counts as absent.
+        exposure : array-like of shape (rows,), optional
+            How long each row was at risk. `y` is then a total over that time, and `predict` gives the rate.
 
         Returns
         -------
         self
         """
-        self._fit(X, y, sample_weight, None)
+        X, y = self._training_input(X, y)
+        dataset = make_dataset(X, y, "regression", sample_weight=sample_weight, exposure=exposure)
+        self._fit(dataset, loss=self.loss, quantile=self.quantile)
         return self
+
+
+class FuzzyRuleSurvival(_FuzzyRules):
+    """A few readable fuzzy rules that multiply the hazard of an event, which some rows have not had yet.
+
+    `predict` gives the hazard ratio: the higher, the sooner.
+
+    Parameters
+    ----------
+    learner, max_conditions, forbidden, initial_rules, fuzzy_sets, random_state
+        As for `FuzzyRuleClassifier`. The learner's rules must add up.
+    monotonic_cst : dict or list, optional
+        1 where a column may only raise the hazard, -1 where it may only lower it.
+
+    Attributes
+    ----------
+    model_ : RuleModel
+        The rules: print, save, explain or export them.
+    learner_ : Learner
+        The learner that made them.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def _as_target(self, y: Any) -> Any:
+        if not is_survival(y):
+            raise InputError(
+                "y must be a structured array of (event, time), such as "
+                'np.rec.fromarrays([died, days], names="died,days") or scikit-survival\'s Surv.from_arrays gives.'
+            )
+        return y
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the rules.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+            Numbers, text, dates and missing values, as they come.
+        y : structured array of shape (rows,)
+            Two fields: whether the event came, and the time of that or else of the row's last observation.
+        sample_weight : array-like of shape (rows,), optional
+            A row of weight 0 counts as absent.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(make_dataset(*self._training_input(X, y), "survival", sample_weight=sample_weight))
+        return self
+
+    def predict_survival(self, X: Any, times: Any) -> Floats:
+        """Each row's probability that the event has not come by each time.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+        times : float or array-like of shape (times,)
+            Up to the longest that a training row was followed.
+
+        Returns
+        -------
+        array of shape (rows, times)
+        """
+        rows = self._prediction_input(X)
+        return self.model_.predict_survival(rows, times)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's concordance: 0.5 for a guess, and 1 if every earlier event had the higher hazard.
+
+        Parameters
+        ----------
+        X : frame or array of shape (rows, columns)
+        y : structured array of shape (rows,)
+
+        Returns
+        -------
+        float
+        """
+        rows = self._prediction_input(X)
+        return METRICS["concordance"].score(outcomes_of(self.model_, rows, self._as_target(y)))

@@ -12,16 +12,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from rulewright.compiled import Floats
-from rulewright.evaluation.metrics import Metric, Outcomes, named_metric
+from rulewright.data.targets import timed_events
+from rulewright.evaluation.metrics import Metric, Outcomes, metric_for
+from rulewright.learning.training import Loss
 from rulewright.model.schema import Schema
 
 
-def metric_of(metric: Any, schema: Schema) -> Metric:
+def metric_of(metric: Any, schema: Schema, loss: Loss = Loss()) -> Metric:  # noqa: B008
     """From a name, a scorer, or a function of the truth and the predictions.
 
     A function is given probabilities if its second parameter is named for them, as `y_proba` and `y_score` are.
     """
-    return _Function(metric, schema).metric() if callable(metric) else named_metric(str(metric), schema.task)
+    return _Function(metric, schema).metric() if callable(metric) else metric_for(str(metric), schema, loss)
 
 
 @dataclass(eq=False)
@@ -55,6 +57,8 @@ class _Function:
         count = len(self.schema.classes)
         truth: NDArray[Any] = np.arange(2 * count) % count if count else np.arange(1.0, 5.0)
         right = 0.9 * np.eye(count)[truth] + 0.1 / count if count else truth[:, None]
+        if self.schema.task == "survival":
+            truth, right = timed_events(np.ones(len(truth), bool), truth), 1 / right
         good, bad = (self._value(Outcomes.of(truth, answers)) for answers in (right, np.roll(right, 1, axis=0)))
         sign, name = -1 if good > bad else 1, getattr(self.function, "__name__", "score")
         losses = replace(self, sign=sign).row_losses

@@ -12,7 +12,9 @@ from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.folds import FoldedTable, common_task
 from rulewright.errors import concerning
 from rulewright.evaluation.cross_validation import Contender, HeldOut, Trial
-from rulewright.evaluation.metrics import HEADLINES, METRICS, Metric
+from rulewright.evaluation.metrics import Metric, headlines, metric_for
+from rulewright.learning.training import Loss
+from rulewright.model.schema import Schema
 from rulewright.parallel.workers import open_workers
 
 # Scores that agree to this many digits tie, so that the order of a sum decides no rank.
@@ -40,17 +42,20 @@ class Comparison(NamedTuple):
 def compare_contenders(
     tables: Sequence[FoldedTable],
     contenders: Mapping[str, Contender],
-    metric: Metric | None = None,
+    metric: Callable[[Schema], Metric] | None = None,
     *,
+    loss: Loss = Loss(),  # noqa: B008
     n_jobs: int | None = None,
     scheduler: Any = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Comparison:
-    """Ranks and tests go by `metric`, or else by the task's first headline."""
-    task = common_task({table.name: table.dataset for table in tables})
-    headlines = [METRICS[name] for name in HEADLINES[task]]
-    metric = metric or headlines[0]
-    metrics = [metric, *(each for each in headlines if each.name != metric.name)]
+    """Ranks and tests go by what `metric` gives for each table, or else by the first of the tables' headlines."""
+    common_task({table.name: table.dataset for table in tables})
+    schemas = [table.dataset.schema for table in tables]
+    names = headlines(max(schemas, key=lambda schema: len(schema.classes)), loss)
+    shown = [[metric_for(name, schema, loss) for name in names] for schema in schemas]
+    firsts = [each[0] for each in shown] if metric is None else list(map(metric, schemas))
+    metrics = [[first, *(m for m in rest if m.name != first.name)] for first, rest in zip(firsts, shown, strict=True)]
     pairs = list(product(range(len(tables)), contenders))
     jobs = [(table, name, fold) for table, name in pairs for fold in range(len(tables[table].folds))]
     trials: dict[tuple[int, str], list[Trial]] = {pair: [] for pair in pairs}
@@ -59,11 +64,11 @@ def compare_contenders(
             trials[table, name].append(trial)
             progress(done, len(jobs))
     frames = [
-        _on_table(table, {name: HeldOut(table, trials[position, name]) for name in contenders}, metrics)
+        _on_table(table, {name: HeldOut(table, trials[position, name]) for name in contenders}, metrics[position])
         for position, table in enumerate(tables)
     ]
     by_table = pd.concat(frames, ignore_index=True)
-    return Comparison(by_table, _over_tables(by_table, metrics))
+    return Comparison(by_table, _over_tables(by_table, metrics[0]))
 
 
 def _run(

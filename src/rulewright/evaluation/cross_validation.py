@@ -4,21 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import nan
 from time import thread_time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats, Ints, brief_kernel, read_only
 from rulewright.data.dataset import Dataset, Rows
 from rulewright.data.folds import Fold, FoldedTable
+from rulewright.data.targets import timed_events, weighted_quantile
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.evaluation.verdict import Verdict, paired_verdict
 from rulewright.learning.plan import Plan
 from rulewright.model.cells import category_codes, recoded
 from rulewright.model.inference import class_scores, probabilities, winners
-from rulewright.model.links import LINKS
+from rulewright.model.links import link_for
 from rulewright.model.packed import PackedRules
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Label
 
 
 class Trial(NamedTuple):
@@ -48,7 +51,26 @@ class PlanContender:
 
 def model_outcomes(model: RuleModel, test: Dataset) -> Outcomes:
     """`test` has the columns of the table that the model was learned from."""
-    return rule_outcomes(model.packed, model.link, matrix_for(model, test), test)
+    values = matrix_for(model, test)
+    outcomes = rule_outcomes(model.packed, model.link, values, test, model.start)
+    if model.threshold is None:
+        return outcomes
+    return outcomes._replace(predicted=model.choices(class_scores(model.packed, values)))
+
+
+def answered(test: Dataset, answers: Floats) -> Outcomes:
+    """The rows' truths beside these (rows, outputs) answers."""
+    truth, weights = truths(test)
+    return Outcomes.of(truth, answers, weights)
+
+
+def truths(test: Dataset) -> tuple[NDArray[Any], Floats]:
+    """As `Outcomes` holds them, with their weights."""
+    if test.event is not None:
+        return timed_events(test.event, test.target), test.weights
+    if test.exposure is not None:
+        return test.rates()[0], test.weights * test.exposure
+    return test.target, test.weights
 
 
 def matrix_for(model: RuleModel, dataset: Dataset) -> Floats:
@@ -62,11 +84,15 @@ def matrix_for(model: RuleModel, dataset: Dataset) -> Floats:
     return read_only(values)
 
 
-def rule_outcomes(rules: PackedRules, link: str | None, values: Floats, test: Dataset) -> Outcomes:
+def rule_outcomes(
+    rules: PackedRules, link: str | None, values: Floats, test: Dataset, start: Sequence[tuple[Label, float]] = ()
+) -> Outcomes:
     """`values` holds the columns of `test` that the rules were packed for."""
     scores = class_scores(rules, values)
+    if link == "hazard":  # Each fold's ratios are to a baseline of its own, so only centred ones can be pooled.
+        scores -= scores.mean() if np.ptp(scores) else scores[0]
     if link or not test.schema.classes:
-        return Outcomes.of(test.target, LINKS[link or "identity"].inverse(scores), test.weights)
+        return answered(test, link_for(link or "identity", test.schema, start).inverse(scores))
     chances, chosen = _decided(scores, rules.inference)
     return Outcomes(test.target, chances, test.weights, chosen)
 
@@ -76,13 +102,18 @@ def _decided(scores: Floats, inference: int) -> tuple[Floats, Ints]:
     return probabilities(scores, inference), winners(scores)
 
 
-def constant_outcomes(training: Dataset, test: Dataset) -> Outcomes:
-    """The training rows' mean, or their shares of the classes, for every test row."""
+def constant_outcomes(training: Dataset, test: Dataset, quantile: float | None = None) -> Outcomes:
+    """The training rows' mean or `quantile`, or their shares of the classes, for every test row."""
     if count := len(training.schema.classes):
         answer = np.bincount(training.target, training.weights, count) / training.weights.sum()
+    elif training.event is not None:
+        answer = np.ones(1)
+    elif quantile is not None:
+        answer = np.array([weighted_quantile(training.target, training.weights, quantile)])
     else:
-        answer = np.average(training.target, weights=training.weights, keepdims=True)
-    return Outcomes.of(test.target, np.tile(answer, (len(test), 1)), test.weights)
+        truth, weights = truths(training)
+        answer = np.average(truth, weights=weights, keepdims=True)
+    return answered(test, np.tile(answer, (len(test), 1)))
 
 
 @dataclass(frozen=True)
@@ -103,10 +134,13 @@ class HeldOut:
     def fold_losses(self, metric: Metric) -> Floats:
         return np.array([metric.loss(trial.outcomes) for trial in self.trials])
 
-    def constant(self) -> "HeldOut":
+    def constant(self, quantile: float | None = None) -> "HeldOut":
         """The same rows, answered without looking at them."""
         dataset = self.table.dataset.without_columns()
-        trials = [Trial(constant_outcomes(*map(dataset.take, fold)), 0.0) for fold in self.table.folds]
+        trials = [
+            Trial(constant_outcomes(dataset.take(train), dataset.take(test), quantile), 0.0)
+            for train, test in self.table.folds
+        ]
         return HeldOut(self.table, trials)
 
     def against(self, baseline: "HeldOut", metric: Metric) -> Verdict:

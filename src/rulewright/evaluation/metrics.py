@@ -15,15 +15,21 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError, suggestion
+from rulewright.evaluation.concordance import concordance
+from rulewright.learning.objectives.rates import POWERS, deviances
+from rulewright.learning.training import Loss
 from rulewright.model.inference import winners
-from rulewright.model.schema import Task
+from rulewright.model.schema import Schema, Task
 
 # Log loss counts no probability as less than this.
 LEAST_PROBABILITY = 1e-6
 
 
 class Outcomes(NamedTuple):
-    """Rows with both a truth and an answer. Classes are indices, and one that the model does not know is -1."""
+    """Rows with both a truth and an answer. Classes are indices, and one that the model does not know is -1.
+
+    With an exposure, truths and answers are rates, and weights include it. For survival the truth is (event, time).
+    """
 
     truth: NDArray[Any]
     answers: Floats  # (rows, outputs): the number, or the class probabilities.
@@ -167,12 +173,47 @@ def _pinball_losses(quantile: float, outcomes: Outcomes) -> Floats:
     return np.maximum(quantile * shortfall, (quantile - 1) * shortfall)
 
 
-_CLASSES: tuple[Task, ...] = ("classification",)
+def _deviances(power: float, outcomes: Outcomes) -> Floats:
+    if not power:
+        return _likelihood_losses(outcomes)
+    # As in log loss, no one row can be infinitely wrong.
+    least = LEAST_PROBABILITY * np.abs(outcomes.truth).mean()
+    return deviances(outcomes.truth, np.maximum(outcomes.predicted, least), power)
+
+
+def _f1_shortfalls(positive: int | None, outcomes: Outcomes) -> Floats:
+    """For two classes that of the positive one, by default the rarer. For more, the mean over those that occur."""
+    truth, answers, weights, predicted = outcomes
+    true, called, right = (
+        np.bincount(codes + 1, shares, answers.shape[1] + 1)[1:]
+        for codes, shares in ((truth, weights), (predicted, weights), (truth, weights * (truth == predicted)))
+    )
+    scores, occur = 2 * right / np.maximum(true + called, 1e-300), true + called > 0
+    if len(scores) == 2:
+        return np.full(len(truth), 1 - scores[int(true[1] <= true[0]) if positive is None else positive])
+    return np.full(len(truth), 1 - scores[occur].mean())
+
+
+def _discordances(outcomes: Outcomes) -> Floats:
+    truth = outcomes.truth
+    return np.full(len(truth), 1 - concordance(truth["event"], truth["time"], outcomes.predicted, outcomes.weights))
+
+
+_CLASSES: tuple[Task, ...] = ("classification", "ordinal")
 _NUMBERS: tuple[Task, ...] = ("regression",)
 
 
 def pinball(quantile: float) -> Metric:
     return Metric("pinball", "pinball loss", _NUMBERS, partial(_pinball_losses, quantile))
+
+
+def deviance(power: float) -> Metric:
+    """At power 0 it is the mean squared error."""
+    return Metric("deviance", "deviance", _NUMBERS, partial(_deviances, power))
+
+
+def f1(positive: int | None) -> Metric:
+    return Metric("f1", "F1", _CLASSES, partial(_f1_shortfalls, positive), _plain_shares, _complement, ".3f", False)
 
 
 METRICS: Mapping[str, Metric] = {
@@ -189,13 +230,10 @@ METRICS: Mapping[str, Metric] = {
         Metric("rmsle", "RMSLE", _NUMBERS, _squared_log_errors, _plain_shares, sqrt),
         Metric("r2", "R²", _NUMBERS, _likelihood_losses, _shares_of_variance, _complement, ".4f"),
         pinball(0.5),
+        deviance(0.0),
+        f1(None),
+        Metric("concordance", "concordance", ("survival",), _discordances, _plain_shares, _complement, ".3f", False),
     )
-}
-
-# What is shown unasked. The first is what learners are ranked by.
-HEADLINES: Mapping[Task, tuple[str, ...]] = {
-    "classification": ("accuracy", "balanced_accuracy"),
-    "regression": ("rmse", "mae"),
 }
 
 
@@ -205,3 +243,31 @@ def named_metric(name: str, task: Task) -> Metric:
         advice = "" if key in METRICS else suggestion(key, usable)
         raise InputError(f"{name!r} is not a metric for {task}.{advice} Choose from {', '.join(usable)}.")
     return METRICS[key]
+
+
+def metric_for(name: str, schema: Schema, loss: Loss = Loss()) -> Metric:  # noqa: B008
+    """With the table's positive class, and the loss's own deviance or quantile."""
+    metric = named_metric(name, schema.task)
+    if metric.name == "f1" and schema.positive is not None:
+        return f1(schema.positive_index)
+    if metric.name == "pinball" and loss.level is not None:
+        return pinball(loss.level)
+    return deviance(POWERS.get(loss.name, 0.0)) if metric.name == "deviance" else metric
+
+
+def headlines(schema: Schema, loss: Loss = Loss()) -> tuple[str, ...]:  # noqa: B008
+    """The metrics that are shown unasked. The first is what learners are ranked by."""
+    if len(schema.classes) == 2:  # Where one class is rare, accuracy cannot tell good rules from none.
+        return "log_loss", "auc", "accuracy", "balanced_accuracy"
+    if schema.task != "regression":
+        return _HEADLINES[schema.task]
+    return _HEADLINES.get(loss.name, ("deviance", "rmse") if loss.name in POWERS else ("rmse", "mae"))
+
+
+_HEADLINES = {
+    "classification": ("accuracy", "balanced_accuracy"),
+    "ordinal": ("log_loss", "accuracy"),
+    "survival": ("concordance",),
+    "absolute_error": ("mae", "rmse"),
+    "quantile": ("pinball",),
+}

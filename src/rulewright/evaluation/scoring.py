@@ -5,9 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewright.compiled import Floats
-from rulewright.errors import InputError
+from rulewright.data.targets import events_of, is_survival, survival_parts, timed_events
+from rulewright.errors import InputError, concerning
 from rulewright.evaluation.metrics import Outcomes
-from rulewright.model.encoding import encode_as_written, encode_target
+from rulewright.model.encoding import encode_as_written, encode_cells, encode_target
+from rulewright.model.frames import cells_of, frame_of
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Column, find_column
 from rulewright.model.storage import Model
 
 
@@ -17,12 +21,38 @@ def scored(truth: Floats, answers: Floats) -> Outcomes:
     return Outcomes.of(truth[kept], answers[kept])
 
 
+def _beside(rows: Any, name: str, role: str) -> Any:
+    frame = frame_of(rows)
+    with concerning(f"Scoring this model needs its {role} among the rows"):
+        names = frame.names or []
+        return frame.column(names.index(find_column(name, names)))
+
+
+def _survival_outcomes(model: Model, rows: Any, target: Any, ratios: Floats) -> Outcomes:
+    schema, event = model.schema, None
+    if is_survival(target):
+        event, target = survival_parts(target)
+    events = cells_of(event) if event is not None else _beside(rows, str(schema.event), "event")
+    times = encode_target(target, schema)
+    truth = timed_events(events_of(str(schema.event), events, schema.positive if event is None else None), times)
+    return Outcomes.of(truth, ratios).take(np.isfinite(times))
+
+
 def outcomes_of(model: Model, rows: Any, target: Any) -> Outcomes:
+    """An exposure is read from `rows`, and so are events unless `target` has them."""
     answers = model.predict_proba(rows) if model.schema.classes else model.predict(rows)[:, None]
-    truth = encode_target(target, model.schema)
-    if len(truth) != len(answers):
-        raise InputError(f"There are {len(answers):,} rows but {len(truth):,} targets.")
-    outcomes = scored(truth, answers)
+    if len(target) != len(answers):
+        raise InputError(f"There are {len(answers):,} rows but {len(target):,} targets.")
+    if model.schema.task == "survival":
+        outcomes = _survival_outcomes(model, rows, target, answers)
+    elif name := model.schema.exposure:
+        exposure = np.asarray(encode_cells(_beside(rows, name, "exposure"), Column(name)), np.float64)
+        rates = encode_target(target, model.schema) / np.where(exposure > 0, exposure, np.nan)
+        outcomes = Outcomes.of(rates, answers, exposure).take(np.isfinite(rates))
+    else:
+        outcomes = scored(truth := encode_target(target, model.schema), answers)
+        if isinstance(model, RuleModel) and model.threshold is not None:
+            outcomes = outcomes._replace(predicted=model.choices(model.scores(rows))[np.isfinite(truth)])
     if not len(outcomes.truth):
         raise InputError(f"No row has both a prediction and a value of {model.schema.target!r}.")
     if model.schema.classes and outcomes.truth.max() < 0:

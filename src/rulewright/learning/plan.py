@@ -15,7 +15,7 @@ from rulewright.learning.engine import learn, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
 from rulewright.learning.publishing import published
-from rulewright.learning.training import Guidance, Training
+from rulewright.learning.training import Guidance, Loss, Training
 from rulewright.model.decisions import threshold_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
@@ -37,11 +37,19 @@ class Plan:
 
     def learn(self, dataset: Dataset, cancel: CancelFlag | None = None) -> RuleModel:
         decision = self.decision(dataset.schema)
-        if isinstance(self.method, RuleModel) and self.method.schema.positive in dataset.schema.classes:
-            given = dataset.schema.positive
-            dataset = dataset.with_positive(self.method.schema.positive if given is None else given)
-        model = self._learn(dataset.with_positive(), cancel)
+        model = self._learn(self.with_positive(dataset), cancel)
         return msgspec.structs.replace(model, **decision) if decision else model
+
+    def with_positive(self, dataset: Dataset) -> Dataset:
+        """Unless the table names its positive class, a model that is refitted keeps its own."""
+        own = self.method.schema.positive if isinstance(self.method, RuleModel) else None
+        return dataset.with_positive(own if dataset.schema.positive is None and own in dataset.schema.classes else None)
+
+    @property
+    def loss(self) -> Loss:
+        if isinstance(self.method, RuleModel):
+            return Loss(self.method.loss or "auto", self.method.quantile)
+        return self.guidance.loss
 
     def decision(self, schema: Schema) -> dict[str, Any]:
         """As the fields of a model. One that is refitted keeps its own, unless another is given."""

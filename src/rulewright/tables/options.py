@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from rulewright.model.schema import Task
+from rulewright.model.schema import LossName, Task
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -67,7 +67,8 @@ class ReadingOptions(FileOptions):
         The column to predict. By default the file's declared output, else one named target, class or label, else
         the last.
     task
-        By default regression for a numeric target with many values, else classification.
+        By default regression for a numeric target with many values, else classification. Ordinal is for classes
+        that have an order.
     ignore
         A column to leave out. There may be several.
     use
@@ -84,6 +85,38 @@ class ReadingOptions(FileOptions):
     use: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeOptions:
+    """What kind of outcome the target is, and the columns that go with it.
+
+    Parameters
+    ----------
+    positive
+        Of two classes, the event whose risk the rules state; by default the rarer. With --event, the value which
+        means that the event came.
+    loss
+        For a number. By default squared error, with rules that add or multiply as held-out rows decide.
+    quantile
+        The share of true values that the prediction should lie above, such as 0.9.
+    exposure
+        A column of how long each row was at risk. The rules then predict the target's rate.
+    event
+        A column of whether the event came. The target is then the time of the event, or of the last observation.
+    order
+        A column's or the target's categories from the lowest, as in "grade=I,II,III". Repeat for several.
+    weight
+        A column of how much each row matters.
+    """
+
+    positive: str | None = None
+    loss: LossName = "auto"
+    quantile: float | None = None
+    exposure: str | None = None
+    event: str | None = None
+    order: tuple[str, ...] = ()
+    weight: str | None = None
 
 
 def documenting_options(function: Function) -> Function:

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rulewright.errors import InputError
 from rulewright.files import PathLike
+from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
-from rulewright.model.text.words import counted
+from rulewright.model.text.words import counted, number_text
 from rulewright.tables.grid import BLOCK_CELLS, distinct_names
 from rulewright.tables.options import FileOptions
 from rulewright.tables.rows import open_rows
@@ -28,11 +30,24 @@ class Predictor(Protocol):
     def predict_proba(self, rows: Any) -> NDArray[np.float64]: ...
 
 
+def baseline_hazards(model: Predictor, times: Sequence[float]) -> list[float]:
+    if times and not isinstance(model, RuleModel):
+        raise InputError("A combiner predicts no time to an event, so it has no survival at a time.")
+    return model.baseline_hazards(times).tolist() if times and isinstance(model, RuleModel) else []
+
+
 def write_predictions(
-    model: Predictor, path: PathLike, options: FileOptions, keep: Sequence[str], stream: IO[bytes]
+    model: Predictor,
+    path: PathLike,
+    options: FileOptions,
+    keep: Sequence[str],
+    stream: IO[bytes],
+    at: Sequence[float] = (),
 ) -> list[str]:
     """Write the kept columns, `prediction` and the probabilities. Returns notes on how the file was read."""
     own = ["prediction", *(f"probability_{label}" for label in model.schema.classes)]
+    hazards = baseline_hazards(model, at)
+    own += [f"survival_at_{number_text(time)}" for time in at]
     n_rows = n_unanswered = 0
     with open_rows(path, model.schema, model.used_columns, options, keep=keep) as rows:
         names = distinct_names([*own, *rows.kept_names], FileOptions(case="keep", rename_duplicates=True))
@@ -42,7 +57,7 @@ def write_predictions(
             table = pa.table(block.columns or {"": np.zeros(block.n_rows)})
             step = BLOCK_CELLS // len(own)
             for start in range(0, block.n_rows, step):
-                results = _result_cells(model, table.slice(start, step))
+                results = _result_cells(model, table.slice(start, step), hazards)
                 stream.write(csv_lines([*(csv_text(cells.slice(start, step)) for cells in block.kept), *results]))
                 n_unanswered += int(np.count_nonzero(pc.equal(results[-1], "")))
             n_rows += block.n_rows
@@ -50,10 +65,10 @@ def write_predictions(
     return [*rows.notes, f"Predicted {counted(n_rows, 'row')}.{unanswered}"]
 
 
-def _result_cells(model: Predictor, rows: pa.Table) -> list[pa.Array]:
+def _result_cells(model: Predictor, rows: pa.Table, hazards: Sequence[float]) -> list[pa.Array]:
     predicted = model.predict(rows)
     if not model.schema.classes:
-        return [csv_numbers(predicted)]
+        return [csv_numbers(predicted), *(csv_numbers(np.exp(-hazard * predicted)) for hazard in hazards)]
     labels = pa.array(predicted).dictionary_encode(null_encoding="encode")
     texts = pa.array([None if label is None else str(label) for label in labels.dictionary.to_pylist()], pa.string())
     return [csv_text(texts).take(labels.indices), *map(csv_numbers, model.predict_proba(rows).T)]

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,13 @@ from rulewright.model.cells import category_text
 from rulewright.model.schema import Task
 from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming
-from rulewright.tables.options import ReadingOptions
+from rulewright.tables.options import OutcomeOptions, ReadingOptions
+from rulewright.tables.outcomes import beside_target, implied_task, in_order, orders_of, outcome_notes
 from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
 from rulewright.tables.roles import identifier_reason, is_copy, mirrors, target_and_task, target_name
 
 _KIND_NAMES = {"O": "categorical", "M": "of dates"}
+_READ_AS: dict[Task | None, Task] = {"ordinal": "classification", "survival": "regression"}
 _MOST_CLASSES = 6
 _MOST_LINES = 30
 
@@ -39,6 +42,8 @@ class Problem:
     # How the file was read.
     notes: tuple[str, ...]
     left_out: tuple[str, ...]
+    # The weights, exposures, events and positive class that there are, as keywords of `make_dataset`.
+    outcome: Mapping[str, Any] = field(default_factory=dict)
 
     def dataset(self, *, infinity_is_missing: bool = False) -> Dataset:
         return make_dataset(
@@ -48,6 +53,7 @@ class Problem:
             groups=self.groups,
             time=self.time,
             infinity_is_missing=infinity_is_missing,
+            **self.outcome,
         )
 
 
@@ -58,6 +64,7 @@ def load_problems(
     time: str | None = None,
     group: str | None = None,
     predictions: bool = False,
+    outcome: OutcomeOptions = OutcomeOptions(),  # noqa: B008
 ) -> list[Problem]:
     """A column that the options name needs to be in one of the tables only.
 
@@ -72,20 +79,29 @@ def load_problems(
                 table.find_all(sorted(unmatched))
             unmatched = {name for name in unmatched if not table.find_all([name], strict=False)}
             roles = [None if name is None else table.find(name) for name in (time, group)]
-            problems.append(_problem(path, table, reading, *roles, predictions=predictions))
+            problems.append(_problem(path, table, reading, *roles, predictions=predictions, outcome=outcome))
     return problems
 
 
 def _problem(
-    path: PathLike, table: RawTable, options: ReadingOptions, time: str | None, group: str | None, *, predictions: bool
+    path: PathLike,
+    table: RawTable,
+    options: ReadingOptions,
+    time: str | None,
+    group: str | None,
+    *,
+    predictions: bool,
+    outcome: OutcomeOptions,
 ) -> Problem:
-    ignored = table.find_all(options.ignore, strict=False) - {time, group}
-    name, chosen_as = target_name(table, options, ignored | {time, group})
+    beside = {role: table.find(given) for role, given in beside_target(outcome).items()}
+    orders, roles = orders_of(outcome, table.find), {time, group, *beside.values()}
+    ignored = table.find_all(options.ignore, strict=False) - roles
+    name, chosen_as = target_name(table, options, ignored | roles)
     categorical = table.find_all(options.categorical, strict=False) | ({group} - {time} if group else set())
-    columns = typed_columns(table, options, ignored, categorical, strict=False)
+    columns = typed_columns(table, options, ignored, categorical | orders.keys() - {name}, strict=False)
     notes = [*table.grid.notes, *shortened(table.merges)]
     lines = table.columns[name].lines
-    for needed in filter(None, (name, time)):
+    for needed in filter(None, (name, time, *beside.values())):
         if (gaps := pd.isna(columns[needed])).all():
             raise InputError(f"The column {needed!r} has no values. Pass --target if it is the wrong one.")
         if gaps.any():
@@ -93,15 +109,23 @@ def _problem(
                 f"Rows left out for having no {needed!r}: {gaps.sum():,}, first in {table.grid.unit} {lines[gaps][0]}."
             )
             columns, lines = {key: cells[~gaps] for key, cells in columns.items()}, lines[~gaps]
-    target, task = target_and_task(pd.Series(columns[name], name=name), table, options, lines, predictions)
-    candidates = {key: pd.Series(cells, copy=False) for key, cells in columns.items() if key not in (name, time, group)}
+    stated = implied_task(options.task, outcome, name in orders)
+    read_as = replace(options, task=_READ_AS.get(stated, stated))
+    target, task = target_and_task(pd.Series(columns[name], name=name), table, read_as, lines, predictions)
+    task = "classification" if predictions and task == "ordinal" else stated or task
+    for key in orders.keys() & columns.keys() - {name}:
+        columns[key] = in_order(pd.Series(columns[key], name=key), orders[key]).array
+    target = in_order(target, orders[name]) if name in orders else target
+    candidates = {key: pd.Series(cells, copy=False) for key, cells in columns.items() if key not in {name, *roles}}
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
     features = frame_from({key: columns[key] for key in candidates if key not in left_out}, table)
     left_out |= dict.fromkeys(sorted(ignored), "--ignore") | {
-        key: f"--{role}" for role, key in (("time", time), ("group", group)) if key
+        key: f"--{role}" for role, key in (("time", time), ("group", group), *beside.items()) if key
     }
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
+    if not predictions:
+        notes += outcome_notes(target, {key: candidates[key] for key in features}, task, outcome)
     summary = [describe_target(target, task, chosen_as), *describe_left_out(left_out), *notes]
     with concerning(f"The column {time!r}"):
         times = time_values(columns[time]) if time else None
@@ -114,6 +138,8 @@ def _problem(
         pd.factorize(columns[group], use_na_sentinel=False)[0] if group else None,
         (f"{label_of(path)}: {describe_columns(features)}", *(f"  {line}" for line in summary)),
         tuple(left_out),
+        {"positive": outcome.positive}
+        | {role.replace("weight", "sample_weight"): pd.Series(columns[key], name=key) for role, key in beside.items()},
     )
 
 
@@ -142,7 +168,7 @@ def _unwanted(
                 name, cells, position=positions[name], named=name in named, has_header=grid.has_header
             )
             reason = reason if name in inputs else "not among the file's declared inputs"
-            if not reason and not predictions and mirrors(cells, target, task == "classification"):
+            if not reason and not predictions and mirrors(cells, target, task in ("classification", "ordinal")):
                 reason = "a copy of the target" if is_copy(name, cells, target) else None
                 if not reason:
                     notes.append(f"{name!r} alone gives the target away. If it is not known beforehand, --ignore it.")
@@ -163,7 +189,7 @@ def describe_columns(features: pd.DataFrame) -> str:
 
 
 def describe_target(target: pd.Series, task: Task, chosen_as: str) -> str:
-    if task == "regression":
+    if task in ("regression", "survival"):
         detail = f"from {target.min():.6g} to {target.max():.6g}"
     else:
         counts = [(label, count) for label, count in target.value_counts().items() if count]

@@ -18,8 +18,8 @@ def objective_for(dataset: Dataset, loss: Loss = Loss()) -> Objective:  # noqa: 
             return ProportionalOdds(loss.cutpoints)
         case "survival":
             return ProportionalHazards()
-    if loss.name in POWERS:
-        return Deviance(loss.name)
+    if loss.name in POWERS or dataset.exposure is not None:
+        return Deviance(loss.name if loss.name in POWERS else "poisson")
     if loss.level is not None:
         return Pinball(bool(loss.multiplies), loss.level)
     return SquaredError(bool(loss.multiplies))
