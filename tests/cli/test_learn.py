@@ -30,7 +30,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def accuracy_in(text):
-    return float(re.search(r": accuracy ([\d.]+)%", text)[1])
+    return float(re.search(r"[:,] accuracy ([\d.]+)%", text)[1])
 
 
 def test_the_printout_the_file_and_the_estimator_are_one_model(run):
@@ -44,7 +44,7 @@ def test_the_printout_the_file_and_the_estimator_are_one_model(run):
 
 def test_the_score_stands_beside_the_trivial_guess_whatever_the_threads(run):
     text = run("learn", PIMA, "--jobs", 1)
-    assert "largest class: 65.1% and 50.0%" in text  # 500 of 768
+    assert "base rate of positive, 34.9%: 0.6468, 0.500, 65.1% and 50.0%" in text  # 268 of 768
     assert 72 < accuracy_in(text) < 80
     assert run("learn", PIMA, "--jobs", 2) == text
     assert "Cross-validated" not in run("learn", PIMA, "--no-validate")

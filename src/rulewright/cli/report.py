@@ -34,6 +34,7 @@ def report(
     target
         The table's column of true answers, if it is not named as in training.
     """
+    from rulewright.model.schema import Column
     from rulewright.model.storage import load
     from rulewright.report.writing import write_report
 
@@ -46,7 +47,9 @@ def report(
         model = load(subject)
         schema = replace(model.schema, target=target or model.schema.target)
         # The other columns let the report recognise training rows.
-        others = [*schema.source_positions, schema.target]
+        others = [*schema.source_positions, schema.target, *filter(None, (schema.event, schema.exposure))]
+        beside = {Column(schema.event or "", "category", unlisted=True), Column(schema.exposure or "")}
+        schema = replace(schema, columns=(*schema.columns, *(each for each in beside if each.name)))
         rows = read_rows(table, schema, model.used_columns, reading, optional=others)
         if target and target not in rows:
             raise InputError(f"{table} has no column {target!r}.")

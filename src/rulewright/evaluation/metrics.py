@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError, suggestion
-from rulewright.evaluation.concordance import concordance
+from rulewright.evaluation.survival import concordance
 from rulewright.learning.objectives.rates import POWERS, deviances
 from rulewright.learning.training import Loss
 from rulewright.model.inference import winners

@@ -168,8 +168,9 @@ def _pandas_cells(array: Any) -> Cells:
 
 def _series_cells(series: Any) -> Cells:
     if type(series.dtype).__name__ == "Enum":  # Only some versions of polars tell Arrow that it is ordered.
-        indices = series.to_physical().cast(int).fill_null(-1).to_numpy()
-        return Coded(indices, series.dtype.categories.to_list(), declared=True, ordered=True)
+        enum = series.to_native()
+        indices = enum.to_physical().cast(int).fill_null(-1).to_numpy()
+        return Coded(indices, enum.dtype.categories.to_list(), declared=True, ordered=True)
     return _array_cells(series.to_numpy()) if series.dtype.is_float() else _arrow_cells(series.to_arrow())
 
 

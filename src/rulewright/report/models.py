@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.evaluation.metrics import METRICS, Outcomes
+from rulewright.evaluation.figures import flags, percent
+from rulewright.evaluation.metrics import METRICS, Outcomes, headlines, metric_for
 from rulewright.evaluation.scoring import outcomes_of, scored, training_overlap
-from rulewright.export.plots.quality import calibration_figure, confusion_figure, residuals_figure
+from rulewright.export.plots.quality import calibration_figure, confusion_figure, residuals_figure, survival_figure
 from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_importances, plot_sets
 from rulewright.export.plots.style import colour
 from rulewright.export.plots.trust import plot_blends, plot_trust
+from rulewright.learning.training import Loss
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
 from rulewright.model.text.combiners import BLENDING, blend_text, gate_predicate, signal_text
 from rulewright.model.text.conditions import predicate_text
-from rulewright.model.text.printing import method_text, outcome_text
+from rulewright.model.text.printing import method_text, outcome_text, single_weight
 from rulewright.report.page import Card, Cell, Page, Section, Table
 
 
@@ -36,13 +38,15 @@ def _rules_table(model: RuleModel) -> Table:
     for number, rule in enumerate(model.rules, 1):
         conditions = tuple((each.column, predicate_text(each, columns[each.column])) for each in rule.conditions)
         main = int(np.argmax(rule.weights))
-        shade = colour(main if model.schema.classes else rule.weights[0] < 0)
+        lowers = single_weight(model, rule.weights) < 0
+        shade = colour(main if model.schema.classes and not model.link_function.subject else lowers)
         outcome = Cell(outcome_text(model, rule.weights), abs(rule.weights[main]) / largest, shade)
         premise = Cell("always", conditions=conditions)
         rows.append([Cell(str(number)), premise, outcome, _share(rule.coverage), _share(rule.precision)])
     adding = model.inference == "add"
     base = [Cell(text) for text in ("", "always" if adding else "otherwise", outcome_text(model, model.base), "", "")]
-    return Table(["Rule", "If", "Then", "Coverage", "Precision"], [base, *rows] if adding else [*rows, base])
+    rows = rows if model.link_function.subject else [base, *rows] if adding else [*rows, base]
+    return Table(["Rule", "If", "Then", "Coverage", "Precision"], rows)
 
 
 def _unbroken(blend: str) -> str:
@@ -110,20 +114,31 @@ def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
 def _quality_cards(model: Model, outcomes: Outcomes) -> list[Card]:
     cards = [Card(f"{len(outcomes.truth):,}", "row scored" if len(outcomes.truth) == 1 else "rows scored")]
     truth = outcomes.truth
-    if model.schema.classes:
+    loss = Loss(model.loss or "auto", model.quantile) if isinstance(model, RuleModel) else Loss()
+    if model.schema.task == "survival" or loss.name != "auto":
+        baselines, names = {}, list(headlines(model.schema, loss))
+    elif model.schema.classes:
         baselines = {"accuracy": f" (largest class: {np.bincount(truth + 1).max() / len(truth):.1%})"}
-        names = ["accuracy", "balanced_accuracy", "log_loss"]
+        names = ["accuracy", "balanced_accuracy", "log_loss", *["auc"] * (len(model.schema.classes) == 2)]
     else:
         baselines = {"rmse": f" (the mean: {METRICS['rmse'].text(truth.std())})"}
         names = ["rmse", "mae", "r2"] if truth.std() else ["rmse", "mae"]
-    metrics = [METRICS[name] for name in names]
-    return cards + [Card(m.text(m.score(outcomes)), m.label + baselines.get(m.name, "")) for m in metrics]
+    metrics = [metric_for(name, model.schema, loss) for name in names]
+    cards += [Card(m.text(m.score(outcomes)), m.label + baselines.get(m.name, "")) for m in metrics]
+    if isinstance(model, RuleModel) and model.threshold is not None:
+        flagged, found, _ = flags(outcomes, model.schema.positive_index)
+        cards.append(Card(percent(flagged), f"flagged at a threshold of {100 * model.threshold:.4g}%"))
+        cards += [Card(percent(found), f"of {model.schema.positive} found")] * bool(np.isfinite(found))
+    return cards
 
 
 def _quality_section(model: Model, outcomes: Outcomes) -> Section:
+    if isinstance(model, RuleModel) and model.survival:
+        return Section("Survival", plots={"Survival by risk": survival_figure(outcomes, model)})
     if not (classes := model.schema.classes):
         return Section("Errors", plots={"Residuals": residuals_figure(outcomes)})
-    plots = {"Confusion": confusion_figure(outcomes, classes), "Calibration": calibration_figure(outcomes, classes)}
+    calibration = calibration_figure(outcomes, classes, model.schema.positive_index)
+    plots = {"Confusion": confusion_figure(outcomes, classes), "Calibration": calibration}
     return Section("Right and wrong", plots=plots)
 
 
@@ -134,8 +149,8 @@ def model_page(model: Model, rows: Any, target: Any) -> Page:
         model = model if rows is None else model.measured(rows, target)
         kind, summary, table = "model", method_text(model), _rules_table(model)
         text = f"Coverage is a rule's mean fit on {source}"
-        text += "; precision is the share of that fit in the rule's class." if model.schema.classes else "."
-        sections = _sets_section(model, rows, target)
+        text += "; precision is the share of that fit in the rule's class." if model.n_totals > 1 else "."
+        sections = _sets_section(model, rows, None if model.survival else target)
         if model.used_columns:
             sections.append(Section("What matters most", plots={"Column importances": plot_importances(model)}))
     else:
@@ -147,7 +162,7 @@ def model_page(model: Model, rows: Any, target: Any) -> Page:
         "Rules",
         text,
         _without_blank_columns(table),
-        footnote=" ".join([*(f"{line}." for line in printout.definitions), *printout.notes]),
+        footnote=" ".join([*(f"{line}." for line in (*printout.definitions, *printout.settings)), *printout.notes]),
     )
     cards = [Card(f"{model.n_rules:,}", "rules"), Card(f"{model.n_conditions:,}", "conditions")]
     page = Page(kind, f"Rules for {model.schema.target}", summary, cards, [rules, *sections])

@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 from rulewright.errors import InputError
 from rulewright.evaluation.metrics import Outcomes
 from rulewright.evaluation.scoring import outcomes_of
+from rulewright.evaluation.survival import kaplan_meier
 from rulewright.export.plots.style import MUTED, colour, draw_matrix, panels, short
+from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Label
 from rulewright.model.storage import model_of
 
@@ -35,23 +37,44 @@ def confusion_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure:
     return figure
 
 
-def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...]) -> Figure:
+def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...], positive: int = 1) -> Figure:
+    """Two classes are shown in tenths of the rows, up to the highest risk, so that a rare event fills the plot too."""
+    top = 1.0
     if len(classes) == 2:
-        stated, happened = outcomes.answers[:, 1], outcomes.truth == 1
-        labels = {
-            "xlabel": f"Predicted probability of {short(classes[1])}",
-            "ylabel": f"Share that is {short(classes[1])}",
-        }
+        stated, happened = outcomes.answers[:, positive], outcomes.truth == positive
+        name = short(classes[positive])
+        labels = {"xlabel": f"Predicted probability of {name}", "ylabel": f"Share that is {name}"}
+        bins = np.quantile(stated, np.arange(1, 10) / 10).searchsorted(stated)
     else:
         stated, happened = outcomes.answers.max(axis=1), outcomes.predicted == outcomes.truth
         labels = {"xlabel": "Probability of the predicted class", "ylabel": "Share that is right"}
-    bins = np.minimum((10 * stated).astype(int), 9)
+        bins = np.minimum((10 * stated).astype(int), 9)
     counts, stated, happened = (np.bincount(bins, each)[np.unique(bins)] for each in (None, stated, happened))
+    if len(classes) == 2:
+        top = min(1.0, 1.15 * (np.maximum(stated, happened) / counts).max()) or 1.0
     with panels() as (figure, (axes,)):
         axes.plot([0, 1], [0, 1], "--", color=MUTED, lw=1)
         axes.plot(stated / counts, happened / counts, color=colour(0), lw=1)
         axes.scatter(stated / counts, happened / counts, 12 + 180 * counts / counts.max(), color=colour(0), lw=0)
-        axes.set(title="Calibration (a dot's area shows its rows)", xlim=(-0.03, 1.03), ylim=(-0.03, 1.05), **labels)
+        axes.set(title="Calibration (a dot's area shows its rows)", **labels)
+        axes.set(xlim=(-0.03 * top, 1.03 * top), ylim=(-0.03 * top, 1.05 * top))
+    return figure
+
+
+def survival_figure(outcomes: Outcomes, model: RuleModel) -> Figure:
+    """For each third of the rows by risk: what the model says, and Kaplan and Meier's estimate of what happened."""
+    ratios, truth, times = outcomes.predicted, outcomes.truth, np.linspace(0, model.survival[-1][0], 200)
+    thirds = np.quantile(ratios, [1 / 3, 2 / 3]).searchsorted(ratios)
+    with panels(width=6) as (figure, (axes,)):
+        for third in np.unique(thirds):
+            own, shade = truth[thirds == third], colour(third)
+            typical = np.quantile(ratios[thirds == third], np.arange(0.005, 1, 0.01))
+            label = f"{('Low', 'Middle', 'High')[third]} risk"
+            axes.step(times, kaplan_meier(own["event"], own["time"], times), color=shade, label=label, where="post")
+            axes.plot(times, np.exp(-np.outer(typical, model.baseline_hazards(times))).mean(axis=0), "--", color=shade)
+        axes.set(title="Observed, and predicted (dashed)", xlabel=short(model.schema.target))
+        axes.set(ylabel="Share without the event")
+        axes.legend()
     return figure
 
 
@@ -74,7 +97,7 @@ def residuals_figure(outcomes: Outcomes) -> Figure:
 
 def _outcomes(model: Any, rows: Any, target: Any, *, of_classes: bool) -> tuple[Outcomes, tuple[Label, ...]]:
     model = model_of(model)
-    if bool(model.schema.classes) != of_classes:
+    if bool(model.schema.classes) != of_classes or model.schema.task == "survival":
         raise InputError(f"This plot is for a model that predicts {'classes' if of_classes else 'a number'}.")
     return outcomes_of(model, rows, target), model.schema.classes
 
@@ -84,7 +107,7 @@ def plot_confusion(model: Any, rows: Any, target: Any) -> Figure:
 
 
 def plot_calibration(model: Any, rows: Any, target: Any) -> Figure:
-    return calibration_figure(*_outcomes(model, rows, target, of_classes=True))
+    return calibration_figure(*_outcomes(model, rows, target, of_classes=True), model_of(model).schema.positive_index)
 
 
 def plot_residuals(model: Any, rows: Any, target: Any) -> Figure:

@@ -1,4 +1,4 @@
-"""Harrell's concordance: how often, of two rows, the one whose event came first was given the higher risk."""
+"""What censored times show: whether risks put them in order, and the share of rows that lasts."""
 
 from typing import Any
 
@@ -9,12 +9,22 @@ from rulewright.compiled import Floats, kernel
 
 
 def concordance(events: NDArray[Any], times: Floats, risks: Floats, weights: Floats) -> float:
-    """A row that is censored at the time of an event outlasted it. Tied risks count half, and no pairs give 0.5."""
+    """Harrell's: how often, of two rows, the one whose event came first has the higher risk.
+
+    A row that is censored at the time of an event outlasted it. Tied risks count half, and no pairs give 0.5.
+    """
     order = np.lexsort((events, -times))
     ranks = np.unique(risks, return_inverse=True)[1].astype(np.int64)[order]
     tree = np.zeros(ranks.max() + 2)
     right, pairs = _count_pairs(events[order].astype(bool), times[order].astype(float), ranks, weights[order], tree)
     return right / pairs if pairs else 0.5
+
+
+def kaplan_meier(events: NDArray[Any], times: Floats, at: Floats) -> Floats:
+    """The share without the event at each time of `at`. NaN once no row is followed any more."""
+    distinct, place = np.unique(times, return_inverse=True)
+    lasting = np.r_[1, np.cumprod(1 - np.bincount(place, events) / np.bincount(place)[::-1].cumsum()[::-1])]
+    return np.where((at <= distinct[-1]) | (lasting[-1] == 0), lasting[distinct.searchsorted(at, "right")], np.nan)
 
 
 @kernel
