@@ -96,7 +96,7 @@ def test_survival_gets_a_note_and_then_hazard_ratios(run):
         assert found[f"survival_at_{time}"].mean() == pytest.approx((table["days"] > time).mean(), abs=0.02)
     assert "from time 0 to 200" in run("predict model.txt deaths.csv --at 300", 2).err
     assert "hazard ratio = " in run("explain model.txt deaths.csv --row 1").out
-    assert "never" not in run("report model.txt deaths.csv -o page.html").err
+    assert "'status'" not in run("report model.txt deaths.csv -o page.html").err
     assert "concordance" in Path("page.html").read_text(encoding="utf-8")
 
 

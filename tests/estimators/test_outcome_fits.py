@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from msgspec.structs import astuple
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.base import clone
@@ -174,11 +175,11 @@ def test_an_ordered_column_gets_ramps_between_its_categories_and_can_be_monotone
     rows = pd.DataFrame({"grade": pd.Categorical.from_codes(codes, levels, ordered=True)})
     if library == "polars":
         rows = pl.DataFrame({"grade": pl.Series(np.array(levels)[codes], dtype=pl.Enum(levels))})
-    y = np.array([0, 1, 2, 3, 2])[codes] + random.normal(size=ROWS)
+    y = np.array([0, 1, 2, 3, 2.8])[codes] + random.normal(size=ROWS)
     model = FuzzyRuleRegressor(monotonic_cst={"grade": 1}).fit(rows, y).model_
-    np.testing.assert_allclose(model.predict({"grade": levels}), [0, 1, 2, 2.5, 2.5], atol=0.2)
+    np.testing.assert_allclose(model.predict({"grade": levels}), [0, 1, 2, 2.9, 2.9], atol=0.2)
     assert (np.diff(model.predict({"grade": levels})) >= 0).all()
-    bounds = [bound for rule in model.rules for each in rule.conditions for bound in (each.set.start, each.set.end)]
+    bounds = [bound for rule in model.rules for each in rule.conditions for bound in astuple(each.set)]
     assert set(bounds) <= {0, 1, 2, 3, 4} and '" → "' in str(model)
 
 

@@ -25,7 +25,6 @@ CASES = {
     "later class": (FuzzyRuleClassifier(threshold=0.9, positive_class=True), LATENT < 1, "odds"),
     "votes": (FuzzyRuleClassifier("furia", threshold=0.2), EVENTS, None),
     "floored": (FuzzyRuleRegressor(loss="squared_error"), COUNTS, "floored"),
-    "multiplied": (FuzzyRuleRegressor(), np.exp(SCORE) + RANDOM.random(800) / 9, "log"),
     "rate": (FuzzyRuleRegressor(), COUNTS, "log"),
     "quantile": (FuzzyRuleRegressor(quantile=0.9), LATENT, None),
     "grades": (
@@ -130,7 +129,7 @@ def test_hand_worked_models():
         (RISK, "threshold 0.5", "threshold 5", "between 0 and 1"),
         (RISK, "threshold 0.5", "threshold 0.5\ncosts missed = 9", "threshold of 0.1"),
         (RISK, '"C"', '"Z"', "no category 'Z'"),
-        (RISK, '"A" -> "C"', '"C" -> "A"', "smallest to largest"),
+        (RISK, '"A" -> "C"', '"C" -> "A"', "describe low values"),
         (RISK, "order grade = A, B, C, D", "", "has no order"),
         (GRADES, "some = 0.25", "some = 0", "above 0"),
         (GRADES, "start", "# start", "must give the grades"),

@@ -64,6 +64,7 @@ def readable_rule(
             )
         else:
             fuzzy_set, or_missing = _ramp(condition, prepared[index], crisp), condition["or_missing"]
+            fuzzy_set = _between_categories(fuzzy_set) if column.ordered else fuzzy_set
         conditions.append(Condition(column.name, fuzzy_set, float(or_missing)))
     return _tidy(conditions)
 
@@ -115,6 +116,15 @@ def _ramp(condition: Any, prepared: Any, crisp: bool) -> Rising | Falling:
     if prepared["whole"] and start < end and ceil(end) - floor(start) == 1:  # No value can lie on the ramp.
         start = end = float(ceil(end) if sign > 0 else floor(start))
     return Rising(start, end) if sign > 0 else Falling(start, end)
+
+
+def _between_categories(ramp: Rising | Falling) -> Rising | Falling:
+    """On an ordered column, each end must be a category, to have a name."""
+    start, end = float(round(ramp.start)), float(round(ramp.end))
+    if end - start < 2:
+        middle = (ramp.start + ramp.end) / 2
+        start = end = float(ceil(middle) if isinstance(ramp, Rising) else floor(middle))
+    return type(ramp)(start, end)
 
 
 def _tidy(conditions: list[Condition]) -> Premise:

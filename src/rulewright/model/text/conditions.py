@@ -1,11 +1,10 @@
 """Conditions in words. An arrow points from where membership starts to where it is full."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from math import inf, nextafter
 from typing import Literal, assert_never
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
@@ -65,11 +64,11 @@ def listed(names: Sequence[str]) -> str:
     return "{" + ", ".join(map(name_text, names)) + "}"
 
 
-def _bound_text(column: Column, bound: float) -> str:
+def _bound_writer(region: Region, column: Column) -> Callable[[float], str]:
     """On an ordered column a bound is a place among the categories, from 0."""
-    if column.ordered and bound in range(len(column.categories)):
-        return quoted(column.categories[int(bound)])
-    return date_text(bound) if column.kind == "date" else number_text(bound)
+    if column.ordered and all(bound in range(len(column.categories)) for bound in astuple(region)):
+        return lambda bound: quoted(column.categories[int(bound)])
+    return date_text if column.kind == "date" else number_text
 
 
 def predicate_text(condition: Condition, column: Column) -> str:
@@ -85,7 +84,7 @@ def predicate_text(condition: Condition, column: Column) -> str:
             return f"is {'not ' if negated else ''}{name_text(value)}{or_missing}"
         case Categories(values, negated):
             return f"is {'none' if negated else 'one'} of {listed(values)}{or_missing}"
-    region = _region_text(condition.set, partial(_bound_text, column))
+    region = _region_text(condition.set, _bound_writer(condition.set, column))
     if isinstance(condition.set, Rising | Falling) and region[0] in "<>" and not condition.name:
         return region + or_missing
     if isinstance(condition.set, Trapezoid) and condition.set.start == condition.set.end and not condition.name:

@@ -15,7 +15,7 @@ from rulewright.model.schema import Column, Label, Schema
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising
 from rulewright.model.text.conditions import crisp_edge
 from rulewright.model.text.declarations import ORDER, Table, declare
-from rulewright.model.text.statements import Date, Declared, Definition, Level, Reading
+from rulewright.model.text.statements import Date, Declared, Definition, Level, Reading, set_name
 from rulewright.model.text.syntax import parse_statement
 from rulewright.model.text.words import Word, date_text, number_text
 from rulewright.model.validation import check_column, require
@@ -167,18 +167,26 @@ def _plain(fuzzy_set: Any) -> Any:
 def _ranked(fuzzy_set: Any, column: Column) -> Any:
     if isinstance(fuzzy_set, AnyOf):
         return AnyOf(tuple(_ranked(part, column) for part in fuzzy_set.parts))
-    levels = {bound.text: bound for bound in astuple(fuzzy_set) if isinstance(bound, Level)}
+    levels = {bound.text for bound in astuple(fuzzy_set) if isinstance(bound, Level)}
     if not levels:
         return fuzzy_set
     require(column.ordered, f"{column.name!r} has no order, so a category cannot be a bound on it.")
-    ranks = {text: float(position_of(Word(text, True), column.categories, "category")) for text in levels}
-    return type(fuzzy_set)(*(ranks[each.text] if isinstance(each, Level) else each for each in astuple(fuzzy_set)))
+    require(all(isinstance(bound, Level) for bound in astuple(fuzzy_set)), "the bounds mix categories and numbers.")
+    ranks = [float(position_of(Word(each.text, True), column.categories, "category")) for each in astuple(fuzzy_set)]
+    return Falling(*ranks[::-1]) if isinstance(fuzzy_set, Rising) and ranks[0] > ranks[1] else type(fuzzy_set)(*ranks)
+
+
+def _with_ranks(condition: Condition, column: Column) -> Condition:
+    ranked = _ranked(condition.set, column)
+    if ranked is condition.set or not isinstance(ranked, Rising | Falling) or not condition.name:
+        return replace(condition, set=ranked)
+    return replace(condition, set=ranked, name=set_name((Word(condition.name, False),), ranked))
 
 
 def with_plain_dates(condition: Condition, columns: dict[str, Column]) -> Condition:
     """The condition with its dates as plain numbers of days, and its ordered categories as their places."""
     if condition.column in columns:
-        condition = replace(condition, set=_ranked(condition.set, columns[condition.column]))
+        condition = _with_ranks(condition, columns[condition.column])
     kind = columns[condition.column].kind if condition.column in columns else None
     if kind == "date":
         _refuse_numbers_for_dates(condition)

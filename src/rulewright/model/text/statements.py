@@ -96,7 +96,7 @@ class BlendStatement(NamedTuple):
     coverage: float | None
 
 
-def _set_name(words: tuple[Word, ...], region: Region) -> str:
+def set_name(words: tuple[Word, ...], region: Region) -> str:
     name, usual = " or ".join(word.text for word in words), SHAPE_NAMES[type(region)]
     if words[0].is_quoted:
         return name
@@ -209,9 +209,9 @@ class Statements(Transformer[Token, Any]):
         if len(parts) > 1 and any(isinstance(part, Gaussian) for part in parts):
             raise InputError("a set written with ± cannot be joined to another by `or`.")
         region = AnyOf(parts) if len(parts) > 1 or words == (Word(SHAPE_NAMES[AnyOf], False),) else parts[0]
-        if isinstance(region, Rising) and isinstance(region.start, Level) and words[0].text == SHAPE_NAMES[Falling]:
-            region = Falling(region.end, region.start)
-        return region, _set_name(words, region)
+        if isinstance(region, Rising) and isinstance(region.start, Level) and region.start < region.end:
+            return region, " or ".join(word.text for word in words)  # Which way it goes is not known yet.
+        return region, set_name(words, region)
 
     def one_of(self, names: tuple[str, ...]) -> tuple[FuzzySet, str]:
         return Categories(names), ""
