@@ -18,7 +18,7 @@ def shared_rows(table: Dataset, other: Dataset) -> int:
     ours, theirs = (
         _cells(each, columns) for each, columns in zip((table, other), zip(*pairs, strict=True), strict=True)
     )
-    if np.array_equal(*(np.sort(row_hashes(cells, [])) for cells in (ours, theirs))):
+    if np.array_equal(np.sort(row_hashes(ours, [])), np.sort(row_hashes(theirs, []))):
         return len(table)
     both = np.vstack([theirs, ours])
     first = originals(both[:, 1:], [both[:, 0]])
