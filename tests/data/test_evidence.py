@@ -20,6 +20,10 @@ def signal(rows=1500):
     return X, (X[:, 0] + X[:, 1] + rng.logistic(size=rows) > 3).astype(int)
 
 
+def fuzzy_sets(model):
+    return {frozenset((each.column, each.set) for each in rule.conditions) for rule in model.rules}
+
+
 def originals(X, y):
     return make_dataset(X, y, "classification").originals()
 
@@ -63,7 +67,7 @@ def test_balancing_finds_no_more_in_noise_however_it_is_asked_for():
         FuzzyRuleClassifier().fit(X, y, compute_sample_weight("balanced", y)),
         FuzzyRuleClassifier().fit(X[oversampled], y[oversampled]),
     ):
-        assert {rule.conditions for rule in fitted.model_.rules} == {rule.conditions for rule in plain.rules}
+        assert fuzzy_sets(fitted.model_) == fuzzy_sets(plain)
         assert np.median(fitted.predict_proba(X)[:, 1]) == pytest.approx(0.5, abs=0.1)
 
 

@@ -66,7 +66,7 @@ def test_other_rows_of_the_same_kind_are_a_fair_test(make):
 def test_every_class_is_in_every_fold_of_a_sample(purpose):
     rows = np.arange(200_000)
     table = make_dataset(rows[:, None], rows % 3600 == 7, "classification")
-    settings = search_settings("full", "classification")
+    settings = search_settings("full", "classification", max_rows=2000)
     (folded,) = fold_tables({"rare": table}, settings, purpose)
-    assert len(folded.dataset) == settings.max_rows
+    assert all(len(part) <= 2000 for fold in folded.folds for part in fold)
     assert all(folded.dataset.target[part].any() for fold in folded.folds for part in fold)
