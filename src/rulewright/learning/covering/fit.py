@@ -135,7 +135,7 @@ def _loops(recipe: CoveringOptions, prepared: Prepared) -> NDArray[np.void]:
     else:
         classes = sorted(range(len(priors)), key=priors.__getitem__)[:-1] if recipe.is_list else range(len(priors))
         spans = [(target, target + 1, priors[target], MOST_RULES) for target in classes if priors[target] > 0]
-    return np.array([span + (0,) * (len(LOOP) - len(span)) for span in spans], LOOP)
+    return np.array([span + (0,) * (len(LOOP.descr) - len(span)) for span in spans], LOOP)
 
 
 def _cover_classes(

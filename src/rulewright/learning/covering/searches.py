@@ -58,14 +58,14 @@ def recipe_key(recipe: CoveringOptions) -> int:
 
 
 @helper
-def _mixed(key: np.uint64, word: int) -> np.uint64:
+def _mixed(key: np.uint64, word: int | np.int64) -> np.uint64:
     key = (key ^ np.uint64(word)) * np.uint64(0x5851F42D4C957F2D)
     key = (key ^ (key >> np.uint64(32))) * np.uint64(0x2545F4914F6CDD1D)
     return key ^ (key >> np.uint64(29))
 
 
 @helper
-def search_key(of_recipe: int, rows: Bits, target: int, seed: int, least_p: float) -> int:
+def search_key(of_recipe: int, rows: Bits, target: int, seed: int, least_p: float) -> np.int64:
     """Positive and odd, so that an empty entry matches none."""
     key = _mixed(_mixed(_mixed(np.uint64(of_recipe), target), seed), np.float64(least_p).view(np.int64))
     for word in range(len(rows)):
@@ -74,7 +74,7 @@ def search_key(of_recipe: int, rows: Bits, target: int, seed: int, least_p: floa
 
 
 @helper
-def remember(entry: Entry, key: int, rule: Rule, found: bool, work: int) -> None:
+def remember(entry: Entry, key: np.int64, rule: Rule, found: bool, work: int) -> None:
     if rule.length <= _LONGEST:
         entry.key, entry.work, entry.value, entry.length = key, work, rule.value, rule.length * found
         for position in range(rule.length):
