@@ -21,12 +21,13 @@ from benchmarks.common import (
     print_table,
     split_target,
 )
+from benchmarks.forecasts import part_of
 from rulewright import FuzzyCombinerClassifier, FuzzyCombinerRegressor
 from rulewright.combining.paper.search import make_scorer, scale_of, search
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
 
-TARGETS = {"pools": 0.949, "sites": 0.634, "probabilities": 0.963, "forecasts": 0.949, "innsbruck": 0.084}
+TARGETS = {"pools": 0.97, "sites": 0.58, "probabilities": 0.97, "forecasts": None, "innsbruck": None}
 # The first one's shared bias would dominate its suite, and the second one's random folds leak.
 APART = {"innsbruck_temperature": "innsbruck", "insurgency": "insurgency"}
 
@@ -58,7 +59,6 @@ def measure(shared, table, peers, method, seed):
         "best peer": theirs.min() / greedy,
         "gated folds": sum(model.n_conditions > 0 for model in models),
         "most rules": max(model.n_rules for model in models),
-        "most models a rule": max(len(rule.models) for model in models for rule in model.rules),
         "slowest fit, s": max(seconds),
     }
 
@@ -74,18 +74,20 @@ def suites(shared, method, seed):
         for name, peers in figures.groupby("dataset"):
             complete = tables[name].dropna().reset_index(drop=True)
             lines.append(
-                {"suite": APART.get(name, suite), "table": name} | measure(shared, complete, peers, method, seed)
+                {"suite": APART.get(name, suite), "table": name, "part": part_of(list(tables).index(name))}
+                | measure(shared, complete, peers, method, seed)
             )
     results = pd.DataFrame(lines)
     print_table(f"`{method}`: loss relative to greedy selection, by table", four_places(results))
     means = results.groupby("suite")[["ours", "linear stack", "best peer"]].agg(geometric_mean).loc[list(TARGETS)]
     print_table("By suite, geometric means", four_places(means).assign(target=TARGETS.values()).reset_index())
+    by_part = results.pivot_table("ours", "suite", "part", geometric_mean).round(3).astype(str)
+    print_table("Ours, by whether the method was tuned on the table", by_part.reset_index())
     worst = results.loc[results["ours"].where(results["rows"] > 100).idxmax()]
     pools = results[results["suite"] == "pools"]
     limits = [
         ("worst table of over 100 rows", f"{worst['ours']:.3f} ({worst['table']})", "1.03"),
         ("most rules", results["most rules"].max(), "8"),
-        ("most models in a rule", results["most models a rule"].max(), "7"),
         ("slowest fit on a pool", duration(pools["slowest fit, s"].max()), "1 s"),
     ]
     print_table("Safety, size and time", pd.DataFrame(limits, columns=["measure", "ours", "limit"]))

@@ -1,4 +1,5 @@
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from rulewright.cli.main import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CONCRETE = pd.read_csv(EXAMPLES / "concrete_predictions.csv")
+TEAMS = {"a-good": 0.05, "b-poor": 0.3, "c-poor": 0.4}
 
 
 @pytest.fixture(autouse=True)
@@ -25,8 +27,8 @@ def test_the_printout_the_file_and_the_estimator_are_one_model(capsys):
     expected = FuzzyCombinerRegressor().fit(CONCRETE.drop(columns="target"), CONCRETE["target"]).predict(CONCRETE)
     for path in ("rules.txt", "model.json"):
         np.testing.assert_allclose(load(path).predict(CONCRETE), expected)
-    assert "Gated rules earned their place" in printed
-    assert "Held-out" not in printed
+    assert "Rules with conditions were chosen" in printed
+    assert "Backtest" not in printed
 
 
 def test_time_gaps_roles_and_held_out_losses(capsys):
@@ -37,10 +39,10 @@ def test_time_gaps_roles_and_held_out_losses(capsys):
     assert main(["combine", "table.csv", "--time", "day", "-o", "model.json"]) == 0
     printed, notes = capsys.readouterr()
     assert "Left out 1 of 69 rows" in notes
-    assert "34 rows, 5 folds, forward in day" in printed
-    for name in ("these rules", "fixed blend", "mean of all models", "best single model"):
+    assert "34 rows in 5 folds, forward in time" in printed
+    for name in ("the fitted combiner", "the median", "the mean", r"best single model \(site.*\)"):
         assert re.search(rf"{name} +[\d.]+ ± [\d.]+", printed)
-    assert re.search(r"contributor +site", printed)
+    assert "Not needed: silent." in printed
 
     table[list(load("model.json").used_columns)].assign(id=1).to_csv("new.csv", index=False)
     assert main(["predict", "model.json", "new.csv", "-o", "out.csv"]) == 0
@@ -52,3 +54,106 @@ def test_a_leak_is_refused_and_nothing_is_written(capsys):
     assert main(["combine", "table.csv", "-o", "model.json"]) == 2
     assert "'oracle' equals the target" in capsys.readouterr().err
     assert not Path("model.json").exists()
+
+
+def test_the_backtest_is_saved_and_decides_what_is_kept(capsys):
+    # The first model is the best until the last tenth of the days, when it fails.
+    random = np.random.default_rng(0)
+    day, truth = np.repeat(np.arange(50), 4), random.normal(size=200)
+    errors = np.where(day[:, None] < 45, [0.3, 1, 1], [8, 1, 1]) * random.normal(size=(200, 3))
+    table = pd.DataFrame(truth[:, None] + errors, columns=list("abc")).assign(day=day, size=1.5 + day % 2, target=truth)
+    table.to_csv("table.csv", index=False)
+    options = ["--time", "day", "--metric", "mae", "--weight", "size", "--backtest", "tested.csv", "-o", "model.json"]
+    assert main(["combine", "table.csv", *options]) == 0
+    printed, tested, medians = capsys.readouterr().out, pd.read_csv("tested.csv"), table[list("abc")].median(axis=1)
+    assert "so the combiner is the median" in printed
+    np.testing.assert_allclose(load("model.json").predict(table), medians)
+    assert tested["row"].tolist() == list(range(101, 201))
+    np.testing.assert_allclose(tested[["truth", "median"]], np.column_stack([truth, medians])[100:])
+    error = np.average((medians - truth).abs()[100:], weights=table["size"][100:])
+    assert re.search(rf"the median +{error:.4g} ±", printed)
+
+
+def hub(weeks=40):
+    """Three teams' quantiles, of which the first's are right; and the truth."""
+    random = np.random.default_rng(0)
+    dates = pd.date_range("2023-10-07", periods=weeks + 2, freq="7D")
+    truth = pd.MultiIndex.from_product([dates, ["06", "12", "US"]], names=["date", "location"]).to_frame(index=False)
+    truth["value"] = np.tile([100, 30, 2000], len(dates)) * random.uniform(0.5, 1.5, len(truth))
+    known, lines = truth.set_index(["date", "location"])["value"], []
+    for (team, spread), week, horizon, place in product(TEAMS.items(), range(weeks), (1, 2), ("06", "12", "US")):
+        due, miss = dates[week + horizon], random.normal()
+        for level, score in ((0.1, -1.28), (0.5, 0), (0.9, 1.28)):
+            value = round(known[due, place] * np.exp(spread * (miss + score)), 1)
+            lines.append((team, dates[week], "wk inc flu hosp", horizon, due, place, "quantile", level, value))
+    names = "model_id reference_date target horizon target_end_date location output_type output_type_id value"
+    forecasts = pd.DataFrame(lines, columns=names.split())
+    return forecasts[(forecasts["model_id"] != "a-good") | (forecasts["reference_date"] != dates[5])], truth
+
+
+def test_a_hub_is_answered_in_its_own_form_from_one_file_or_one_for_each_team(capsys):
+    forecasts, truth = hub()
+    forecasts.to_csv("all.csv", index=False)
+    truth.assign(location=truth["location"].str.lstrip("0")).to_csv("truth.csv", index=False)
+    for team, lines in forecasts.groupby("model_id"):
+        Path("hub", team).mkdir(parents=True)
+        other = lines[:1].assign(output_type="pmf", output_type_id="large_increase", value=0.2)
+        pd.concat([lines, other]).drop(columns="model_id").to_csv(f"hub/{team}/2023-10-07-{team}.csv", index=False)
+    assert main(["combine", "all.csv", "--truth", "truth.csv", "-o", "one.json", "--backtest", "tested.csv"]) == 0
+    printed = capsys.readouterr().out
+    assert "better than the median" in printed and "best single model (a-good)" in printed
+    assert "with truths up to 2 dates late" in printed
+    tested = pd.read_csv("tested.csv")
+    miss, level = tested["truth"] - tested["median"], tested["output_type_id"]
+    assert re.search(rf"the median +{np.maximum(level * miss, (level - 1) * miss).mean():.4g} ±", printed)
+
+    Path("printed.txt").write_text(printed, encoding="utf-8")
+    assert main(["combine", "hub", "--truth", "truth.csv", "-o", "teams.json", "--no-validate"]) == 0
+    estimator = FuzzyCombinerRegressor().fit(forecasts, truth)
+    expected = estimator.predict(forecasts)
+    assert list(expected.columns) == list(forecasts.columns) and len(expected) == 40 * 2 * 3 * 3
+    for model, source in (("one.json", "all.csv"), ("printed.txt", "all.csv"), ("teams.json", "hub")):
+        assert main(["predict", model, source, "-o", "out.csv"]) == 0
+        out = pd.read_csv("out.csv", dtype={"location": str}, parse_dates=["reference_date", "target_end_date"])
+        wanted = expected.drop(columns=["model_id"] * (source == "hub"))
+        pd.testing.assert_frame_equal(out, wanted, check_dtype=False)
+    assert main(["explain", "one.json", "all.csv", "--row", "1"]) == 0
+    assert f"= {expected['value'][0]:.6g}" in capsys.readouterr().out
+    assert main(["report", "one.json", "all.csv", "-o", "page.html"]) == 0
+
+
+def test_combined_quantiles_never_cross():
+    forecasts, truth = hub(12)
+    estimator = FuzzyCombinerRegressor().fit(forecasts, truth)
+    crossed = forecasts.assign(output_type_id=1 - forecasts["output_type_id"]).sample(frac=1, random_state=0)
+    answers = estimator.predict(crossed).sort_values("output_type_id")
+    assert answers.groupby(["reference_date", "horizon", "location"])["value"].is_monotonic_increasing.all()
+
+
+def test_points_in_long_form_with_their_truth_beside_them(capsys):
+    wide = CONCRETE[::10].assign(mix=lambda table: [f"mix {number}" for number in range(len(table))])
+    wide.melt(["mix", "target"], var_name="model_id").to_csv("long.csv", index=False)
+    assert main(["combine", "long.csv", "--ignore", "site1_svr", "-o", "model.json", "--no-validate"]) == 0
+    models = sorted(wide.columns.drop(["mix", "target", "site1_svr"]))
+    assert main(["predict", "model.json", "long.csv", "-o", "out.csv"]) == 0
+    assert "Passed over 'site1_svr'" in capsys.readouterr().err
+    expected = FuzzyCombinerRegressor().fit(wide[models], wide["target"]).predict(wide)
+    np.testing.assert_allclose(pd.read_csv("out.csv")["value"], expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda lines, truth: (pd.concat([lines, lines[:1].assign(value=1)]), truth), "two different forecasts"),
+        (lambda lines, truth: (lines, pd.concat([truth, truth[:1].assign(value=1)])), "two different values"),
+        (lambda lines, truth: (lines, truth.assign(location="x" + truth["location"])), "No forecast has a truth"),
+        (lambda lines, truth: (lines, truth.rename(columns={"date": "day"})), "needs a column 'target_end_date'"),
+        (lambda lines, truth: (lines.assign(output_type_id=100 * lines["output_type_id"]), truth), "between 0 and 1"),
+        (lambda lines, truth: (lines.assign(author=lines["model_id"]), truth), "No two models forecast the same"),
+    ],
+)
+def test_mistakes_in_a_hub_are_named(capsys, change, message):
+    for name, table in zip(("all.csv", "truth.csv"), change(*hub(6)), strict=True):
+        table.to_csv(name, index=False)
+    assert main(["combine", "all.csv", "--truth", "truth.csv"]) == 2
+    assert message in capsys.readouterr().err

@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
@@ -12,10 +13,12 @@ from rulewright.combining.auto.stack import Units, penalised_fit
 from rulewright.combining.fit import fit_combiner
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
+from rulewright.evaluation.metrics import METRICS, Outcomes
 
 
-def fitted(X, y, task="regression", **validation):
-    return fit_combiner(prediction_table(make_dataset(X, y, task, **validation)))
+def fitted(X, y, task="regression", metric=None, context=(), quantile=None, **rows):
+    dataset = make_dataset(X, y, task, **rows)
+    return fit_combiner(prediction_table(dataset, metric=METRICS.get(metric), context=context, quantile=quantile))
 
 
 def error(model, X, y):
@@ -44,8 +47,8 @@ def least_squares_error(X, y, train):
 
 def test_gates_beat_any_fixed_blend_of_local_experts():
     X, y = local_experts(4000)
-    model, verdict = fitted(X[:2000], y[:2000])
-    assert "earned their place" in verdict
+    model, verdict, _ = fitted(X[:2000], y[:2000])
+    assert "were chosen" in verdict
     assert error(model, X[2000:], y[2000:]) < 0.7 * least_squares_error(X, y, 2000)
 
 
@@ -57,21 +60,22 @@ def test_gated_rules_over_sixteen_models_stay_within_the_limits():
     model = fitted(X[:800], y[:800]).model
     assert error(model, X[800:], y[800:]) < 0.8 * least_squares_error(X, y, 800)
     assert model.n_rules <= 8
-    assert max(len(rule.models) for rule in model.rules) <= 7 < len(model.members)
+    assert max(len(rule.blend.models) for rule in model.rules[1:]) <= 7 < len(model.members)
 
 
 def test_an_ordinary_pool_gets_no_gates_and_is_told_so():
     X, y = noisy_copies(4000, 5)
-    model, verdict = fitted(X[:2000], y[:2000])
+    model, verdict, _ = fitted(X[:2000], y[:2000])
     assert (model.n_rules, model.n_conditions) == (1, 0)
-    assert "No gated rule earned its place" in verdict
+    assert "did not help" in verdict
     assert error(model, X[2000:], y[2000:]) < 1.01 * least_squares_error(X, y, 2000)
 
 
-def test_many_equal_models_share_several_always_on_rules():
+def test_many_equal_models_get_their_real_weights_in_one_rule():
     X, y = noisy_copies(3000, 20)
     model = fitted(X[:1500], y[:1500]).model
-    assert sorted(len(rule.models) for rule in model.rules) == [6, 7, 7]
+    (rule,) = model.rules
+    assert rule.blend.weights == pytest.approx([0.05] * 20, abs=0.035)
     assert error(model, X[1500:], y[1500:]) < np.mean((X[1500:].mean(axis=1) - y[1500:]) ** 2)
 
 
@@ -144,8 +148,8 @@ def test_the_mean_of_classifiers_is_kept_when_nothing_beats_it(models):
     fifths = np.arange(20) % 4 + 1
     jitter = np.random.default_rng(0).uniform(-0.1, 0.1, (20, models))
     X = np.repeat(fifths[:, None] / 5 + jitter - jitter.mean(axis=1, keepdims=True), 5, axis=0)
-    model, verdict = fitted(X, (np.arange(5) < fifths[:, None]).ravel(), "classification")
-    assert verdict.endswith("so this is the mean.")
+    model, verdict, _ = fitted(X, (np.arange(5) < fifths[:, None]).ravel(), "classification")
+    assert verdict.endswith("the answer is the mean.")
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], X.mean(axis=1))
 
 
@@ -168,11 +172,13 @@ def test_newton_steps_reach_the_minimum_of_the_penalised_log_loss(classes):
     random = np.random.default_rng(0)
     X, y = random.dirichlet(np.ones(classes), (80, 2)), np.arange(80) % classes
     stack = Units(log_floor=0.01).stack(prediction_table(make_dataset(X.reshape(80, -1), y, "classification")))
-    shares, fixed, width = random.random((2, 80)), 3 * random.normal(size=(80, classes)), 2 + classes
+    shares, fixed, width = random.random((2, 80)), 3 * random.normal(size=(80, classes)), 3 + classes
+
+    logs = np.log(np.concatenate([X, np.median(X, axis=1, keepdims=True)], axis=1) + 0.01)
 
     def objective(flat):
         totals = fixed + sum(
-            share[:, None] * (rule[:2] @ np.log(X + 0.01) + rule[2:])
+            share[:, None] * (rule[:3] @ logs + rule[3:])
             for share, rule in zip(shares, flat.reshape(2, width), strict=True)
         )
         return -2 * log_softmax(totals, axis=1)[np.arange(80), y].sum() + 2 * flat @ flat
@@ -181,10 +187,11 @@ def test_newton_steps_reach_the_minimum_of_the_penalised_log_loss(classes):
     assert objective(changes.ravel()) == pytest.approx(minimize(objective, np.zeros(2 * width)).fun, abs=0.01)
 
 
-def test_tuning_follows_the_slope_of_its_objective():
+@pytest.mark.parametrize("first", [0, 1])
+def test_tuning_follows_the_slope_of_its_objective(first):
     random = np.random.default_rng(0)
     signals, design, response = (random.normal(size=shape) for shape in ((3, 200), (4, 2, 200), (2, 200)))
-    problem = LeastSquares(signals, design, response, np.eye(4))
+    problem = LeastSquares(signals, design, response, np.eye(4), first)
     ramps = Ramps(np.array([0, 1, 1]), np.array([2, 0, 1]), np.array([1.0, -1.0, 1.0]), *random.normal(0, 0.3, (2, 3)))
     solution, slopes = Solution(problem, ramps), []
     for field in ("centre", "log_width"):
@@ -207,3 +214,116 @@ def test_a_large_table_is_searched_on_a_sample_and_still_gated():
     X, y = local_experts(12_000)
     model = fitted(X[:9000], y[:9000]).model
     assert error(model, X[9000:], y[9000:]) < 0.7 * least_squares_error(X, y, 9000)
+
+
+def unequal(rows, seed=0):
+    random = np.random.default_rng(seed)
+    truth = random.normal(100, 10, rows)
+    return truth[:, None] + [1, 2, 3] * random.normal(size=(rows, 3)), truth
+
+
+def test_a_wild_cell_costs_neither_the_other_rows_nor_its_own():
+    X, y = unequal(2000)
+    wild = X.copy()
+    wild[0, 0] = 9999
+    model = fitted(wild, y).model
+    assert error(model, X, y) < 1.01 * error(fitted(X, y).model, X, y)
+    assert abs(model.predict(wild[:1])[0] - y[0]) < 20
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_late_joiner_gets_its_weight_and_the_others_share_it_when_it_is_away(timed):
+    random = np.random.default_rng(0)
+    y = random.normal(100, 20, 2000)
+    X = y[:, None] + [10, 10, 10, 1] * random.normal(size=(2000, 4))
+    X[:600, 3] = X[1400:, 3] = np.nan
+    model = fitted(X[:800], y[:800], time=np.arange(800) if timed else None).model
+    assert error(model, X[800:1400], y[800:1400]) < 1.15
+    assert error(model, X[1400:], y[1400:]) < 1.12 * np.mean((X[1400:, :3].mean(axis=1) - y[1400:]) ** 2)
+
+
+def test_a_few_large_rows_do_not_decide_the_weights():
+    # The first model is the best on every scale, but has bad luck on the three largest rows.
+    random = np.random.default_rng(0)
+    y = np.exp(random.normal(3, 1.5, 3000))
+    X = y[:, None] * np.exp([0.1, 0.3, 0.3, 0.3] * random.normal(size=(3000, 4)))
+    largest = np.argsort(y[:600])[-3:]
+    X[largest, 0] = 1.6 * y[largest]
+    answers = fitted(X[:600], y[:600], time=np.arange(600) // 10).model.predict(X[600:])
+    assert np.abs(answers - y[600:]).mean() < 0.8 * np.abs(np.median(X[600:], axis=1) - y[600:]).mean()
+
+
+def test_recent_rows_count_more_when_skill_has_changed_hands():
+    random = np.random.default_rng(0)
+    time, y = np.repeat(np.arange(110), 20), random.normal(size=2200)
+    X = y[:, None] + np.where(time[:, None] < 55, [0.2, 1, 1], [1, 0.2, 1]) * random.normal(size=(2200, 3))
+    model, _, fixed = fitted(X[:2000], y[:2000], time=time[:2000])
+    weights = (fixed or model).importances(X[2000:])
+    assert weights["x1"] > 1.5 * weights["x0"]  # Over the whole history, the first was the better.
+
+
+def test_no_answer_is_negative_for_a_target_that_never_is():
+    random = np.random.default_rng(0)
+    y = random.poisson(3, 1000).astype(float)
+    X = y[:, None] + 5 + random.normal(size=(1000, 3))
+    assert fitted(X, y).model.predict(np.array([[1.0, 2, 1], [-3, -4, -5]])).tolist() == [0, 0]
+    # A summer's temperatures say nothing against a frost that the models foresee.
+    X, y = unequal(300)
+    assert fitted(X, y).model.predict(np.array([[-30.0, -31, -30]]))[0] < -25
+
+
+@pytest.mark.parametrize(("metric", "quantile", "best"), [("rmse", None, 3), ("mae", None, 2.08), (None, 0.9, 6.91)])
+def test_the_metric_decides_which_middle_of_a_skewed_error_is_aimed_at(metric, quantile, best):
+    random = np.random.default_rng(0)
+    level = random.normal(0, 10, 4000)
+    X, y = level[:, None] + 0.1 * random.normal(size=(4000, 3)), level + random.exponential(3, 4000)
+    model = fitted(X, y, metric=metric, quantile=quantile).model
+    assert np.mean(model.predict(X) - level) == pytest.approx(best, abs=0.35)
+
+
+def test_rmsle_trusts_the_model_that_is_good_on_small_values():
+    random = np.random.default_rng(0)
+    y = np.exp(random.uniform(0, 8, 1000))
+    X = np.column_stack([y * np.exp(0.2 * random.normal(size=1000)), y + 20 * random.normal(size=1000)])
+
+    def score(answers):
+        return METRICS["rmsle"].score(Outcomes.of(y[500:], answers[:, None]))
+
+    fits = (fitted(X[:500], y[:500], metric=metric) for metric in ("rmsle", "rmse"))
+    logs, squares = (score((fit.fixed or fit.model).predict(X[500:])) for fit in fits)
+    assert logs < 0.5 * squares and logs < 1.02 * score(X[500:, 0])
+
+
+def test_weights_say_whose_rows_matter():
+    random = np.random.default_rng(0)
+    y, first = random.normal(size=1000), np.arange(1000) % 2 == 0
+    X = y[:, None] + np.where(first[:, None], [0.1, 1], [1, 0.1]) * random.normal(size=(1000, 2))
+    model = fitted(X, y, sample_weight=np.where(first, 1, 0.01)).model
+    assert error(model, X[first], y[first]) < 0.03
+
+
+@pytest.mark.parametrize("kind", ["number", "category", "date"])
+def test_rules_test_context_and_never_blend_it(kind):
+    random = np.random.default_rng(0)
+    y, step = random.normal(1000, 200, 2000), random.integers(0, 8, 2000)
+    days = pd.Timestamp("2000-01-01") + pd.to_timedelta(random.integers(0, 3650, 2000), unit="D")
+    cells, first = {
+        "number": (step, step < 3),
+        "category": (np.array(list("abcdefgh"))[step], step % 2 == 0),
+        "date": (days, days.dayofyear < 180),
+    }[kind]
+    errors = np.where(first[:, None], [5, 50], [50, 5]) * random.normal(size=(2000, 2))
+    X = pd.DataFrame(y[:, None] + errors, columns=["a", "b"]).assign(when=cells)
+    model = fitted(X[:1500], y[:1500], context=["when"]).model
+    assert list(model.positions) == ["a", "b"]
+    assert error(model, X[1500:], y[1500:]) < (200 if kind == "date" else 30)  # Fixed weights leave 630.
+    assert model.n_rules <= (5 if kind == "date" else 2)
+
+
+def test_no_ramp_runs_past_the_values_of_its_signal():
+    X, y = local_experts(1500)
+    model = fitted(X, y).model
+    signals = model.trace(model.read(X)).signals
+    for gate in (gate for rule in model.rules for gate in rule.gates):
+        slack, values = 0.1 * (gate.set.end - gate.set.start), signals[gate.signal]
+        assert values.min() - slack <= gate.set.start < gate.set.end <= values.max() + slack

@@ -2,11 +2,13 @@ from random import Random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from rulewright.combining.combination import count_nodes
 from rulewright.combining.fit import fit_combiner
 from rulewright.combining.grammar_files import combiner_grammar
 from rulewright.combining.paper.search import MAX_WORDS, Scale, make_scorer, model_of, scale_of
+from rulewright.combining.paper.simplest import simplest
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
 from rulewright.evolution.trees import Trees
@@ -38,6 +40,7 @@ def test_compiled_fitness_is_the_error_of_the_decoded_model(method, classes):
         assert loss == pytest.approx(
             ((answers - truth) ** 2).sum(axis=1).mean(), rel=1e-5 if method == "gradient" else 2e-2
         )
+        np.testing.assert_allclose(table.answers_of(replace(model, rules=simplest(model.rules))), answers, atol=1e-9)
         assert count_nodes(model) == len(words) - words.count("END")
 
 
@@ -61,3 +64,17 @@ def test_profess_finds_a_selector_that_gradient_cannot_use():
     assert models["gradient"].n_conditions == 0
     assert all(count_nodes(model) <= MAX_WORDS[method] for method, model in models.items())
     assert scale_of(table).span == pytest.approx(np.ptp(truth[:300]), rel=1e-3)
+
+
+def test_twin_rules_and_repeats_are_printed_once():
+    low, high = (Gate(Signal("prediction", "x0"), Gaussian(centre, 1)) for centre in (0, 1))
+    rules = [
+        BlendRule((low,), Average("median", ("x1", "x2", "x1", "x0", "x1")), 0.25),
+        BlendRule((high,), Average("median", ("x2", "x0", "x1", "x0")), 0.5),
+        BlendRule((low,), Average("mean", ("x1", "x1")), 0.5),
+    ]
+    model = table_of(0).averaging(simplest(rules), 0.0)
+    assert model.to_frame()[["outcome", "certainty"]].to_numpy().tolist() == [
+        ["mean(x1)", 0.75],
+        ["median(x0 × 2, x1, x2)", 0.5],
+    ]

@@ -60,3 +60,19 @@ def test_a_copy_of_a_numeric_truth_is_refused_even_with_gaps_or_in_single_precis
 def test_a_model_is_kept_to_stand_in_where_the_chosen_ones_have_gaps():
     frame = pd.DataFrame({"a": [1, np.nan, 3], "b": [1, np.nan, 2], "c": [np.nan, 2, np.nan]})
     assert prediction_table(make_dataset(frame, [0, 1, 2], "regression")).only(["a"]).names == ["a", "c"]
+
+
+def test_a_near_copy_of_the_truth_is_named():
+    table = prediction_table(make_dataset(pd.DataFrame({"own": P + 1e-3 * Q, "other": P + Q - 0.5}), P, "regression"))
+    assert [warning.split()[0] for warning in table.warnings] == ["'own'"]
+
+
+def test_columns_that_cannot_be_forecasts_are_never_blended():
+    random = np.random.default_rng(0)
+    y = random.gamma(2, 50, 400)
+    frame = pd.DataFrame({name: y + spread * random.normal(size=400) for name, spread in (("good", 5), ("poor", 80))})
+    frame = frame.assign(biased=y + 60, month=random.integers(1, 13, 400), people=random.uniform(1e5, 1e6, 400))
+    table = prediction_table(make_dataset(frame.assign(lead_time=random.uniform(0, 200, 400)), y, "regression"))
+    assert table.names == ["good", "poor", "biased"]
+    assert [column.name for column in table.context] == ["lead_time", "month"]
+    assert "'people' cannot be a forecast" in table.notes[-1]

@@ -22,7 +22,8 @@ def example(name, rows=None):
 @parametrize_with_checks(
     [FuzzyCombinerRegressor(check_leaks=False)],
     expected_failed_checks=lambda _: {
-        "check_dtype_object": "A cell that is no number is an InputError, not a TypeError."
+        "check_dtype_object": "A cell that is no number is an InputError, not a TypeError.",
+        "check_sample_weight_equivalence_on_dense_data": "A weight makes a row matter more, but is no more evidence.",
     },
 )
 def test_scikit_learn_checks(estimator, check):
@@ -37,8 +38,8 @@ def test_each_method_beats_the_mean_and_explains_itself(method):
     predictions = estimator.predict(X[list(reversed(estimator.model_.used_columns))])
     assert np.mean((predictions - y) ** 2) < 0.95 * np.mean((X.mean(axis=1) - y) ** 2)
     lines = estimator.model_.explain(X)
-    weighted = sum(lines[f"weight: {name}"] * X[name].to_numpy() for name in estimator.model_.used_columns)
-    np.testing.assert_allclose(weighted + lines["offset"], predictions)
+    weighted = sum(lines[f"weight: {name}"] * lines[f"value: {name}"] for name in estimator.model_.input_names)
+    np.testing.assert_allclose((weighted + lines["offset"]).clip(0 if method == "auto" else None), predictions)
     assert estimator.predict(X[3:4]) == pytest.approx(predictions[3])
 
 

@@ -27,7 +27,7 @@ HOSTILE = (
     "{0}%s",
 )
 KINDS = ("add", "regression", "sum_vote", "max_vote", "first_match", "stretching")
-COMBINERS = ("auto", "profess", "gradient")
+COMBINERS = ("auto", "profess", "gradient", "weights")
 # The grids are coarse so that values often meet breakpoints, and totals often tie.
 _GRID = np.arange(-8, 13) / 10
 _WEIGHTS = (0.1, 0.2, 0.3, 0.5, 1.0)
@@ -128,6 +128,33 @@ def _gate(rng, names, outputs, bell):
     return Gate(signal, _pick(rng, [Rising, Falling])(*np.sort(rng.choice(_GRID, 2, replace=False)).tolist()))
 
 
+def _table_of_weights(rng, schema, members, dropped):
+    """As `auto` makes them: with the median, context, `otherwise`, and for numbers a reach and a lowest answer."""
+    names, outputs = [member.name for member in members], schema.n_outputs
+    season = Column("season", expression=Operation("day_of_year", ("issued",)))
+    context = (Column("place", "category", ("06", "US", "it's")), Column("ahead"), Column("issued", "date"), season)
+    conditions = [
+        Condition("place", Categories(("06", "it's"), negated=bool(rng.integers(2)))),
+        Condition("ahead", Trapezoid(-1.0, 0.0, 0.5, 1.0)),
+        Condition("season", Rising(0.0, 300.0)),
+    ]
+
+    def blend():
+        weights = {name: _pick(rng, _WEIGHTS) * _pick(rng, [1, 1, -1]) for name in names if rng.random() < 0.6}
+        return Linear(
+            tuple(weights), tuple(weights.values()), _linear(rng, names, outputs).offsets, _pick(rng, [0, 0.2])
+        )
+
+    rules = [BlendRule((), blend(), otherwise=True)]
+    for condition in conditions:
+        gates = (_gate(rng, names, outputs, False),) * int(rng.integers(2))
+        rules.append(BlendRule(gates, blend(), conditions=(condition,)))
+    settings = {"reach": 1.5, "margin": 0.1, "nonnegative": _pick(rng, ["always", "with the median"])}
+    schema = Schema((*schema.columns, *context), schema.target, schema.classes)
+    floor, settings = _pick(rng, [None, 1.0]), {} if schema.classes else settings
+    return CombinerModel(schema, members, tuple(rules), (dropped,), floor, shares_missing=True, **settings)
+
+
 def random_combiner(seed, method, *, names=(*HOSTILE, "blend", "7up")):
     rng = np.random.default_rng(seed)
     *names, dropped = rng.permutation(np.array(names, object)).tolist()[:5]
@@ -138,6 +165,8 @@ def random_combiner(seed, method, *, names=(*HOSTILE, "blend", "7up")):
     outputs = schema.n_outputs
     if method == "gradient":
         return CombinerModel(schema, members, (BlendRule((), _average(rng, names, 2)),), (dropped,), origin=-1.0)
+    if method == "weights":
+        return _table_of_weights(rng, schema, members, dropped)
     rules = [BlendRule((), _linear(rng, names, outputs), 0.1, 0.5)] * (method == "auto")
     for _ in range(4):
         gates = tuple(_gate(rng, names, outputs, method == "profess") for _ in range(rng.integers(1, 3)))

@@ -117,3 +117,44 @@ def test_explanations_and_files_reproduce_predictions(tmp_path):
     np.testing.assert_allclose(weighted + lines["offset"], model.predict(table))
     model.save(tmp_path / "model.json")
     assert load(tmp_path / "model.json") == model
+
+
+def test_a_missing_model_leaves_its_weight_to_the_others_in_proportion():
+    model = combiner(always(Linear(("a", "b"), (0.6, 0.3), (0.0,), 0.1)), shares_missing=True)
+    table = rows((1, 2, 9), (NAN, 2, 10), (NAN, NAN, 7), (NAN, NAN, NAN))
+    np.testing.assert_allclose(model.predict(table), [1.4, 0.75 * 2 + 0.25 * 6, 7, NAN])
+    assert model.explain(table).filter(like="weight: ").loc[1].tolist() == pytest.approx([0, 0.75, 0, 0.25])
+    assert combiner(always(only("a")), shares_missing=True).predict(rows((NAN, 2, 4))) == [3]
+
+
+def test_wild_predictions_are_pulled_in_and_answers_kept_above_zero():
+    pulled = combiner(always(only("a")), shares_missing=True, reach=3.0, margin=1.0)
+    assert pulled.predict(rows((50, 10, 8), (-50, 10, 8), (12, 10, 8), (9999, 10, 8))).tolist() == [17, 1, 12, 10]
+    table = rows((1, 2, 3), (-1, -2, -3))
+    assert combiner(always(only("a", -5)), nonnegative="always").predict(table).tolist() == [0, 0]
+    assert combiner(always(only("a", -5)), nonnegative="with the median").predict(table).tolist() == [0, -2]
+
+
+def test_a_typed_table_of_weights_with_context(tmp_path):
+    (tmp_path / "model.txt").write_text(
+        """demand: The answer is a weighted sum of the models' predictions.
+        where day = day_of_year(issued)
+        1 otherwise
+        2 IF horizon is high (2 -> 4)
+        3 IF place is north AND day >= 60
+        a          | 1/2  0    1
+        b          | 0.5  0.75 0
+        the median | 0    0.25 0
+        the offset | 0    0    100
+        """
+    )
+    model = load(tmp_path / "model.txt")
+    issued = pd.to_datetime(["2024-02-28", "2024-02-28", "2024-02-28", "2024-02-29"])
+    table = pd.DataFrame({"a": 0, "b": 8, "horizon": [1, 3, 4, 1], "place": "north", "issued": issued})
+    assert model.predict(table).tolist() == [4, 5.5, 7, 100]
+    assert model.importances(table[2:3]).to_dict() == {"b": 0.75, "the median": 0.25, "a": 0}
+
+
+def test_a_subtracted_model_is_the_least_trusted():
+    model = combiner(always(Linear(("a", "b", "c"), (1.2, -0.5, 0.3), (0.0,))))
+    assert model.importances(rows((1, 2, 3))).to_dict() == pytest.approx({"a": 0.6, "c": 0.15, "b": -0.25})

@@ -7,7 +7,8 @@ import pytest
 from rulewright import InputError
 from rulewright.data.dataset import make_dataset
 from rulewright.tables.options import ReadingOptions
-from rulewright.tables.problem import load_problems
+from rulewright.tables.problem import forecasts_problem, load_problems
+from rulewright.tables.reading import raw_table
 
 N = 200
 RANDOM = np.random.default_rng(0)
@@ -19,7 +20,10 @@ LABELS = RANDOM.choice(["no", "yes"], N)
 def load(saved):
     def load(columns, *, time=None, group=None, predictions=False, **options):
         path = saved(pd.DataFrame(columns).to_csv(index=False))
-        return load_problems([path], [ReadingOptions(**options)], time=time, group=group, predictions=predictions)[0]
+        reading = ReadingOptions(**options)
+        if predictions:
+            return forecasts_problem(path, raw_table(path, reading), reading, time, ())
+        return load_problems([path], [reading], time=time, group=group)[0]
 
     return load
 
@@ -127,8 +131,8 @@ def test_rows_without_a_target_are_left_out_and_counted(saved):
 
 def test_time_and_group_are_never_features_or_the_target(saved):
     text = "a,note,y,day,site\n1.5,u,2.5,2024-03-01,7\n2.5,v,1.5,2024-01-01,8\n3.5,u,4.5,2024-03-01,7\n"
-    (problem,) = load_problems([saved(text)], [ReadingOptions()], time="Day", group="site", predictions=True)
-    assert (list(problem.features), problem.target.name) == (["a"], "y")
+    (problem,) = load_problems([saved(text)], [ReadingOptions()], time="Day", group="site")
+    assert (list(problem.features), problem.target.name) == (["a", "note"], "y")
     assert problem.time[1] < problem.time[0] == problem.time[2]
     assert problem.groups.tolist() == [0, 1, 0]
 

@@ -1,25 +1,31 @@
 """`rulewright combine`: rules that say when to trust which models, and how they do on rows they have not seen."""
 
-from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from rulewright.cli.console import note, save_model
-from rulewright.cli.options import Group, Output, Seed, TableOptions, Time, validation_manner
-
-if TYPE_CHECKING:
-    from rulewright.evaluation.cross_validation import HeldOut
-    from rulewright.model.combiner import CombinerModel
+from rulewright.cli.options import Group, Output, Seed, TableOptions, Time
+from rulewright.errors import InputError
 
 
 def combine(
     table: Path,
-    *,
+    *more: Annotated[Path, Parameter(name="MORE")],
     output: Output = None,
+    truth: Path | None = None,
     method: Literal["auto", "profess", "gradient"] = "auto",
-    validate: bool = True,
+    metric: str | None = None,
+    quantile: float | None = None,
+    weight: str | None = None,
+    context: Annotated[tuple[str, ...], Parameter(show_default=False, negative=())] = (),
     time: Time = None,
     group: Group = None,
+    known_at: str | None = None,
+    gap: int | None = None,
+    validate: bool = True,
+    backtest: Path | None = None,
     seed: Seed = 0,
     reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> None:
@@ -29,71 +35,70 @@ def combine(
     ----------
     table
         The table's file, or - for standard input. Each model has a column, or for classes the columns MODEL_CLASS.
+        Or forecasts in long form, with the columns model_id and value: a file, or a hub's folder.
+    more
+        Further files of forecasts in long form, such as one for each team.
     output
         Where to save the combiner.
+    truth
+        For forecasts in long form: a table of the true values, joined on the columns that the two share.
     method
-        auto fits a blend, and gated rules where they help. The others evolve averages, with and without gates.
+        auto starts from the median, and adds weights and rules where they help. The others evolve averages.
+    metric
+        What to fit and judge by: rmse (the default), mae, rmsle, pinball; for classes log_loss, brier or auc.
+    quantile
+        The quantile that the predictions are of, if the table does not say. The metric is then pinball.
+    weight
+        A column that says how much each row counts.
+    context
+        A column that rules may test and that is never blended, such as a place or a date. Repeat for several.
+    known_at
+        A column that says when each truth arrived. Validation keeps it out until then.
+    gap
+        How many later dates are issued before a truth is known. By default the table's target dates or horizons
+        say, or else errors that overlap.
     validate
-        Measure the loss on held-out rows, beside the fixed blend, the mean and the best single model.
+        Run a backtest beside the median, the mean and the best single model. What loses to a simpler one is not kept.
+    backtest
+        A CSV file for the backtest's predictions.
     """
     # Numerical libraries load only now, so that help is quick.
-    from rulewright.cli.inputs import read_problem, refuse_overwrite, refuse_table_name
-    from rulewright.combining.assessment import assess
+    from rulewright.cli import combine_display as display
+    from rulewright.cli.combine_inputs import read_combining
+    from rulewright.cli.inputs import refuse_overwrite, refuse_table_name
+    from rulewright.combining.backtest import RULES, kept_model
+    from rulewright.combining.backtest import backtest as run_backtest
     from rulewright.combining.fit import fit_combiner
     from rulewright.combining.table import prediction_table
+    from rulewright.evaluation.metrics import named_metric
+    from rulewright.files import replacing
+    from rulewright.tables.forecasts import forecast_files, write_frame
 
-    refuse_overwrite(output, table)
+    files = forecast_files([table, *more])
+    for written in (output, backtest):
+        refuse_overwrite(written, *files, truth)
     refuse_table_name(output)
-    problem = read_problem(table, reading, time=time, group=group, predictions=True)
-    dataset = problem.dataset(infinity_is_missing=True)
-    predictions = prediction_table(dataset)
-    if bare := len(dataset) - len(predictions):
-        note(f"Left out {bare:,} of {len(dataset):,} rows, which have no prediction from any model.")
-    classes = dataset.schema.classes
-    if classes and any(len(member.columns) == 1 for member in predictions.members):
-        note(f"A model with one column gives the probability of {classes[1]}.")
-    model, verdict = fit_combiner(predictions, method, seed)
+    if backtest is not None and (not validate or (output is not None and backtest.resolve() == output.resolve())):
+        raise InputError("--backtest needs a file of its own, and cannot go with --no-validate.")
+    roles = {"time": time, "groups": group, "sample_weight": weight, "known_at": known_at}
+    given = read_combining(files, truth, reading, roles, context)
+    chosen = None if metric is None else named_metric(metric, given.dataset.schema.task)
+    predictions = prediction_table(
+        given.dataset, metric=chosen, quantile=quantile, context=given.context, gap=gap, tasks=given.tasks
+    )
+    note(*display.table_notes(predictions, len(given.dataset)))
+    fitted = fit_combiner(predictions, method, seed)
+    model, lines, tested = fitted.model, [fitted.verdict], None
+    if validate and len(predictions) > 1:
+        tested = run_backtest(predictions, method, seed, given.rows[list(given.tasks)] if given.tasks else None)
+        # The paper's methods are asked for by name, so their result is kept whatever the verdict.
+        winner = tested.winner() if method == "auto" else RULES
+        model, lines = kept_model(winner, fitted, predictions), display.backtest_lines(tested, winner, fitted)
     if output is not None:
         save_model(model, output, "combiner")
     print(model)
-    _print_comment([verdict])
-    _print_comment(_role_lines(model))
-    if validate and len(predictions) > 1:
-        manner = validation_manner(time, group)
-        _print_comment(_loss_lines(assess(predictions, method, seed), bool(classes), manner))
-
-
-def _print_comment(lines: list[str]) -> None:
-    """All but the model prints as comments, so that the output loads as the model."""
-    print("", *(f"# {line}" for line in lines), sep="\n", flush=True)
-
-
-def _role_lines(model: "CombinerModel") -> list[str]:
-    from rulewright.model.text.combiners import model_name
-
-    lines = ["Roles: a selector helps to choose the rule, and a contributor is blended."]
-    for role in ("both", "selector", "contributor", "can be dropped"):
-        if names := [model_name(name) for name, its_role in model.roles.items() if its_role == role]:
-            lines.append(f"  {role:<16}{', '.join(names)}")
-    return lines
-
-
-def _loss_lines(results: dict[str, "HeldOut"], of_classes: bool, manner: str) -> list[str]:
-    from rulewright.evaluation.metrics import METRICS
-    from rulewright.evaluation.verdict import score_error
-
-    def with_error(value: str, error: float, style: str) -> str:
-        return f"{value} ± {error:{style}}" if isfinite(error) else value
-
-    metric, (our_name, ours) = METRICS["log_loss" if of_classes else "rmse"], next(iter(results.items()))
-    folds = f"{len(ours.trials)} fold{'s' * (len(ours.trials) > 1)}"
-    lines = [f"Held-out {metric.label} ± its standard error ({len(ours.clusters):,} rows, {folds}{manner}):"]
-    for name, each in results.items():
-        verdict, error = each.against(ours, metric), score_error(metric, each.outcomes, each.clusters)
-        line = f"  {name:<20}{with_error(f'{verdict.score:.5g}', error, '.2g'):<24}"
-        if each is not ours and verdict.baseline > 0:
-            excess = f"{-verdict.gain / verdict.baseline:+.1%}"
-            excess = with_error(excess, verdict.standard_error / verdict.baseline, ".1%")
-            line += f"{excess} against {our_name}" if verdict.gain else "the same"
-        lines.append(line.rstrip())
-    return lines
+    display.print_comments(display.role_lines(model), lines)
+    if backtest is not None and tested is not None:
+        with replacing(backtest) as stream:
+            write_frame(display.backtest_frame(tested, winner, given.rows), stream)
+        note(f"Saved the backtest to {backtest}.")

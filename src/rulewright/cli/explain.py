@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import read_rows, refuse_overwrite
+from rulewright.cli.inputs import read_long_rows, read_rows, refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
 from rulewright.errors import InputError
 from rulewright.files import replacing
@@ -67,7 +67,8 @@ def explain(
     loaded = load(model)
     if not isinstance(loaded, RuleModel) and (reasons, toward, reach) != (None, None, None):
         raise InputError("--reasons, --toward and --reach are for rule models, and this is a combiner.")
-    rows = read_rows(table, loaded.schema, loaded.used_columns, reading)
+    if (rows := read_long_rows(table, loaded, reading)) is None:
+        rows = read_rows(table, loaded.schema, loaded.used_columns, reading)
     for number in row:
         if not 1 <= number <= len(rows):
             raise InputError(f"There is no row {number}: the table's rows are numbered from 1 to {len(rows):,}.")

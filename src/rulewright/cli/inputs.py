@@ -19,6 +19,7 @@ from rulewright.tables.options import OutcomeOptions, ReadingOptions
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rulewright.model.storage import Model
     from rulewright.tables.problem import Problem
 
 
@@ -72,7 +73,6 @@ def read_problems(
     *,
     time: str | None = None,
     group: str | None = None,
-    predictions: bool = False,
     outcome: OutcomeOptions = OutcomeOptions(),  # noqa: B008
 ) -> list["Problem"]:
     """Read each table for fitting, and say how."""
@@ -86,7 +86,7 @@ def read_problems(
         raise InputError("Standard input can be read only once.")
     targets = reading.target if len(reading.target) > 1 else (reading.target or (None,)) * len(paths)
     options = [replace(ReadingOptions(**asdict(reading)), target=target) for target in targets]
-    problems = load_problems(paths, options, time=time, group=group, predictions=predictions, outcome=outcome)
+    problems = load_problems(paths, options, time=time, group=group, outcome=outcome)
     for problem in problems:
         note(*problem.notes)
     return problems
@@ -99,10 +99,17 @@ def table_names(paths: Sequence[Path], problems: Sequence["Problem"]) -> list[st
     return [f"{name} ({place + 1})" if name in names[:place] else name for place, name in enumerate(names)]
 
 
-def read_problem(
-    path: Path, reading: TableOptions, *, time: str | None = None, group: str | None = None, predictions: bool = False
-) -> "Problem":
-    return read_problems([path], reading, time=time, group=group, predictions=predictions)[0]
+def read_long_rows(path: Path, model: "Model", reading: FormatOptions) -> "pd.DataFrame | None":
+    """For a combiner that learned from forecasts in long form, a row for each of the file's tasks. Otherwise None."""
+    from rulewright.model.combiner import CombinerModel
+
+    if not (isinstance(model, CombinerModel) and model.tasks):
+        return None
+    from rulewright.tables.forecasts import read_tasks
+
+    rows, notes = read_tasks(model, path, reading)
+    note(*notes)
+    return rows
 
 
 def read_rows(

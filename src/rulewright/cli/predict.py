@@ -13,6 +13,7 @@ from cyclopts import Parameter
 from rulewright.cli.console import note
 from rulewright.cli.inputs import refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
+from rulewright.errors import InputError
 from rulewright.files import replacing
 
 _HELD_IN_MEMORY = 1 << 24
@@ -35,7 +36,8 @@ def predict(
     model
         A file saved by `learn` or `combine`.
     table
-        The rows to predict, or - for standard input. It may be larger than memory.
+        The rows to predict, or - for standard input. It may be larger than memory. A combiner that learned from
+        forecasts in long form takes a file or a folder of them, and answers in that form.
     output
         The CSV file to write, in place of standard output.
     keep
@@ -43,6 +45,7 @@ def predict(
     at
         For survival: a time, to write the probability that the event has not come by then. Repeat for several.
     """
+    from rulewright.model.combiner import CombinerModel
     from rulewright.model.storage import load
     from rulewright.tables.predictions import write_predictions
 
@@ -50,7 +53,14 @@ def predict(
     refuse_overwrite(output, model, table)
     loaded = load(model)
     with replacing(output) if output else _printed_when_whole() as stream:
-        notes = write_predictions(loaded, table, reading, keep, stream, at=at)
+        if isinstance(loaded, CombinerModel) and loaded.tasks:
+            from rulewright.tables.forecasts import write_forecasts
+
+            if keep or at:
+                raise InputError("--keep and --at do not apply to forecasts in long form, which keep their columns.")
+            notes = write_forecasts(loaded, table, reading, stream)
+        else:
+            notes = write_predictions(loaded, table, reading, keep, stream, at=at)
     note(*notes)
 
 

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import read_rows, refuse_overwrite
+from rulewright.cli.inputs import read_long_rows, read_rows, refuse_overwrite
 from rulewright.cli.options import FormatOptions
 from rulewright.errors import InputError
 
@@ -50,7 +50,8 @@ def report(
         others = [*schema.source_positions, schema.target, *filter(None, (schema.event, schema.exposure))]
         beside = {Column(schema.event or "", "category", unlisted=True), Column(schema.exposure or "")}
         schema = replace(schema, columns=(*schema.columns, *(each for each in beside if each.name)))
-        rows = read_rows(table, schema, model.used_columns, reading, optional=others)
+        if (rows := read_long_rows(table, model, reading)) is None:
+            rows = read_rows(table, schema, model.used_columns, reading, optional=others)
         if target and target not in rows:
             raise InputError(f"{table} has no column {target!r}.")
         write_report(model, output, rows, rows.get(schema.target))

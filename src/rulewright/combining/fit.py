@@ -14,5 +14,5 @@ def fit_combiner(table: PredictionTable, method: str = "auto", seed: int = 0) ->
         raise InputError(
             f"The method must be auto, profess or gradient, not {method!r}.{suggestion(str(method), METHODS)}"
         )
-    model, verdict = fit_auto(table, seed) if method == "auto" else fit_paper(table, method, seed)
-    return Combination(with_coverage(model, table), verdict)
+    fitted = fit_auto(table, seed) if method == "auto" else fit_paper(table, method, seed)
+    return fitted._replace(model=with_coverage(fitted.model, table))

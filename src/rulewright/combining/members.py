@@ -12,13 +12,6 @@ from rulewright.model.schema import Label
 def find_members(dataset: Dataset) -> tuple[Member, ...]:
     """A model has one column; or for classes the columns MODEL_CLASS, which in an array stand side by side."""
     classes, names = dataset.schema.classes, [column.name for column in dataset.schema.columns]
-    for column, cells in zip(dataset.schema.columns, dataset.values.T, strict=True):
-        if column.kind != "number" and not np.isnan(cells).all():
-            wanted = "class probabilities" if classes else "numbers"
-            raise InputError(
-                f"Column {column.name!r} holds {'dates' if column.kind == 'date' else 'text'}, but predictions must "
-                f"be {wanted}. Leave it out, or name it as the time or the group."
-            )
     if not classes:
         return tuple(Member(name, (name,)) for name in names)
     unnamed = names == [f"x{position}" for position in range(len(names))]

@@ -111,7 +111,7 @@ class _FuzzyEnsemble(SchedulerMixin, TableEstimator):
         pool = self._pool(min(len(train) for train, _ in folds), seed)
         trainer = PoolTrainer(pool, X, truth.labels(), truth.schema.classes, self.n_jobs, self.scheduler, self.progress)
         held_out = trainer.out_of_sample(folds)
-        model, verdict = fit_combiner(_combiners_table(held_out, truth), self.method, seed)
+        model, verdict, _ = fit_combiner(_combiners_table(held_out, truth), self.method, seed)
         used = [member.name for member in model.members]
         members = held_out.members or trainer.on_all_rows(used)
         self.estimators_ = {name: members[name] for name in used}
@@ -259,7 +259,7 @@ class FuzzyEnsembleRegressor(RegressorMixin, _FuzzyEnsemble):
     estimators_ : dict
         The fitted members that it uses, by name.
     verdict_ : str
-        Whether the combiner is gated rules, the plain blend or the mean, and why.
+        Whether the combiner is rules, fixed weights or a plain average, and why.
     """
 
     _task, _rules = "regression", FuzzyRuleRegressor

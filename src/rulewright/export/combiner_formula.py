@@ -14,10 +14,11 @@ from rulewright.export.formula import (
     times,
     where,
 )
-from rulewright.export.rule_formula import gaussian_exponent, membership
+from rulewright.export.rule_formula import condition_memberships, gaussian_exponent, membership
 from rulewright.model.combiner import CombinerModel
-from rulewright.model.combiner_inference import LEAST_PROBABILITY
+from rulewright.model.combiner_inference import LEAST_PROBABILITY, WILD, weight_vector
 from rulewright.model.combiner_rules import Blend, Linear, Member, Signal
+from rulewright.model.links import LARGEST_EXPONENT
 from rulewright.model.sets import Gaussian
 
 _HUGE = 1e300
@@ -29,16 +30,23 @@ def _square(value: Expression) -> Expression:
     return times(value, value)
 
 
-def _majority_bounds(parts: Sequence[Expression], compare: Operator, filler: float) -> Iterator[Expression]:
-    for part in parts:
-        count = fold("+", [where(apply(compare, other, part), 1.0, 0.0) for other in parts])
-        yield where(apply(">", count, len(parts) / 2), part, filler)
+def _majority_bounds(
+    parts: Sequence[Expression], present: Sequence[Expression], half: Expression, compare: Operator, filler: float
+) -> Iterator[Expression]:
+    for part, known in zip(parts, present, strict=True):
+        count = fold(
+            "+", [where(apply(compare, other, part), its, 0.0) for other, its in zip(parts, present, strict=True)]
+        )
+        yield where(apply(">", times(known, count), half), part, filler)
 
 
-def _median(parts: Sequence[Expression]) -> Expression:
-    """The least part that most parts do not exceed; for an even count, averaged with its mirror image."""
-    upper = fold("min", _majority_bounds(parts, "<=", _HUGE))
-    return upper if len(parts) % 2 else mean([upper, fold("max", _majority_bounds(parts, ">=", -_HUGE))])
+def _median(parts: Sequence[Expression], present: Sequence[Expression], count: Expression) -> Expression:
+    """The least part that most parts do not exceed, averaged with its mirror image. With no part present it is 0."""
+    half = apply("/", count, 2.0)
+    upper = fold("min", _majority_bounds(parts, present, half, "<=", _HUGE))
+    if isinstance(count, float) and count % 2:
+        return upper
+    return mean([upper, fold("max", _majority_bounds(parts, present, half, ">=", -_HUGE))])
 
 
 class _Writer:
@@ -49,15 +57,15 @@ class _Writer:
         self.outputs = range(model.schema.n_outputs)
         self.present = self.program.each("present", map(self._presence, model.members))
         self.count = self.program.step("models_present", fold("+", self.present))
+        self.medians: list[Expression] = []
         self.filled = [self._filled(output) for output in self.outputs]
-        self.pooled = self.filled
-        if model.log_floor is not None:
-            self.pooled = [
-                self.program.each(
-                    f"log_{output + 1}", (apply("ln", fold("+", [cell, model.log_floor])) for cell in row)
-                )
-                for output, row in enumerate(self.filled)
-            ]
+        self.pooled = [
+            self.program.each(f"log_{output + 1}", map(self._pooled, row)) for output, row in enumerate(self.filled)
+        ]
+
+    def _pooled(self, cell: Expression) -> Expression:
+        floor = self.model.log_floor
+        return cell if floor is None else apply("ln", fold("+", [apply("max", cell, 0.0), float(floor)]))
 
     def _presence(self, member: Member) -> Expression:
         """An infinite prediction is missing too."""
@@ -75,13 +83,37 @@ class _Writer:
         return where(apply("<", apply("abs", cell), _TINY), 0.0, cell)
 
     def _filled(self, output: int) -> list[Expression]:
-        cells = [
-            (apply(">", present, 0.0), self._prediction(member, output))
-            for member, present in zip(self.model.members, self.present, strict=True)
-        ]
-        total = fold("+", [where(known, cell, 0.0) for known, cell in cells])
-        stand_in = self.program.step(f"stand_in_{output + 1}", apply("/", total, apply("max", self.count, 1.0)))
-        return self.program.each(f"model_{output + 1}", (where(known, cell, stand_in) for known, cell in cells))
+        model, program, number = self.model, self.program, output + 1
+        known = [apply(">", present, 0.0) for present in self.present]
+        said = (self._prediction(member, output) for member in model.members)
+        cells = [where(there, cell, 0.0) for there, cell in zip(known, said, strict=True)]
+        median: Expression = 0.0
+        if model.uses_median:
+            cells = program.each(f"said_{number}", cells)
+            median = program.step(f"median_{number}", _median(cells, self.present, self.count))
+        self.medians.append(median)
+        if model.reach is not None:
+            distances = program.each(f"distance_{number}", (apply("abs", apply("-", cell, median)) for cell in cells))
+            spread = _median(distances, self.present, self.count)
+            limit = program.step(f"limit_{number}", fold("+", [times(float(model.reach), spread), float(model.margin)]))
+            low, high = apply("-", median, limit), apply("+", median, limit)
+            pulled = (
+                where(apply(">", distance, times(WILD, limit)), median, apply("min", apply("max", cell, low), high))
+                for cell, distance in zip(cells, distances, strict=True)
+            )
+            cells = program.each(f"within_{number}", pulled)
+        weights, first = [*[1.0] * len(cells), 0.0], model.rules[0].blend
+        if model.shares_missing and isinstance(first, Linear):
+            weights = weight_vector(first, model.positions).clip(0).tolist()
+        parts = [times(weight, present) for weight, present in zip(weights, [*self.present, 1.0], strict=True)]
+        total, weight = fold("+", map(times, parts, [*cells, median])), program.part(fold("+", parts))
+        weighed = apply(">", weight, 0.0)
+        stand_in = program.step(
+            f"stand_in_{number}", where(weighed, apply("/", total, where(weighed, weight, 1.0)), median)
+        )
+        return program.each(
+            f"model_{number}", (where(there, cell, stand_in) for there, cell in zip(known, cells, strict=True))
+        )
 
     def blend(self, blend: Blend | str, output: int) -> Expression:
         if isinstance(blend, str):
@@ -89,19 +121,23 @@ class _Writer:
         if isinstance(blend, Linear):
             weighted = zip(blend.weights, blend.models, strict=True)
             terms = [times(float(weight), self.blend(name, output)) for weight, name in weighted]
+            terms.append(times(float(blend.median), self._pooled(self.medians[output])))
             return fold("+", [*terms, float(blend.offsets[output])])
         parts = [self.blend(part, output) for part in blend.parts]
         parts = [self.program.part(part) for part in parts]
         if blend.function == "mean":
             return mean(parts)
         if blend.function == "median":
-            return _median(parts)
+            return _median(parts, [1.0] * len(parts), float(len(parts)))
         origin = float(self.model.origin)
         return fold("+", [origin, apply("sqrt", mean([_square(apply("-", part, origin)) for part in parts]))])
 
     def answers(self, name: str, totals: list[Expression]) -> list[Expression]:
         if not self.model.schema.classes:
-            return totals
+            if self.model.log_floor is None:
+                return totals
+            exponent = apply("max", apply("min", totals[0], float(LARGEST_EXPONENT)), -float(LARGEST_EXPONENT))
+            return [apply("-", apply("exp", exponent), float(self.model.log_floor))]
         if self.model.log_floor is not None:
             return self.program.softmax(name, totals)
         return self.program.shares(name, [apply("max", total, LEAST_PROBABILITY) for total in totals])
@@ -123,12 +159,22 @@ class _Writer:
 
     def strengths(self, signals: dict[Signal, Expression]) -> list[Expression]:
         ramps, exponents = [], []
-        for rule in self.model.rules:
+        rules, conditions = self.model.rules, condition_memberships(self.program, self.model)
+        for rule, memberships in zip(rules, conditions, strict=True):
             tests = [(signals[gate.signal], gate.set) for gate in rule.gates]
-            memberships = [membership(value, shape) for value, shape in tests if not isinstance(shape, Gaussian)]
-            ramps.append(times(float(rule.certainty), *memberships))
+            memberships += [membership(value, shape) for value, shape in tests if not isinstance(shape, Gaussian)]
+            ramps.append(self.program.part(times(*memberships)))
             bells = [gaussian_exponent(value, shape) for value, shape in tests if isinstance(shape, Gaussian)]
             exponents.append(fold("+", bells))
+        fits = (
+            times(ramp, 1.0 if each == 0.0 else relative_exp(each, 0.0))
+            for ramp, each in zip(ramps, exponents, strict=True)
+        )
+        otherwise = times(*(apply("-", 1.0, fit) for fit, rule in zip(fits, rules, strict=True) if rule.is_gated))
+        ramps = [
+            times(float(rule.certainty), otherwise if rule.otherwise else ramp)
+            for rule, ramp in zip(rules, ramps, strict=True)
+        ]
         if all(exponent == 0.0 for exponent in exponents):
             return self.program.each("rule", ramps)
         # Far from every centre the memberships all round to 0, but their ratios do not.
@@ -158,4 +204,7 @@ def combiner_program(model: CombinerModel) -> Program:
         program.probabilities, program.answer = answers, program.winner(answers)
     else:
         program.answer = answers[0]
+        if model.nonnegative:
+            lowest = 0.0 if model.nonnegative == "always" else apply("min", writer.medians[0], 0.0)
+            program.answer = apply("max", program.answer, lowest)
     return program

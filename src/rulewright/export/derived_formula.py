@@ -49,11 +49,21 @@ def _weekday(program: Program, days: Expression) -> Derived:
     return Derived(apply("+", _remainder(program, apply("+", _whole(days, 1), 3.0), 7), 1.0))
 
 
-def _month(program: Program, days: Expression) -> Derived:
-    """Counted from 1 March of the year 0, so that a leap day ends its year, its four years and its 400."""
-    quarter_days = apply("+", apply("*", _whole(days, 1), 4.0), 4 * 719_468 + 3.0)
+def _days_into_year(program: Program, days: Expression, epoch: int) -> Expression:
+    """Years are counted from `epoch` days before 1970, so that a leap year ends its four years and its 400."""
+    quarter_days = apply("+", apply("*", _whole(days, 1), 4.0), 4 * epoch + 3.0)
     day_of_century = _quotient(_remainder(program, quarter_days, 146_097), 4)
-    day_of_year = _quotient(_remainder(program, apply("+", apply("*", day_of_century, 4.0), 3.0), 1461), 4)
+    return _quotient(_remainder(program, apply("+", apply("*", day_of_century, 4.0), 3.0), 1461), 4)
+
+
+def _day_of_year(program: Program, days: Expression) -> Derived:
+    """Counted from 1 January of the year 1."""
+    return Derived(apply("+", _days_into_year(program, days, 719_162), 1.0))
+
+
+def _month(program: Program, days: Expression) -> Derived:
+    """Counted from 1 March of the year 0."""
+    day_of_year = _days_into_year(program, days, 719_468)
     # From March on, every five months have 153 days.
     since_march = _quotient(apply("+", apply("*", day_of_year, 5.0), 2.0), 153)
     return Derived(apply("+", _remainder(program, apply("+", since_march, 2.0), 12), 1.0))
@@ -72,6 +82,7 @@ FORMULAS: Mapping[str, Callable[..., Derived]] = {
     "hour": lambda program, days: Derived(_remainder(program, _whole(days, 24), 24)),
     "weekday": _weekday,
     "month": _month,
+    "day_of_year": _day_of_year,
 }
 
 

@@ -21,6 +21,7 @@ from rulewright.export.formula import (
     where,
 )
 from rulewright.model.cells import category_codes
+from rulewright.model.combiner import CombinerModel
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import MATCH_LEVEL, rule_fits, stretched_vote
 from rulewright.model.notation import GAP_WORDS, missing_numbers
@@ -134,7 +135,7 @@ def _derived_membership(condition: Condition, column: Derived) -> Expression:
     return where(apply(">", column.missing, 0.0), float(condition.gap), known)
 
 
-def condition_memberships(program: Program, model: RuleModel) -> list[list[Expression]]:
+def condition_memberships(program: Program, model: RuleModel | CombinerModel) -> list[list[Expression]]:
     """For each rule, for each of its conditions."""
     spellings = {name: known_spellings(source.column) for name, source in program.inputs.items()}
     derived = {column.name: derive(program, column.expression) for column in model.derived_columns if column.expression}

@@ -1,27 +1,36 @@
 """A combiner: rules that say when to trust which models."""
 
+from html import escape
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
 from rulewright.model.combiner_inference import (
     answers,
     arrange,
     blend_values,
     blend_weights,
-    fill_gaps,
+    bounded,
+    equal_weights,
+    filled,
+    medians,
     pooled,
     rule_shares,
     signal_values,
+    spreads,
+    stand_in_shares,
+    weight_vector,
+    with_median,
+    within,
 )
-from rulewright.model.combiner_rules import BlendRuleBase, Signal, models_in
+from rulewright.model.combiner_rules import BlendRuleBase, Linear, Signal, models_in
 from rulewright.model.encoding import encode
 from rulewright.model.frames import row_labels
-from rulewright.model.inference import winners
-from rulewright.model.text.combiners import blend_text, combiner_printout, gates_text
+from rulewright.model.inference import rule_fits, winners
+from rulewright.model.text.combiners import MEDIAN, blend_text, combiner_printout, gates_text
 from rulewright.model.text.printout import Printable, Printout
 
 # pandas is imported where it is used, since predicting and exporting start faster without it.
@@ -30,14 +39,14 @@ if TYPE_CHECKING:
 
 Role = Literal["selector", "contributor", "both", "can be dropped"]
 
-# Rows are answered in blocks that stay in the cache, each member's predictions lying together.
+# Rows are answered in blocks that stay in the cache.
 _BLOCK = 8192
 
 
 class Trace(NamedTuple):
     """The steps from predictions to answers. A row with no prediction at all is NaN in each."""
 
-    inputs: Floats  # (rows, outputs, members): what the blends work on, missing values filled.
+    inputs: Floats  # (rows, outputs, members + 1): what the blends work on, with the members' median last.
     signals: dict[Signal, Floats]
     shares: Floats  # (rules, rows)
     totals: Floats  # (rows, outputs)
@@ -56,17 +65,27 @@ class CombinerModel(
     schema : Schema
         The training table's columns, the target's name, and the classes.
     members : tuple of Member
-        The models in use. Disagreement, departures and the stand-in for a missing prediction are taken over these.
+        The models in use. The median, disagreement, departures and stand-ins are taken over these.
     rules : tuple of BlendRule
-        Each has its gates, a blend of the members, and a certainty.
+        Each has its gates and conditions, a blend of the members, and a certainty.
     dropped : tuple of str
         The other models of the training table.
     log_floor : float or None
-        If set, blends work on log(probability + log_floor), and the answer is the softmax of their mean.
+        If set, blends work on log(prediction + log_floor). For classes the answer is the softmax of their mean.
     origin : float
         Where a quadratic mean measures from.
     trained_on : Fingerprint or None
         A trace by which a report recognises the training rows.
+    shares_missing : bool
+        If set, a missing prediction counts as the mean of the others by the first rule's positive weights, so that
+        its weight is shared among them. Otherwise it counts as their plain mean.
+    reach, margin : float
+        If `reach` is set, a prediction counts as no further from the row's median than `reach` times the members'
+        median distance from it, plus `margin`. One that is ten times further counts as the median.
+    nonnegative : {"", "always", "with the median"}
+        Whether the answer is kept from falling below 0: on every row, or where the members' median is not below it.
+    tasks : tuple of str
+        If it was learned from a long table: the columns that say what a row forecasts.
 
     See Also
     --------
@@ -78,6 +97,8 @@ class CombinerModel(
     def roles(self) -> dict[str, Role]:
         """Each model's role: a selector helps to choose among the rules, and a contributor is blended or stands in."""
         contributors = {name for rule in self.rules for name in models_in(rule.blend)}
+        if any(isinstance(rule.blend, Linear) and rule.blend.median for rule in self.rules):
+            contributors.update(self.positions)
         selectors: set[str] = set()
         for signal in self.signals:
             if signal.kind == "blend":
@@ -104,37 +125,74 @@ class CombinerModel(
         ndarray of shape (n_rows, n_outputs, n_members)
             NaN where a prediction is missing or infinite.
         """
-        values = encode(rows, self.schema, self.used_columns)
+        values = encode(rows, self.schema, self.member_columns)
         if (infinite := np.isinf(values)).any():
             values = np.where(infinite, np.nan, values)
-        return arrange(values, self.used_columns, self.members, len(self.schema.classes))
+        return arrange(values, self.member_columns, self.members, len(self.schema.classes))
 
-    def trace(self, predictions: Floats) -> Trace:
+    def read_context(self, rows: Any) -> Floats | None:
+        """Take from rows the other columns that the rules test.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, len(context_columns)), or None if the rules test none
+        """
+        names = [column.name for column in self.context_columns]
+        return encode(rows, self.schema, names) if names else None
+
+    def _stand_in_weights(self, predictions: Floats) -> Floats:
+        first = self.rules[0].blend
+        if self.shares_missing and isinstance(first, Linear):
+            return weight_vector(first, self.positions)
+        return equal_weights(predictions)
+
+    def trace(self, predictions: Floats, context: Floats | None = None) -> Trace:
         """Run the rules, and keep each step.
 
         Parameters
         ----------
         predictions : ndarray of shape (n_rows, n_outputs, n_members)
             What `read` returns.
+        context : ndarray, optional
+            What `read_context` returns.
 
         Returns
         -------
         Trace
             The blends' inputs, the signals, the rules' shares, the totals and the answers.
         """
-        filled = fill_gaps(predictions)
-        inputs = pooled(filled, self.log_floor)
+        # Where nothing depends on the median, any value that a row has will do in its place.
+        median = medians(predictions) if self.uses_median else np.fmax.reduce(predictions, axis=2)
+        if self.reach is not None:
+            predictions = within(predictions, median, self.reach * spreads(predictions, median) + self.margin)
+        columns = filled(with_median(predictions, median), self._stand_in_weights(predictions))
+        inputs = pooled(columns, self.log_floor)
         blends = [blend_values(rule.blend, inputs, self.positions, self.origin) for rule in self.rules]
-        first = answers(blends[0], self.log_floor)
         signals = {
-            signal: signal_values(signal, filled, self.positions.get(signal.model, 0), first) for signal in self.signals
+            signal: answers(blends[0], self.log_floor)[:, signal.output]
+            if signal.kind == "blend"
+            else signal_values(signal, columns, self.positions.get(signal.model, 0))
+            for signal in self.signals
         }
-        shares = rule_shares(self.rules, signals, len(filled))
-        shares[:, np.isnan(filled[:, 0, 0])] = np.nan
-        totals = np.zeros(filled.shape[:2], order="F")
+        if not self.context_columns:
+            fits = np.ones((self.n_rules, len(columns)))
+        elif context is None:
+            raise InputError(f"The rules test {self.context_columns[0].name!r}, so they need the rows' context.")
+        else:
+            fits = rule_fits(self.packed_conditions, read_only(np.ascontiguousarray(context)))
+        shares = rule_shares(self.rules, signals, fits)
+        shares[:, np.isnan(median[:, 0])] = np.nan
+        totals = np.zeros(median.shape, order="F")
         for share, values in zip(shares, blends, strict=True):
             totals += share[:, None] * values
-        return Trace(inputs, signals, shares, totals, answers(totals, self.log_floor))
+        return Trace(
+            inputs, signals, shares, totals, bounded(answers(totals, self.log_floor), median, self.nonnegative)
+        )
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """Combine the members' predictions into a label or a number for each row.
@@ -180,11 +238,11 @@ class CombinerModel(
         return self._answers(rows)
 
     def _answers(self, rows: Any) -> Floats:
-        predictions = self.read(rows)
+        predictions, context = self.read(rows), self.read_context(rows)
         result = np.empty(predictions.shape[:2])
         for start in range(0, len(result), _BLOCK):
             block = slice(start, start + _BLOCK)
-            result[block] = self.trace(np.asfortranarray(predictions[block])).answers
+            result[block] = self.trace(predictions[block], None if context is None else context[block]).answers
         return result
 
     def _decide(self, answered: Floats) -> NDArray[Any]:
@@ -209,16 +267,22 @@ class CombinerModel(
 
         Returns
         -------
-        ndarray of shape (n_rows, n_outputs, n_members)
+        ndarray of shape (n_rows, n_outputs, n_members + 1)
+            The last is the weight on the members' median.
         """
-        weights = np.zeros(predictions.shape)
+        weights = np.zeros(trace.inputs.shape)
         for rule, share in zip(self.rules, trace.shares, strict=True):
             weights += share[:, None, None] * blend_weights(rule.blend, trace.inputs, self.positions, self.origin)
-        missing = np.isnan(predictions)
+        missing = np.isnan(with_median(predictions, trace.inputs[:, :, -1]))
         if self.log_floor is None and missing.any():
-            present = np.maximum((~missing).sum(axis=2, keepdims=True), 1)
-            weights = (weights + weights.sum(axis=2, where=missing, keepdims=True) / present) * ~missing
+            shares = stand_in_shares(~missing, self._stand_in_weights(predictions))
+            weights = (weights + shares * weights.sum(axis=2, where=missing, keepdims=True)) * ~missing
         return weights
+
+    @property
+    def input_names(self) -> list[str]:
+        """The members' names, and then "the median" if rules may weigh it."""
+        return [*self.positions, *[MEDIAN] * self.shares_missing]
 
     def explain(self, rows: Any) -> "pd.DataFrame":
         """Show what each model and rule does for each row.
@@ -231,13 +295,14 @@ class CombinerModel(
         Returns
         -------
         pandas.DataFrame
-            A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M`. For
-            regression the total is the prediction. `share: N` is the part that rule N has in the row.
+            A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M`. M is
+            one of `input_names`, and its value is what it counts as. For regression the total is the prediction, before
+            any logs are undone and a negative one is raised. `share: N` is the part that rule N has in the row.
         """
         import pandas as pd
 
         predictions = self.read(rows)
-        trace = self.trace(predictions)
+        trace = self.trace(predictions, self.read_context(rows))
         weights = self.model_weights(predictions, trace)
         count, outputs = trace.totals.shape
         lines: dict[str, Any] = {
@@ -250,12 +315,12 @@ class CombinerModel(
         lines["offset"] = (trace.totals - (weights * trace.inputs).sum(axis=2)).ravel()
         lines |= {f"share: {number}": np.repeat(share, outputs) for number, share in enumerate(trace.shares, 1)}
         for label, values in (("weight", weights), ("value", trace.inputs)):
-            lines |= {f"{label}: {name}": values[:, :, position].ravel() for name, position in self.positions.items()}
+            lines |= {f"{label}: {name}": values[:, :, at].ravel() for at, name in enumerate(self.input_names)}
         labels = row_labels(rows)
         return pd.DataFrame(lines, None if labels is None else labels.repeat(outputs))
 
     def importances(self, rows: Any) -> "pd.Series[float]":
-        """Give each member's mean absolute weight.
+        """Give each member's mean weight. One that is subtracted on the whole has a negative one.
 
         Parameters
         ----------
@@ -265,13 +330,14 @@ class CombinerModel(
         Returns
         -------
         pandas.Series
-            By member, scaled to add up to 1, largest first.
+            By `input_names`, largest first, scaled so that their sizes add up to 1.
         """
         import pandas as pd
 
         predictions = self.read(rows)
-        sizes = np.nansum(np.abs(self.model_weights(predictions, self.trace(predictions))), axis=(0, 1))
-        importances = pd.Series(sizes / (sizes.sum() or 1), list(self.positions), name="importance")
+        weights = self.model_weights(predictions, self.trace(predictions, self.read_context(rows)))
+        sums = np.nansum(weights, axis=(0, 1))[: len(self.input_names)]
+        importances = pd.Series(sums / (np.abs(sums).sum() or 1), self.input_names, name="importance")
         return importances.sort_values(ascending=False, kind="stable")
 
     def to_frame(self) -> "pd.DataFrame":
@@ -294,6 +360,34 @@ class CombinerModel(
             },
             index=pd.RangeIndex(1, self.n_rules + 1, name="rule"),
         )
+
+    def forecast(self, rows: Any) -> "pd.DataFrame":
+        """Combine forecasts that come in long form, as a forecast hub keeps them.
+
+        Parameters
+        ----------
+        rows : data frame
+            A line for each model and task: `model_id`, `value`, and the columns `tasks`. A model that the combiner
+            does not know is passed over.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each task, in the same form. The quantiles of one forecast never cross.
+
+        Raises
+        ------
+        InputError
+            If the combiner was not learned from a long table, or a column is absent.
+        """
+        from rulewright.model.long_form import forecast
+
+        return forecast(self, rows)
+
+    def _repr_html_(self) -> str:
+        if not self.shares_missing:
+            return self.printout().html()
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(str(self))}</pre>'
 
     def printout(self) -> Printout:
         """Put the model into words.

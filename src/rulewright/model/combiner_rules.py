@@ -7,10 +7,13 @@ from typing import Literal
 import msgspec
 
 from rulewright.model.fingerprint import Fingerprint
-from rulewright.model.schema import Schema
+from rulewright.model.packed import PackedConditions, pack_conditions
+from rulewright.model.rules import Condition
+from rulewright.model.schema import Column, Schema
 from rulewright.model.sets import Falling, Gaussian, Rising
 
 SignalKind = Literal["prediction", "departure", "blend", "disagreement"]
+NonNegative = Literal["", "always", "with the median"]
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -43,13 +46,15 @@ class Gate(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str = ""
 
 
-class Linear(msgspec.Struct, frozen=True, tag_field="form", tag="linear"):
+class Linear(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="form", tag="linear"):
     """The sum of each model's prediction times its weight, plus an offset."""
 
     models: tuple[str, ...]
     weights: tuple[float, ...]
     # One per class, or one in all for regression.
     offsets: tuple[float, ...]
+    # The weight on the median of the members that the row has.
+    median: float = 0.0
 
 
 class Average(msgspec.Struct, frozen=True, tag_field="form", tag="average"):
@@ -63,13 +68,21 @@ Blend = Linear | Average
 
 
 class BlendRule(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Its strength on a row is its certainty times the product of its gates' memberships. With none it is always on."""
+    """Its strength on a row is its certainty times the memberships of its gates and conditions, if it has any."""
 
     gates: tuple[Gate, ...]
     blend: Blend
     certainty: float = 1.0
     # Its mean share of the training rows.
     coverage: float | None = None
+    # On columns that are no model's predictions: the context.
+    conditions: tuple[Condition, ...] = ()
+    # If set, it has no premise, and fits as far as none of the rules that have one does.
+    otherwise: bool = False
+
+    @property
+    def is_gated(self) -> bool:
+        return bool(self.gates or self.conditions)
 
     @property
     def models(self) -> frozenset[str]:
@@ -96,6 +109,11 @@ class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     log_floor: float | None = None
     origin: float = 0.0
     trained_on: Fingerprint | None = None
+    shares_missing: bool = False
+    reach: float | None = None
+    margin: float = 0.0
+    nonnegative: NonNegative = ""
+    tasks: tuple[str, ...] = ()
 
     @property
     def n_rules(self) -> int:
@@ -104,14 +122,42 @@ class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     @property
     def n_conditions(self) -> int:
-        """The number of conditions. An interval on one signal counts once."""
-        return sum(len({gate.signal for gate in rule.gates}) for rule in self.rules)
+        """The number of conditions. An interval on one signal or column counts once."""
+        return sum(
+            len({gate.signal for gate in rule.gates}) + len({condition.column for condition in rule.conditions})
+            for rule in self.rules
+        )
+
+    @cached_property
+    def member_columns(self) -> tuple[str, ...]:
+        """The columns that hold the members' predictions."""
+        return self.schema.sources_of(column for member in self.members for column in member.columns)
+
+    @cached_property
+    def context_columns(self) -> tuple[Column, ...]:
+        """The columns that conditions name, derived or not."""
+        tested = {condition.column for rule in self.rules for condition in rule.conditions}
+        return tuple(column for column in self.schema.columns if column.name in tested)
+
+    @cached_property
+    def derived_columns(self) -> tuple[Column, ...]:
+        """The derived columns that conditions name."""
+        return tuple(column for column in self.context_columns if column.expression)
 
     @cached_property
     def used_columns(self) -> tuple[str, ...]:
         """The columns that the input must have."""
-        used = {column for member in self.members for column in member.columns}
-        return tuple(column.name for column in self.schema.columns if column.name in used)
+        return self.schema.sources_of([*self.member_columns, *(column.name for column in self.context_columns)])
+
+    @cached_property
+    def packed_conditions(self) -> PackedConditions:
+        """The rules' conditions as arrays, for a matrix of `context_columns`."""
+        return pack_conditions((rule.conditions for rule in self.rules), self.context_columns, True)
+
+    @cached_property
+    def uses_median(self) -> bool:
+        """Whether any answer depends on the members' median."""
+        return self.shares_missing or self.reach is not None or self.nonnegative == "with the median"
 
     @cached_property
     def positions(self) -> dict[str, int]:

@@ -61,6 +61,11 @@ def _month(days: Floats) -> Floats:
     return np.where(np.isnat(months), np.nan, months.view(np.int64) % 12 + 1)
 
 
+def _day_of_year(days: Floats) -> Floats:
+    dates = _whole(days, 1).astype("datetime64[D]")
+    return np.where(np.isnat(dates), np.nan, (dates - dates.astype("datetime64[Y]")).view(np.int64) + 1)
+
+
 OPERATORS: Mapping[str, Operator] = {
     "sum": Operator(_folding(np.add), 2, variadic=True, symbols=("+",), precedence=1),
     "difference": Operator(np.subtract, 2, symbols=("-", "\N{MINUS SIGN}"), precedence=1),
@@ -74,6 +79,7 @@ OPERATORS: Mapping[str, Operator] = {
     # Monday is 1, and 1970 began on a Thursday.
     "weekday": Operator(lambda days: (_whole(days, 1) + 3) % 7 + 1, 1, takes="date"),
     "month": Operator(_month, 1, takes="date"),
+    "day_of_year": Operator(_day_of_year, 1, takes="date"),
 }
 
 

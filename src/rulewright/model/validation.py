@@ -9,7 +9,7 @@ from typing import get_args
 from msgspec.structs import astuple
 
 from rulewright.errors import InputError, concerning, suggestion
-from rulewright.model.combiner_rules import Blend, BlendRule, BlendRuleBase, Linear, Signal, models_in
+from rulewright.model.combiner_rules import Blend, BlendRule, BlendRuleBase, Linear, NonNegative, Signal, models_in
 from rulewright.model.decisions import threshold_of
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.links import LARGEST_EXPONENT, LINKS
@@ -232,14 +232,14 @@ def _check_signal(signal: Signal, model: BlendRuleBase) -> None:
     if signal.kind in ("prediction", "departure"):
         _check_known(signal.model, model.positions, "listed model")
     require(signal.kind != "departure" or len(model.members) > 1, "a departure needs two models or more.")
-    require(signal.kind != "blend" or not model.rules[0].gates, "`blend` needs a first rule that is always on.")
+    require(signal.kind != "blend" or not model.rules[0].is_gated, "`blend` needs a first rule that is always on.")
 
 
 def _check_blend(blend: Blend, outputs: int, depth: int = 0) -> None:
     if isinstance(blend, Linear):
         require(len(blend.models) == len(blend.weights), "each model needs one weight.")
         require(len(blend.offsets) == outputs, f"there are {len(blend.offsets)} offsets where {outputs} are needed.")
-        check_numbers(blend.weights + blend.offsets)
+        check_numbers((*blend.weights, *blend.offsets, blend.median))
         return
     require(blend.parts, "an average needs something to average.")
     require(depth < _DEEPEST_BLEND, f"averages can nest at most {_DEEPEST_BLEND} deep.")
@@ -252,7 +252,18 @@ def check_blend_rule(rule: BlendRule, model: BlendRuleBase) -> None:
     for gate in rule.gates:
         _check_signal(gate.signal, model)
         _check_region(gate.set, gate.signal.model or gate.signal.kind)
+    for condition in rule.conditions:
+        check_condition(condition, model.schema.by_name())
+        require(
+            condition.column not in model.member_columns, f"{condition.column!r} is a model's, so it is no context."
+        )
     _check_blend(rule.blend, model.schema.n_outputs)
+    require(not (rule.otherwise and rule.is_gated), "a rule for `otherwise` has no conditions.")
+    if model.shares_missing:
+        require(isinstance(rule.blend, Linear), "with `shares_missing`, each blend is a weighted sum.")
+    else:
+        newer = rule.conditions or rule.otherwise or getattr(rule.blend, "median", 0)
+        require(not newer, "context, `otherwise` and a weight on the median need `shares_missing`.")
     for name in models_in(rule.blend):
         _check_known(name, model.positions, "listed model")
     require(0 <= rule.certainty <= _LARGEST, "a certainty cannot be negative.")
@@ -264,9 +275,13 @@ def check_combiner(model: BlendRuleBase) -> None:
     require(model.members and model.rules, "a combiner needs at least one model and one rule.")
     require(len(model.schema.classes) != 1, "one class is too few.")
     check_members(model)
-    check_numbers([model.origin, model.log_floor or 0])
+    check_numbers([model.origin, model.log_floor or 0, model.reach or 0, model.margin])
+    require(min(model.reach or 0, model.margin) >= 0, "`reach` and `margin` cannot be negative.")
+    require(model.nonnegative in get_args(NonNegative), "`nonnegative` is `always` or `with the median`.")
+    for_numbers = model.reach is not None or model.nonnegative or model.tasks
+    require(not (for_numbers and model.schema.classes), "`reach`, `nonnegative` and `tasks` are not for classes.")
     if model.log_floor is not None:
-        require(model.schema.classes and model.log_floor > 0, "a floor must be above 0, and needs classes.")
+        require(model.log_floor > 0, "a floor must be above 0.")
     for number, rule in enumerate(model.rules, 1):
         with concerning(f"rule {number}"):
             check_blend_rule(rule, model)

@@ -14,10 +14,12 @@ from rulewright.export.plots.style import colour
 from rulewright.export.plots.trust import plot_blends, plot_trust
 from rulewright.learning.training import Loss
 from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import medians, with_median
 from rulewright.model.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
-from rulewright.model.text.combiners import BLENDING, blend_text, gate_predicate, signal_text
+from rulewright.model.text.combiners import blend_text, gates_text, premise_parts
+from rulewright.model.text.combiners import method_text as combiner_method
 from rulewright.model.text.conditions import predicate_text
 from rulewright.model.text.printing import method_text, outcome_text, single_weight
 from rulewright.report.page import Card, Cell, Page, Section, Table
@@ -57,16 +59,16 @@ def _unbroken(blend: str) -> str:
 def _blends_table(model: CombinerModel, rows: Any) -> Table:
     shares = [rule.coverage for rule in model.rules]
     if rows is not None:
-        measured = model.trace(model.read(rows)).shares
+        measured = model.trace(model.read(rows), model.read_context(rows)).shares
         shares = (np.nansum(measured, axis=1) / max(1, np.isfinite(measured[0]).sum())).tolist()
-    lines = []
+    lines, weighed = [], any(rule.certainty != 1 for rule in model.rules)
     for number, (rule, share) in enumerate(zip(model.rules, shares, strict=True), 1):
-        gates = tuple((signal_text(gate.signal, model.schema), gate_predicate(gate)) for gate in rule.gates)
-        blend, certainty = blend_text(rule.blend, model.schema), f"{rule.certainty:g}"
+        gates = tuple(premise_parts(rule, model.schema))
+        blend, certainty = blend_text(rule.blend, model.schema), f"{rule.certainty:g}" if weighed else ""
         lines.append(
             [
                 Cell(str(number)),
-                Cell("always", conditions=gates),
+                Cell(gates_text(rule, model.schema), conditions=gates),
                 Cell(_unbroken(blend)),
                 Cell(certainty),
                 _share(share),
@@ -76,14 +78,18 @@ def _blends_table(model: CombinerModel, rows: Any) -> Table:
 
 
 def _members_section(model: CombinerModel, rows: Any, target: Any) -> Section:
-    importances: Any = dict.fromkeys(model.positions) if rows is None else model.importances(rows).to_dict()
-    losses, metric = dict.fromkeys(model.positions, ""), METRICS["log_loss" if model.schema.classes else "rmse"]
+    importances: Any = dict.fromkeys(model.input_names) if rows is None else model.importances(rows).to_dict()
+    losses, metric = dict.fromkeys(model.input_names, ""), METRICS["log_loss" if model.schema.classes else "rmse"]
     if target is not None:
         truth, predictions = encode_target(target, model.schema), model.read(rows)
-        alone = {name: scored(truth, predictions[:, :, position]) for name, position in model.positions.items()}
+        predictions = with_median(predictions, medians(predictions))
+        alone = {name: scored(truth, predictions[:, :, at]) for at, name in enumerate(model.input_names)}
         losses |= {name: metric.text(metric.score(each)) for name, each in alone.items() if len(each.truth)}
     roles = model.roles
-    lines = [[Cell(name), Cell(roles[name]), _share(share), Cell(losses[name])] for name, share in importances.items()]
+    lines = []
+    for name, share in importances.items():
+        weight = Cell(f"{share:.0%}, subtracted") if share and share < 0 else _share(share)
+        lines.append([Cell(name), Cell(roles.get(name, "")), weight, Cell(losses[name])])
     headings = ["Model", "Role", "Share of the weight", f"Its own {metric.label}"]
     return Section(
         "The models",
@@ -103,7 +109,7 @@ def _combiner_sections(model: CombinerModel, rows: Any, target: Any) -> list[Sec
 
 
 def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
-    count = len(model.tested_columns if isinstance(model, RuleModel) else model.signals)
+    count = len(model.tested_columns if isinstance(model, RuleModel) else (*model.signals, *model.context_columns))
     text = "Each line shows how well a value fits a condition, from 0 to 1. The boxes hold rule numbers."
     text += " Behind the lines are the table's rows." * (rows is not None)
     text += f" A panel draws the first {MOST_CURVES} sets on its column." * (model.n_conditions > 2 * MOST_CURVES)
@@ -154,7 +160,7 @@ def model_page(model: Model, rows: Any, target: Any) -> Page:
         if model.used_columns:
             sections.append(Section("What matters most", plots={"Column importances": plot_importances(model)}))
     else:
-        kind, summary, table = "combiner", BLENDING, _blends_table(model, rows)
+        kind, summary, table = "combiner", combiner_method(model), _blends_table(model, rows)
         text = f"A rule's share is its part in the answer, averaged over {source}."
         sections = _combiner_sections(model, rows, target) + _sets_section(model, rows, target)
     printout = model.printout()

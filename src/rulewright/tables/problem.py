@@ -1,7 +1,7 @@
 """From a file to what a fit needs: features, target, task, times and groups, and how they were chosen."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -63,13 +63,9 @@ def load_problems(
     *,
     time: str | None = None,
     group: str | None = None,
-    predictions: bool = False,
     outcome: OutcomeOptions = OutcomeOptions(),  # noqa: B008
 ) -> list[Problem]:
-    """A column that the options name needs to be in one of the tables only.
-
-    With `predictions`, the features are models' outputs: numbers, which may well equal the target.
-    """
+    """A column that the options name needs to be in one of the tables only."""
     problems = []
     unmatched = {name for each in options for name in (*each.ignore, *each.use, *each.categorical, *each.numeric)}
     for number, (path, reading) in enumerate(zip(paths, options, strict=True), 1):
@@ -79,8 +75,16 @@ def load_problems(
                 table.find_all(sorted(unmatched))
             unmatched = {name for name in unmatched if not table.find_all([name], strict=False)}
             roles = [None if name is None else table.find(name) for name in (time, group)]
-            problems.append(_problem(path, table, reading, *roles, predictions=predictions, outcome=outcome))
+            problems.append(_problem(path, table, reading, *roles, predictions=False, outcome=outcome))
     return problems
+
+
+def forecasts_problem(
+    path: PathLike, table: RawTable, options: ReadingOptions, time: str | None, kept: Collection[str]
+) -> Problem:
+    """The features are models' outputs, which may well equal the target; dates; and the columns `kept`."""
+    table.find_all([*options.ignore, *options.use, *options.categorical, *options.numeric])
+    return _problem(path, table, options, time, None, predictions=True, outcome=OutcomeOptions(), kept=kept)
 
 
 def _problem(
@@ -92,9 +96,10 @@ def _problem(
     *,
     predictions: bool,
     outcome: OutcomeOptions,
+    kept: Collection[str] = (),
 ) -> Problem:
     beside = {role: table.find(given) for role, given in beside_target(outcome).items()}
-    orders, roles = orders_of(outcome, table.find), {time, group, *beside.values()}
+    orders, roles = orders_of(outcome, table.find), {time, group, *beside.values(), *kept}
     ignored = table.find_all(options.ignore, strict=False) - roles
     name, chosen_as = target_name(table, options, ignored | roles)
     categorical = table.find_all(options.categorical, strict=False) | ({group} - {time} if group else set())
@@ -118,9 +123,10 @@ def _problem(
     target = in_order(target, orders[name]) if name in orders else target
     candidates = {key: pd.Series(cells, copy=False) for key, cells in columns.items() if key not in {name, *roles}}
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
-    features = frame_from({key: columns[key] for key in candidates if key not in left_out}, table)
+    wanted = {*kept, *candidates.keys() - left_out.keys()}
+    features = frame_from({key: cells for key, cells in columns.items() if key in wanted}, table)
     left_out |= dict.fromkeys(sorted(ignored), "--ignore") | {
-        key: f"--{role}" for role, key in (("time", time), ("group", group), *beside.items()) if key
+        key: f"--{role}" for role, key in (("time", time), ("group", group), *beside.items()) if key and key not in kept
     }
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
@@ -161,7 +167,7 @@ def _unwanted(
     left_out = {}
     for name, cells in candidates.items():
         reason = None
-        if predictions and cells.dtype.kind not in "fiu":
+        if predictions and cells.dtype.kind not in "fiuM":
             reason = "no model's numbers"
         elif name not in insisted:
             reason = identifier_reason(

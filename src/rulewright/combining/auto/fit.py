@@ -1,24 +1,30 @@
 """The steps of method="auto". Choices are made on inner folds of a sample, and the last weights on all rows."""
 
+from dataclasses import replace
 from functools import cache
 from math import ceil
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from rulewright.combining.auto.candidates import best_units
-from rulewright.combining.auto.gated import choose_gated, gated_model, search_again
-from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE, MAX_RULES
-from rulewright.combining.auto.plain import choose_plain, plain_model
-from rulewright.combining.auto.stack import LEAST_SAMPLE
-from rulewright.combining.auto.validation import Validation
-from rulewright.combining.auto.wording import mean_rules
-from rulewright.combining.combination import Combination
+from rulewright.combining.auto.candidates import candidates, usual_class_loss
+from rulewright.combining.auto.evidence import Record, Validation
+from rulewright.combining.auto.gated import choose_gated, gated_rules, search_again
+from rulewright.combining.auto.limits import LEAST_SPELLS
+from rulewright.combining.auto.plain import PlainChoice, choose_plain, mixed
+from rulewright.combining.auto.stack import LEAST_SAMPLE, Units, usual_size
+from rulewright.combining.auto.wording import rounded_blend
+from rulewright.combining.combination import Combination, mean_of, median_of
 from rulewright.combining.table import PredictionTable
-from rulewright.data.folds import make_folds
+from rulewright.compiled import Floats
+from rulewright.data.folds import Fold, make_folds
 from rulewright.errors import InputError
 from rulewright.evaluation.metrics import likelihood_losses
 from rulewright.evaluation.verdict import significance
-from rulewright.model.combiner_inference import fill_gaps
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import fill_gaps, pooled, spreads
+from rulewright.model.combiner_rules import BlendRule
+from rulewright.model.rounding import rounded_to_grain
 
 MAX_CLASSES = 200
 _FOLDS = 4
@@ -26,37 +32,36 @@ _FOLDS = 4
 _VALIDATION_ROWS, _MOST_DEALS = 1_500, 3
 # Of a larger pool, only the models that are best on their own are considered.
 _MAX_MODELS = 256
+# A pool of more models than this is cut down to those that get a weight, if they are at most half of it.
+_SMALL_POOL = 24
 # The rows on which choices are made. More than two classes share them out, since each class costs as much as a row.
 _SEARCH_ROWS = 6_000
 _LEAST_ROWS_TO_WEIGH, _LEAST_ROWS_TO_GATE, _MOST_CLASSES_TO_GATE = 8, 60, 20
-# In standard errors. Fitted weights must beat the mean by the first for classes and on very few rows. Elsewhere the
-# blend already leans toward the mean as far as validation asks, so the mean must win clearly.
-_WARY_MARGIN, _MARGIN = 0.5, -1.5
+_LOG_FLOORS = (0.0001, 0.003, 0.03, 0.3)
+# In usual errors. The less the models' spread says of a row's error, the more is added to it to make the row's scale.
+_LEAST_SCALES = (0.3, 1.0, 3.0, 10.0, 30.0)
+# In units of a row's scale: how far from the median a prediction counts, unless going further clearly pays.
+_REACH = 5.0
+# In standard errors: by how much a longer reach must win.
+_REACH_MARGIN = 2.0
+# For classes, and on a short history, fitted weights must beat the plain averages by the first. Elsewhere they lean on
+# the median as far as validation asks; so where time cannot change anything, it must be ahead by the second.
+_WARY_MARGIN, _MEDIAN_MARGIN = 0.5, -2.0
+_SLIGHT_GAIN = 0.02
 
 
-def fit_auto(table: PredictionTable, seed: int, *, gates: bool = True) -> Combination:
-    """Without `gates`, the result is the plain blend or the mean."""
+def fit_auto(table: PredictionTable, seed: int) -> Combination:
     if len(table.schema.classes) > MAX_CLASSES:
         raise InputError(f"The auto method takes at most {MAX_CLASSES} classes, not {len(table.schema.classes)}.")
     # The matrices are small: threads would slow them severalfold, and let the core count change the last digits.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        return _fit_to_models_in_use(_strongest(table, seed), seed, gates)
+        return _fit(_strongest(table, seed), seed)
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
     """Finding the libraries takes longer than a small fit. NumPy's and SciPy's are loaded by now."""
     return ThreadpoolController()
-
-
-def _fit_to_models_in_use(table: PredictionTable, seed: int, gates: bool) -> Combination:
-    result = _fit(table, seed, gates)
-    # A gap counts as the mean of the models in use, so dropping models changes what the weights were fitted to.
-    while table.has_gaps and len(result.model.members) < len(table.members):
-        table = table.only(result.model.positions)
-        if table.has_gaps:
-            result = _fit(table, seed, gates)
-    return result
 
 
 def _strongest(table: PredictionTable, seed: int) -> PredictionTable:
@@ -67,43 +72,103 @@ def _strongest(table: PredictionTable, seed: int) -> PredictionTable:
     return table.only(table.members[member].name for member in order[:_MAX_MODELS])
 
 
-def _fit(table: PredictionTable, seed: int, gates: bool) -> Combination:
-    if len(table) < _LEAST_ROWS_TO_WEIGH and len(table.members) <= MAX_RULES * MAX_MODELS_PER_RULE:
-        return Combination(
-            table.model(mean_rules(table.names)), "There are too few rows to fit weights, so this is the mean."
-        )
-    classes = len(table.schema.classes)
-    sample = table.sample(max(_SEARCH_ROWS // (classes if classes > 2 else 1), LEAST_SAMPLE), seed)
-    units = best_units(sample)
+def _with_likeliest_scales(table: PredictionTable, units: Units) -> Units:
+    """By the likelihood of the median's errors under a Laplace distribution."""
+    stack = replace(units, least_scale=0.0).stack(table)
+    errors = np.abs(stack.target - stack.inputs[:, 0, -1]) + 1e-12
+
+    def misfit(least: float) -> float:
+        return float(np.log(np.mean(errors / (stack.scales + least))) + np.log(stack.scales + least).mean())
+
+    return replace(units, least_scale=min(_LEAST_SCALES, key=misfit))
+
+
+def _units(table: PredictionTable) -> tuple[Units, Units]:
+    """For a fixed blend, and for rules. A rule may exist to trust a model just where it leaves the others."""
+    if table.schema.classes:
+        # Every floor has as many weights, so their training losses compare fairly.
+        best = min(map(Units, _LOG_FLOORS), key=lambda units: usual_class_loss(units.stack(table)))
+        return best, best
+    log_floor, median = 1.0 if table.metric.name == "rmsle" else None, table.median[:, 0]
+    truth = pooled(table.target, log_floor)
+    scale = usual_size(truth - pooled(median, log_floor)) or 1.0
+    least_scale = _LEAST_SCALES[0] * (usual_size(table.target - median) or 1.0)
+    units = _with_likeliest_scales(table, Units(log_floor, centre=float(np.median(truth)), scale=scale))
+
+    def reaching(reach: float) -> Units:
+        reach, margin = (rounded_to_grain(each, each / 10) for each in (reach, reach * least_scale))
+        return replace(units, reach=reach, margin=margin)
+
+    # No good prediction lies much further from the median than the truth ever does.
+    strays = np.abs(table.target - median) / (spreads(table.predictions, table.median)[:, 0] + least_scale)
+    near, far = reaching(_REACH), reaching(max(2 * float(np.quantile(strays, 0.999)), _REACH))
+    stacks = (replace(each.stack(table), time=None) for each in (near, far))
+    near_losses, far_losses = (stack.losses(stack.blended(candidates(stack).coefficients[-2])) for stack in stacks)
+    return far if significance(near_losses - far_losses, table.clusters()) > _REACH_MARGIN else near, far
+
+
+def _inner_folds(sample: PredictionTable, seed: int) -> list[Fold]:
     deals = min(ceil(_VALIDATION_ROWS / len(sample)), _MOST_DEALS) if sample.truth.time is None else 1
     try:
-        folds = [fold for deal in range(deals) for fold in make_folds(sample.truth, _FOLDS, [seed, deal])]
+        return [fold for deal in range(deals) for fold in make_folds(sample.truth, _FOLDS, [seed, deal])]
     except InputError:  # An outer fold may leave only one date or one group.
-        model = plain_model(table, units, None, seed)
-        return Combination(model, "No rows can be held out, so this is the plain blend.")
+        return []
+
+
+def _model(table: PredictionTable, rules: list[BlendRule], units: Units) -> CombinerModel:
+    return table.weighing(rules, log_floor=units.log_floor, reach=units.reach, margin=units.margin)
+
+
+def _fixed_model(table: PredictionTable, units: Units, mixture: Floats, seed: int) -> CombinerModel:
+    stack = units.final_stack(table, 1, seed)
+    blend = rounded_blend(stack, mixed(stack, candidates(stack), mixture), np.ones(len(stack)), table.names)
+    return _model(table, [BlendRule((), blend)], units)
+
+
+def _without_gates(
+    table: PredictionTable, validation: Validation, plain: PlainChoice, seed: int
+) -> tuple[CombinerModel, Record, str]:
+    """The fixed blend if it beats the plain averages, its record, and what it is."""
+    sample = validation.table
+    median, mean = (validation.of_answers(sample.answers_of(each(sample))) for each in (median_of, mean_of))
+    if sample.schema.classes or sample.spells() < LEAST_SPELLS:
+        simple = min(
+            (median_of, median, "the median"), (mean_of, mean, "the mean"), key=lambda each: each[1].losses.mean()
+        )
+        slight = not sample.schema.classes and plain.record.losses.mean() > (1 - _SLIGHT_GAIN) * simple[1].losses.mean()
+        if slight or validation.lead(plain.record, simple[1]) < _WARY_MARGIN:
+            return simple[0](table), simple[1], simple[2]
+    elif validation.lead(plain.record, median) <= (0 if sample.truth.time is not None else _MEDIAN_MARGIN):
+        return median_of(table), median, "the median"
+    return _fixed_model(table, validation.stack.units, plain.mixture, seed), plain.record, "fixed weights"
+
+
+def _fit(table: PredictionTable, seed: int) -> Combination:
+    classes = len(table.schema.classes)
+    sample = table.sample(max(_SEARCH_ROWS // (classes if classes > 2 else 1), LEAST_SAMPLE), seed)
+    if len(table) < _LEAST_ROWS_TO_WEIGH or not (folds := _inner_folds(sample, seed)):
+        return Combination(median_of(table), "Too few rows can be held out to test weights, so this is the median.")
     # Of a table with rows to spare, two folds test enough of them, and one has enough to find the gates on.
     plenty = _VALIDATION_ROWS <= len(sample) < len(table) and table.truth.time is None
-    validation = Validation(sample, folds[:2] if plenty else folds, units)
-    mixture, losses, fits = choose_plain(validation)
-    mean_losses = validation.losses_of_mean()
-    behind = significance(mean_losses - losses, validation.clusters)
-    margin = _WARY_MARGIN if classes or len(sample) < _LEAST_ROWS_TO_GATE else _MARGIN
-    use_mean = behind < margin and len(table.members) <= MAX_RULES * MAX_MODELS_PER_RULE
-    losses, result = (mean_losses, "the mean") if use_mean else (losses, "the plain blend")
+    validation, for_rules = (Validation(sample, folds[:2] if plenty else folds, units) for units in _units(sample))
+    plain = choose_plain(validation)
+    fixed, record, kind = _without_gates(table, validation, plain, seed)
+    weighted = fixed.rules[0].models
+    if len(table.members) > max(_SMALL_POOL, 2 * len(weighted)) and weighted and not table.has_gaps:
+        return _fit(table.only(weighted), seed)
     if len(sample) < _LEAST_ROWS_TO_GATE:
-        reason = "There are too few rows to test gated rules"
+        reason = "There are too few rows to test rules with conditions"
+    elif sample.spells() < LEAST_SPELLS:
+        reason = "The history is too short to test rules with conditions"
+    elif plain.seldom_there and not table.context:
+        reason = "The best models are missing too often to test rules with conditions"
     elif classes > _MOST_CLASSES_TO_GATE:
-        reason = "There are too many classes for gated rules"
-    elif gates and (gated := choose_gated(validation, mixture, fits, losses, seed)):
-        gain = 1 - gated.losses.mean() / losses.mean()
-        verdict = f"Gated rules earned their place: on validation rows their loss was {gain:.1%} below {result}'s."
-        structure = gated.last_fold if plenty else search_again(units.stack(sample), mixture, gated, seed)
-        return Combination(gated_model(table, structure, gated.shrinkage, seed), verdict)
+        reason = "There are too many classes for rules with conditions"
+    elif gated := choose_gated(for_rules, plain, record, seed):
+        gain = 1 - gated.record.losses.mean() / record.losses.mean()
+        rules = gated_rules(table, gated if plenty else search_again(for_rules, plain, gated, seed), seed)
+        verdict = f"Rules with conditions were chosen: on validation rows they had {gain:.1%} less loss than {kind}."
+        return Combination(_model(table, rules, for_rules.stack.units), verdict, fixed)
     else:
-        reason = "No gated rule earned its place on validation rows"
-    if use_mean:
-        return Combination(
-            table.model(mean_rules(table.names)),
-            f"{reason}, and fitted weights did not beat the mean, so this is {result}.",
-        )
-    return Combination(plain_model(table, units, mixture, seed), f"{reason}, so this is {result}.")
+        reason = "Rules with conditions did not help on validation rows"
+    return Combination(fixed, f"{reason}, so the answer is {'a blend with ' * (kind == 'fixed weights')}{kind}.")

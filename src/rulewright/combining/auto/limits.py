@@ -1,7 +1,9 @@
 """How large a combiner may grow and still be read."""
 
 MAX_RULES = 8
-# Before and after THEN together.
+# Of a rule that has conditions.
 MAX_MODELS_PER_RULE = 7
 # The share of the validation loss that each further rule must save.
 WORTH_A_RULE = 0.002
+# Over fewer independent spells of time, an error that all models share looks like a lasting bias, or like a rule.
+LEAST_SPELLS = 8

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.combining.auto.ramps import LeastSquares, Ramps
 from rulewright.combining.grammar_files import combiner_grammar
@@ -23,9 +24,10 @@ GATE_PRICE = 3.0
 
 
 class PremiseSearch:
-    def __init__(self, signals: Floats) -> None:
+    def __init__(self, signals: Floats, crisp: NDArray[np.bool_]) -> None:
         self._signals = signals.astype(np.float32)
-        self._quantiles = np.quantile(signals, _QUANTILES, axis=1).T
+        quantile = np.nanquantile if np.isnan(signals).any() else np.quantile
+        self._quantiles = np.where(crisp, 0, quantile(signals, _QUANTILES, axis=1)).T
         self._trees = Trees(combiner_grammar("premise", signals=len(signals)))
         # The best of these start each search.
         self._singles: list[Words] = list(product(range(len(signals)), ("LOW", "HIGH"), (2, 6, 10, 14, 18), (1.5,)))

@@ -1,4 +1,4 @@
-"""Dropping and rounding weights, while the weights that are still free make up for it."""
+"""Dropping weights, while the weights that are still free make up for it."""
 
 from collections.abc import Collection
 
@@ -8,18 +8,18 @@ from rulewright.compiled import Floats
 
 
 class Adjustable:
-    """Coefficients at the minimum of a quadratic objective. Fixing one moves the others to the new minimum."""
+    """Coefficients at the minimum of a quadratic objective. Dropping one moves the others to the new minimum."""
 
     def __init__(self, coefficients: Floats, curvature: Floats) -> None:
         self.values = coefficients.flatten()
         self.free = np.ones(len(self.values), bool)
         self._slack = np.linalg.inv(curvature)
 
-    def fix(self, index: int, value: float) -> None:
+    def drop(self, index: int) -> None:
         slack = self._slack[index] * self.free
-        self.values += slack * (value - self.values[index]) / slack[index]
+        self.values -= slack * self.values[index] / slack[index]
         self._slack -= np.outer(slack, slack / slack[index])
-        self.values[index], self.free[index] = value, False
+        self.values[index], self.free[index] = 0.0, False
 
     def cheapest(self, among: Collection[int]) -> tuple[int, float]:
         """The coefficient whose loss would raise the objective least, and by how much."""
@@ -34,12 +34,6 @@ class Adjustable:
             index, cost = self.cheapest(left)
             if len(left) <= limit and cost >= price:
                 break
-            self.fix(index, 0.0)
+            self.drop(index)
             left.remove(index)
         return left
-
-    def round(self, steps: dict[int, float]) -> None:
-        """Move each free coefficient to a multiple of its step."""
-        for index, step in steps.items():
-            if self.free[index]:
-                self.fix(index, step * round(self.values[index] / step))

@@ -11,11 +11,9 @@ from rulewright.combining.auto.stack import spread_over_rules
 from rulewright.compiled import Floats
 from rulewright.data.dataset import Rows
 
-# Low enough for gated rules to take over where they fit, and high enough for them to fade in smoothly.
-ALWAYS_CERTAINTY = 0.3
 # Log widths are pulled toward this. Steep ramps fit noise.
 _USUAL_LOG_WIDTH, _WIDTH_PULL = 0.3, 2.0
-_TUNING_STEPS, _TRIES = 5, 3
+_TUNING_STEPS, _TRIES = 8, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +40,7 @@ class Ramps:
         fits = signals[self.signal]
         fits *= slopes.astype(fits.dtype)[:, None]
         fits += (0.5 - slopes * self.centre).astype(fits.dtype)[:, None]
-        return np.clip(fits, 0, 1, out=fits)
+        return np.minimum(np.fmax(fits, 0, out=fits), 1, out=fits)  # A missing value does not fit.
 
     def strengths(self, fits: Floats) -> Floats:
         """(rules, rows). A rule has one or two gates."""
@@ -52,19 +50,22 @@ class Ramps:
         return strengths
 
     def shares(self, signals: Floats) -> Floats:
-        """(rules, rows). What is left of 1 belongs to the always-on rule."""
+        """(1 + rules, rows). The first is for `otherwise`, which fits as far as none of these does."""
         strengths = self.strengths(self.fits(signals))
-        return strengths / (ALWAYS_CERTAINTY + strengths.sum(axis=0))
+        strengths = np.vstack([np.prod(1 - strengths, axis=0), strengths])
+        return strengths / strengths.sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
-    """Rules' changes to the always-on blend, fitted to `response`. The arrays are as `Stack.linearised` gives them."""
+    """Rules' changes to the fixed blend, fitted to `response`. The arrays are as `Stack.linearised` gives them."""
 
     signals: Floats
     design: Floats
     response: Floats
     penalty: Floats
+    # The first rule that may change: 1 if `otherwise` must keep the fixed blend, or else 0.
+    first: int
 
 
 class Solution:
@@ -72,8 +73,9 @@ class Solution:
 
     def __init__(self, problem: LeastSquares, ramps: Ramps) -> None:
         self.problem, self.ramps = problem, ramps
-        self.columns = spread_over_rules(problem.design, ramps.shares(problem.signals))
-        curvature = self.columns @ self.columns.T + np.kron(np.eye(ramps.n_rules), problem.penalty)
+        self.shares = ramps.shares(problem.signals)[problem.first :]
+        self.columns = spread_over_rules(problem.design, self.shares)
+        curvature = self.columns @ self.columns.T + np.kron(np.eye(len(self.shares)), problem.penalty)
         self.factor = cho_factor(curvature, check_finite=False)
         slope = self.columns @ problem.response.ravel()
         self.changes = cho_solve(self.factor, slope, check_finite=False)
@@ -85,11 +87,15 @@ class Solution:
         fits = ramps.fits(problem.signals)
         strengths = ramps.strengths(fits)
         fitted = self.changes @ self.columns
-        blends = self.changes.reshape(ramps.n_rules, -1) @ problem.design.reshape(len(problem.design), -1)
-        leads = (blends - fitted).reshape(ramps.n_rules, *problem.response.shape)[ramps.rule]
+        blends = self.changes.reshape(len(self.shares), -1) @ problem.design.reshape(len(problem.design), -1)
+        leads = (np.pad(blends, ((problem.first, 0), (0, 0))) - fitted).reshape(-1, *problem.response.shape)
+        # What a rule gains in strength, `otherwise` loses as far as the other rules leave it any.
+        rest = np.maximum(1 - strengths, 1e-9)
+        otherwise = rest.prod(axis=0)
+        leads = (leads[1:] - (otherwise / rest)[:, None] * leads[0])[ramps.rule]
         on_ramp = (fits > 0) & (fits < 1)
         other_gate = np.divide(strengths[ramps.rule], fits, out=np.zeros(fits.shape), where=on_ramp)
-        by_fit = leads * (other_gate / (ALWAYS_CERTAINTY + strengths.sum(axis=0)))[:, None]
+        by_fit = leads * (other_gate / (otherwise + strengths.sum(axis=0)))[:, None]
         by_centre = by_fit * (-ramps.direction * np.exp(-ramps.log_width))[:, None, None]
         jacobian = np.concatenate([by_centre, by_fit * (0.5 - fits)[:, None]]).reshape(2 * len(fits), -1)
         coupling = self.columns @ jacobian.T

@@ -2,86 +2,89 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import ceil
+from math import ceil, log10
 
 import numpy as np
 
 from rulewright.combining.auto.gating import Gating
-from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE
-from rulewright.combining.auto.pruning import Adjustable
 from rulewright.combining.auto.ramps import Ramps
-from rulewright.combining.auto.stack import Stack
+from rulewright.combining.auto.signals import Context
+from rulewright.combining.auto.stack import Stack, usual_size
 from rulewright.compiled import Floats
-from rulewright.model.combiner_rules import Average, BlendRule, Gate, Linear
+from rulewright.model.combiner_rules import Gate, Linear
 from rulewright.model.rounding import rounded_to_grain
-from rulewright.model.sets import Falling, Rising
+from rulewright.model.rules import Condition
+from rulewright.model.sets import Falling, Rising, Trapezoid
 
 # Rounding one weight, or an offset, may move the answer by about this share of a usual error.
 _WEIGHT_GRAIN, _OFFSET_GRAIN = 0.1, 0.02
+_MOST_DECIMALS = 6
+_SAMPLE = 2000
+
+Premise = tuple[tuple[Gate, ...], tuple[Condition, ...]]
 
 
-class Wording:
-    """Rounds as finely as the errors on `stack` call for."""
-
-    def __init__(self, stack: Stack) -> None:
-        self.stack = stack
-        sample = stack.inputs[:: ceil(len(stack) / 1000)]
-        spreads = np.maximum(sample.std(axis=(0, 1)), 1e-12)
-        self._decimals = np.maximum(np.ceil(np.log10(spreads / (_WEIGHT_GRAIN * np.sqrt(stack.noise)))), 2).astype(int)
-
-    def rounded(self, blends: Adjustable, parts: int = 1) -> Floats:
-        """(blends, coefficients), with weights that are round when a blend is dealt among `parts` rules."""
-        width = self.stack.n_members + self.stack.n_outputs
-        steps = 10.0**-self._decimals / parts
-        firsts = range(0, len(blends.values), width)
-        blends.round({first + member: step for first in firsts for member, step in enumerate(steps)})
-        return blends.values.reshape(-1, width)
-
-    def linear(self, coefficients: Floats, names: Sequence[str]) -> Linear:
-        stack, units = self.stack, self.stack.units
-        weights, offsets = coefficients[: stack.n_members], coefficients[stack.n_members :]
-        offsets = units.centre * (1 - weights.sum()) + units.scale * offsets
-        if stack.n_outputs > 1:
-            offsets = offsets - offsets[0]  # Only their differences count.
-        grain = _OFFSET_GRAIN * units.scale * np.sqrt(stack.noise)
-        order = [member for member in np.argsort(-weights, kind="stable") if weights[member]]
-        return Linear(
-            tuple(names[member] for member in order),
-            tuple(round(float(weights[member]), int(self._decimals[member])) for member in order),
-            tuple(rounded_to_grain(offset, grain) for offset in offsets.tolist()),
-        )
-
-    def always_on(self, blend: Adjustable, members: Sequence[int], names: Sequence[str]) -> list[BlendRule]:
-        """As many rules as it takes to name the blend's models. Their mean is the blend."""
-        count = ceil(len(members) / MAX_MODELS_PER_RULE)
-        coefficients = self.rounded(blend, count)[0]
-        parts = np.zeros((count, len(coefficients)))
-        for member in sorted(members, key=lambda member: -abs(coefficients[member])):
-            # Sums near 1 let each rule be read as a blend in its own right.
-            sums = parts.sum(axis=1) * np.sign(coefficients[member])
-            sums[np.count_nonzero(parts, axis=1) >= MAX_MODELS_PER_RULE] = np.inf
-            parts[sums.argmin(), member] = count * coefficients[member]
-        parts[:, self.stack.n_members :] = coefficients[self.stack.n_members :]
-        return [BlendRule((), self.linear(part, names)) for part in parts]
+def _decimals(size: float, error: float, least: int) -> int:
+    return min(max(ceil(log10(size / (_WEIGHT_GRAIN * error) + 1e-300)), least), _MOST_DECIMALS)
 
 
-def mean_rules(names: Sequence[str]) -> list[BlendRule]:
-    """Certainties in proportion to their sizes make the means of the parts add up to the mean of all."""
-    count = ceil(len(names) / MAX_MODELS_PER_RULE)
-    parts = [tuple(names[first::count]) for first in range(count)]
-    even = len(names) % count == 0
-    return [BlendRule((), Average("mean", part), 1.0 if even else len(part) / 10) for part in parts]
+def rounded_blend(stack: Stack, coefficients: Floats, shares: Floats, names: Sequence[str]) -> Linear:
+    """As finely as the errors call for, on the rows where the rule has `shares`.
+
+    The largest weight takes up what rounding the others leaves, since the sum of the weights matters most.
+    """
+    rows = slice(None, None, ceil(len(stack) / _SAMPLE))
+    # With gaps, a small weight may be all that some rows have; and many small weights add up.
+    least = 3 if stack.has_gaps or np.count_nonzero(coefficients) > 12 else 2
+    stack, shares, units = stack.take(rows).filled(coefficients), shares[rows] + 1e-9, stack.units
+    exact, offsets = np.split(coefficients, [stack.n_inputs])
+    error = 1.0 if stack.n_outputs > 1 else usual_size(stack.target - stack.totals(coefficients)[:, 0]) or 1.0
+    inputs = np.average(stack.inputs, axis=0, weights=shares)
+    weights = exact.round(_decimals(usual_size(stack.inputs - stack.inputs[:, :, -1:]), error, least))
+    decimals = _decimals(usual_size(stack.inputs[:, :, -1] - inputs[:, -1]), error, least)
+    weights[np.abs(exact).argmax()] += round(exact.sum(), decimals) - weights.sum()
+    weights = weights.round(_MOST_DECIMALS) + 0.0
+    if offsets.any() or abs(exact.sum() - 1) > 1e-9:
+        offsets = units.centre * (1 - weights.sum()) + units.scale * (offsets + inputs @ (exact - weights))
+    if stack.n_outputs > 1:
+        offsets = offsets - offsets[0]  # Only their differences count.
+    used = np.flatnonzero(weights[:-1])
+    return Linear(
+        tuple(names[member] for member in used),
+        tuple(weights[used].tolist()),
+        tuple(rounded_to_grain(offset, _OFFSET_GRAIN * units.scale * error) for offset in offsets.tolist()),
+        float(weights[-1]),
+    )
 
 
-def rounded_gates(gating: Gating, ramps: Ramps, names: list[str]) -> tuple[Ramps, list[tuple[Gate, ...]]]:
-    """The ramps with round ends, as arrays and as each rule's gates."""
-    means, spreads = gating.means[ramps.signal], gating.spreads[ramps.signal]
+def _joined(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+    """A rise and then a fall on one column are one interval."""
+    if len(conditions) == 2 and conditions[0].column == conditions[1].column:
+        for rise, fall in ((first.set, second.set) for first, second in (conditions, conditions[::-1])):
+            if isinstance(rise, Rising) and isinstance(fall, Falling) and rise.end <= fall.start:
+                return (Condition(conditions[0].column, Trapezoid(rise.start, rise.end, fall.start, fall.end)),)
+    return conditions
+
+
+def premises_of(gating: Gating, ramps: Ramps, names: list[str]) -> tuple[Ramps, list[Premise]]:
+    """The ramps with round ends, as arrays and as each rule's gates and conditions."""
+    spreads = np.nan_to_num(gating.spreads[ramps.signal], posinf=1.0)
+    means = gating.means[ramps.signal]
     centres, widths = means + spreads * ramps.centre, spreads * np.exp(ramps.log_width)
     gates: list[tuple[Gate, ...]] = [()] * ramps.n_rules
+    conditions: list[tuple[Condition, ...]] = [()] * ramps.n_rules
     for index, rule in enumerate(ramps.rule):
-        grain = widths[index] / 20
+        source, rising = gating.sources[ramps.signal[index]], ramps.direction[index] > 0
+        if isinstance(source, Context) and source.is_crisp:
+            conditions[rule] += (Condition(source.column.name, source.crisp_set(bool(rising))),)
+            continue
+        grain = widths[index] / 10
         start, end = (rounded_to_grain(float(centres[index] + side * widths[index]), grain) for side in (-0.5, 0.5))
         centres[index], widths[index] = (start + end) / 2, end - start
-        shape = Rising if ramps.direction[index] > 0 else Falling
-        gates[rule] += (Gate(gating.sources[ramps.signal[index]].signal(names), shape(start, end)),)
-    return replace(ramps, centre=(centres - means) / spreads, log_width=np.log(widths / spreads)), gates
+        ramp = Rising(start, end) if rising else Falling(start, end)
+        if isinstance(source, Context):
+            conditions[rule] += (Condition(source.column.name, ramp),)
+        else:
+            gates[rule] += (Gate(source.signal(names), ramp),)
+    rounded = replace(ramps, centre=(centres - means) / spreads, log_width=np.log(widths / spreads))
+    return rounded, list(zip(gates, map(_joined, conditions), strict=True))

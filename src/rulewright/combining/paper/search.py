@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rulewright.combining.combination import Combination
 from rulewright.combining.grammar_files import combiner_grammar
 from rulewright.combining.paper.scoring import Scorer, tuned_set
+from rulewright.combining.paper.simplest import simplest
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
 from rulewright.evolution.engine import Breeding, Evolution
@@ -70,7 +72,8 @@ def fit_paper(table: PredictionTable, method: str, seed: int) -> Combination:
     sample = table.sample(_SEARCH_CELLS // table.schema.n_outputs, seed)
     words = search(sample, method, seed, make_scorer(sample, method, scale))
     verdict = f"This is the fittest of {GENERATIONS} generations on the training rows, with no validation."
-    return Combination(model_of(words, table, scale), verdict)
+    model = model_of(words, table, scale)
+    return Combination(replace(model, rules=simplest(model.rules)), verdict)
 
 
 def model_of(sentence: Words, table: PredictionTable, scale: Scale) -> CombinerModel:
@@ -85,7 +88,7 @@ def model_of(sentence: Words, table: PredictionTable, scale: Scale) -> CombinerM
             gates.append(_gate(words, table, scale))
         elif word in _FUNCTIONS:
             rules.append(BlendRule(tuple(gates), _average(word, words, names), certainty))
-    return table.model(rules, origin=scale.low if "QUAD" in sentence else 0.0)
+    return table.averaging(rules, scale.low if "QUAD" in sentence else 0.0)
 
 
 def _gate(words: Iterator[Any], table: PredictionTable, scale: Scale) -> Gate:

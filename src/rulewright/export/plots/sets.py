@@ -117,15 +117,20 @@ def _rule_panels(model: RuleModel, rows: Any) -> list[tuple[Column, Tested, Floa
 
 
 def _signal_panels(model: CombinerModel, rows: Any) -> list[tuple[Column, Tested, Floats]]:
-    signals = {} if rows is None else model.trace(model.read(rows)).signals
-    tested: dict[Any, Tested] = {signal: {} for signal in model.signals}
+    columns: dict[Any, Column] = {column.name: column for column in model.context_columns}
+    values: dict[Any, Floats] = {}
+    if rows is not None:
+        context = model.read_context(rows)
+        values |= zip(columns, () if context is None else context.T, strict=True)
+        values |= model.trace(model.read(rows), context).signals
+    columns |= {signal: Column(signal_text(signal, model.schema)) for signal in model.signals}
+    tested: dict[Any, Tested] = {key: {} for key in columns}
     for number, rule in enumerate(model.rules, 1):
         for gate in rule.gates:
             tested[gate.signal].setdefault(gate.set, []).append(number)
-    return [
-        (Column(signal_text(signal, model.schema)), tested[signal], signals.get(signal, np.empty(0)))
-        for signal in model.signals[:MOST_PANELS]
-    ]
+        for condition in rule.conditions:
+            tested[condition.column].setdefault(condition.set, []).append(number)
+    return [(column, tested[key], values.get(key, np.empty(0))) for key, column in columns.items()][:MOST_PANELS]
 
 
 def plot_sets(model: Any, rows: Any = None, target: Any = None) -> Figure:

@@ -9,6 +9,7 @@ from rulewright.compiled import Floats
 from rulewright.errors import InputError
 from rulewright.export.plots.style import MUTED, colour, draw_matrix, panels, short
 from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import weight_vector
 from rulewright.model.combiner_rules import Blend, Linear
 from rulewright.model.storage import model_of
 from rulewright.model.text.combiners import signal_text
@@ -29,21 +30,18 @@ def _combiner(model: Any) -> CombinerModel:
 def _nominal_weights(blend: Blend | str, model: CombinerModel) -> Floats:
     """Any average is taken as a mean here."""
     if isinstance(blend, str):
-        return 1.0 * (np.arange(len(model.members)) == model.positions[blend])
+        return 1.0 * (np.arange(len(model.members) + 1) == model.positions[blend])
     if isinstance(blend, Linear):
-        terms = (
-            weight * _nominal_weights(name, model) for name, weight in zip(blend.models, blend.weights, strict=True)
-        )
-        return sum(terms, np.zeros(len(model.members)))
+        return weight_vector(blend, model.positions)
     return np.mean([_nominal_weights(part, model) for part in blend.parts], axis=0)
 
 
 def plot_blends(model: Any) -> Figure:
     """Each rule's weight on each model. The parts of a median or a quadratic mean are shown as equals."""
     model = _combiner(model)
-    weights = np.array([_nominal_weights(rule.blend, model) for rule in model.rules])
+    weights = np.array([_nominal_weights(rule.blend, model) for rule in model.rules])[:, : len(model.input_names)]
     shown = np.argsort(-np.abs(weights).sum(axis=0), kind="stable")[:_MOST_MODELS]
-    weights, names = weights[:, shown], [short(model.members[position].name, 18) for position in shown]
+    weights, names = weights[:, shown], [short(model.input_names[position], 18) for position in shown]
     texts = np.where(weights, np.char.mod("%.2f", weights), "")
     with panels(width=min(10.5, 2 + 0.8 * len(names)), height=1.3 + 0.3 * model.n_rules) as (figure, (axes,)):
         rules = [f"rule {number + 1}" for number in range(model.n_rules)]
@@ -55,18 +53,23 @@ def plot_blends(model: Any) -> Figure:
 def plot_trust(model: Any, rows: Any) -> Figure:
     """The main models' mean weights along each signal that the rules test, or along the answer if they test none."""
     model = _combiner(model)
-    predictions = model.read(rows)
-    predictions = predictions[:: 1 + len(predictions) // _MOST_ROWS]
-    trace = model.trace(predictions)
+    predictions, context = model.read(rows), model.read_context(rows)
+    sample = slice(None, None, 1 + len(predictions) // _MOST_ROWS)
+    predictions, context = predictions[sample], None if context is None else context[sample]
+    trace = model.trace(predictions, context)
     answered = ~np.isnan(trace.answers[:, 0])
-    weights = model.model_weights(predictions, trace).mean(axis=1)[answered]
+    weights = model.model_weights(predictions, trace).mean(axis=1)[answered, : len(model.input_names)]
     shown = np.argsort(-np.abs(weights).sum(axis=0), kind="stable")[:_MOST_LINES]
-    along = {signal_text(signal, model.schema): trace.signals[signal] for signal in model.signals[:_MOST_SIGNALS]}
-    along = along or {"the answer": trace.answers[:, -1]}
+    columns = zip(model.context_columns, () if context is None else context.T, strict=True)
+    along = {column.name: cells for column, cells in columns if column.kind == "number"}
+    along |= {signal_text(signal, model.schema): trace.signals[signal] for signal in model.signals}
+    along = dict(list(along.items())[:_MOST_SIGNALS]) or {"the answer": trace.answers[:, -1]}
     with panels(len(along), width=max(3.5, 7 / len(along)), height=3) as (figure, grid):
         for axes, (name, values) in zip(grid, along.items(), strict=True):
             values = values[answered]
-            groups = [group for group in np.array_split(np.argsort(values), 12) if len(group)]
+            groups = [
+                group for group in np.array_split(np.argsort(values)[: np.isfinite(values).sum()], 12) if len(group)
+            ]
             centres = [np.median(values[group]) for group in groups]
             axes.axhline(0, color=MUTED, lw=0.6)
             lines = [
@@ -74,6 +77,6 @@ def plot_trust(model: Any, rows: Any) -> Figure:
                 for rank, member in enumerate(shown)
             ]
             axes.set(xlabel=short(name, 40), ylabel="Mean weight")
-        names = [f" {short(model.members[member].name, 18)}" for member in shown]
+        names = [f" {short(model.input_names[member], 18)}" for member in shown]
         figure.legend(lines, names, loc="outside upper center", ncols=_MOST_LINES)
     return figure

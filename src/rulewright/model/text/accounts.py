@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import answers as answers_of
+from rulewright.model.combiner_inference import medians, pooled
 from rulewright.model.encoding import encode_as_written
 from rulewright.model.explanation import UNSEEN_TEXT, find_reasons
 from rulewright.model.inference import class_scores, winners
@@ -90,33 +92,40 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
 
 def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:
     predictions, schema = model.read(rows), model.schema
-    trace = model.trace(predictions)
+    context = model.read_context(rows)
+    trace = model.trace(predictions, context)
     weights = model.model_weights(predictions, trace)
     for row, winner in enumerate(winners(trace.answers)):
         if np.isnan(trace.answers[row, 0]):
             unpredicted = np.isnan(predictions[row]).all()
             yield f"no answer, since {'no model has a prediction' if unpredicted else 'no rule fits'}"
             continue
-        signals = ", ".join(f"{signal_text(each, schema)} = {trace.signals[each][row]:.6g}" for each in model.signals)
+        cells = zip(model.context_columns, () if context is None else context[row].tolist(), strict=True)
+        tested = [f"{name_text(column.name)} = {value_text(value, column)}" for column, value in cells]
+        tested += [f"{signal_text(each, schema)} = {trace.signals[each][row]:.6g}" for each in model.signals]
         rules = [["Rule", "", "Share"]] + [
             [str(number), gates_text(rule, schema), f"{share:.1%}"]
             for number, (rule, share) in enumerate(zip(model.rules, trace.shares[:, row], strict=True), 1)
             if share >= 0.0005
         ]
-        said, inputs, weight = predictions[row, winner], trace.inputs[row, winner], weights[row, winner]
+        inputs, weight = trace.inputs[row, winner], weights[row, winner]
+        said = np.append(predictions[row, winner], medians(predictions[row, winner]))
         of_class = f" for {output_names(schema)[winner]}" if schema.classes else ""
         table = [["Model", f"Says{of_class}", "Weight", "Part" if model.log_floor is None else "Weight × log"]]
-        for name, at in model.positions.items():
+        for at, name in enumerate(model.input_names):
             if weight[at] or np.isnan(said[at]):
                 text = "missing" if np.isnan(said[at]) else f"{said[at]:.6g}"
+                if model.reach is not None and abs(pooled(said[at], model.log_floor) - inputs[at]) > 0:
+                    text += f", pulled in to {answers_of(inputs[None, at : at + 1], model.log_floor).item():.6g}"
                 table.append([name_text(name), text, f"{weight[at]:.4g}", *_signed([weight[at] * inputs[at]])])
         total = trace.totals[row, winner]
         if not np.isclose(total, weight @ inputs, rtol=1e-12):
             table.append(["offset", "", "", *_signed([total - weight @ inputs])])
         table.append(["total", "", "", f"{total:+.6g}"])
-        yield "\n".join(
-            filter(None, [_verdict(schema, trace.answers[row], winner), signals, *grid(rules, 1), *grid(table)])
-        )
+        if not schema.classes and model.log_floor is None and total < trace.answers[row, 0]:
+            table.append(["raised to", "", "", f"{trace.answers[row, 0]:+.6g}"])
+        lines = [", ".join(tested), *grid(rules, 1) * (model.n_rules > 1), *grid(table)]
+        yield "\n".join(filter(None, [_verdict(schema, trace.answers[row], winner), *lines]))
 
 
 def accounts(model: RuleModel | CombinerModel, rows: Any) -> Iterator[str]:

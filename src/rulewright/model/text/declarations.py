@@ -128,6 +128,10 @@ OF_RULE_MODELS: Table = {
 OF_COMBINERS: Table = {
     "floor": Declaration("log_floor", one(A_NUMBER)),
     "origin": Declaration("origin", one(A_NUMBER)),
+    "reach": Declaration("reach", one(A_NUMBER)),
+    "margin": Declaration("margin", one(A_NUMBER)),
+    "nonnegative": Declaration("nonnegative", one(A_NAME)),
+    "tasks": Declaration("tasks", several(A_NAME)),
     "unused": Declaration("dropped", several(A_NAME), printed=False),
 }
 

@@ -28,7 +28,7 @@ class Line(NamedTuple):
     note: str = ""
 
 
-def _wrapped(text: str, width: int) -> list[str]:
+def wrapped(text: str, width: int) -> list[str]:
     """Broken before AND where that is enough, and else within lists. The parser joins such lines again."""
     if len(text) <= width:
         return [text]
@@ -57,16 +57,14 @@ def _aligned(lines: Sequence[Line]) -> list[str]:
     if 4 * sum(len(line.outcome) > outcomes for line in lines) > len(lines):  # A column with many holes is no help.
         outcomes = 0
     widths = (room - outcomes if len(line.outcome) <= outcomes else _WIDTH - len(indent) for line in lines)
-    wrapped = [
-        _wrapped(line.premise, max(width, _NARROWEST_PREMISES)) for line, width in zip(lines, widths, strict=True)
-    ]
-    premises = max((len(part) for parts in wrapped for part in parts if len(part) <= room - outcomes), default=0)
+    broken = [wrapped(line.premise, max(width, _NARROWEST_PREMISES)) for line, width in zip(lines, widths, strict=True)]
+    premises = max((len(part) for parts in broken for part in parts if len(part) <= room - outcomes), default=0)
     text = []
-    for line, (*parts, last) in zip(lines, wrapped, strict=True):
+    for line, (*parts, last) in zip(lines, broken, strict=True):
         if len(line.outcome) <= outcomes and len(last) <= premises:
             parts.append(f"{last:<{premises}}   THEN {line.outcome:<{outcomes}}")
         else:
-            parts += [last, *(f"   {part}" for part in _wrapped(f"THEN {line.outcome}", room + 5))]
+            parts += [last, *(f"   {part}" for part in wrapped(f"THEN {line.outcome}", room + 5))]
         parts[-1] = f"{parts[-1]}   {line.note}".rstrip()
         text += [f"{line.number:<{numbers}}  {parts[0]}", *(indent + part for part in parts[1:])]
     return text
@@ -89,7 +87,14 @@ class Printout(NamedTuple):
     def text(self) -> str:
         notes = wrap(" ".join(self.notes), _WIDTH, initial_indent="# ", subsequent_indent="# ")
         return "\n".join(
-            [self.heading, *self.definitions, *_aligned(self.lines), *self.settings, *self.readings, *notes]
+            [
+                self.heading,
+                *self.definitions,
+                *(_aligned(self.lines) if self.lines else ()),
+                *self.settings,
+                *self.readings,
+                *notes,
+            ]
         )
 
     def file_text(self) -> str:

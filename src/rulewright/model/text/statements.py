@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from math import inf, log, nextafter
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from lark import Token, Transformer, v_args
 from msgspec.structs import replace
 
 from rulewright.errors import InputError
-from rulewright.model.combiner_rules import Average
+from rulewright.model.combiner_rules import Average, models_in
 from rulewright.model.expressions import (
     MOST_OPERANDS,
     MOST_OPERATORS,
@@ -27,6 +27,7 @@ from rulewright.model.text.conditions import SHAPE_NAMES, Region
 from rulewright.model.text.declarations import OF_COLUMNS, Entry, declare
 from rulewright.model.text.words import Word, days_of
 
+_MOST_REPEATS, _MOST_MENTIONS = 100, 100_000
 INFIX = {symbol: name for name, operator in OPERATORS.items() for symbol in operator.symbols}
 
 
@@ -79,6 +80,15 @@ class Models(NamedTuple):
 class GateStatement(NamedTuple):
     signal: tuple[bool, Word, Word | None]  # Whether it is a departure, the model or signal, and the class.
     test: tuple[FuzzySet, str]
+    if_missing: float
+
+
+class Weights(NamedTuple):
+    """A line of a combiner's table: a model, the median or an offset, with a number for each rule."""
+
+    subject: Word
+    label: Word | None
+    numbers: tuple[float, ...]
 
 
 class Term(NamedTuple):
@@ -91,9 +101,10 @@ class Term(NamedTuple):
 
 class BlendStatement(NamedTuple):
     gates: tuple[GateStatement, ...]
-    blend: Average | tuple[Term, ...]
+    blend: Average | tuple[Term, ...] | None
     certainty: float
     coverage: float | None
+    otherwise: bool
 
 
 def set_name(words: tuple[Word, ...], region: Region) -> str:
@@ -293,13 +304,29 @@ class Statements(Transformer[Token, Any]):
             raise InputError(f"expected `departure` where it says {function!r}.")
         return True, model, label
 
-    def gate(self, signal: Any, test: tuple[FuzzySet, str]) -> GateStatement:
-        return GateStatement(signal, test)
+    def gate(self, signal: Any, test: tuple[FuzzySet, str], if_missing: float | None) -> GateStatement:
+        return GateStatement(signal, test, if_missing or 0.0)
 
-    def average(self, function: Any, *parts: str | Average) -> Average:
+    def weights(self, subject: Word, label: Word | None, *numbers: float) -> Weights:
+        return Weights(subject, label, numbers)
+
+    def fraction(self, number: float, divisor: float | None) -> float:
+        if divisor == 0:
+            raise InputError("a weight cannot be divided by 0.")
+        return number / (divisor or 1)
+
+    def part(self, part: str | Average, count: float | None) -> list[str | Average]:
+        if count is not None and count not in range(1, _MOST_REPEATS + 1):
+            raise InputError(f"a part of an average counts a whole number of times, from 1 to {_MOST_REPEATS}.")
+        return [part] * int(count or 1)
+
+    def average(self, function: Any, *parts: list[str | Average]) -> Average:
         if function not in ("mean", "median", "quad"):
             raise InputError(f"expected `mean`, `median` or `quad` where it says {function!r}.")
-        return Average(function, parts)
+        average = Average(function, tuple(part for repeats in parts for part in repeats))
+        if len(list(islice(models_in(average), _MOST_MENTIONS + 1))) > _MOST_MENTIONS:
+            raise InputError(f"an average can name models at most {_MOST_MENTIONS:,} times, repeats included.")
+        return average
 
     def term(self, sign: Token | None, number: float, model: str | None) -> list[Term]:
         return [Term(-number if sign == "-" else number, model)]
@@ -311,10 +338,9 @@ class Statements(Transformer[Token, Any]):
         return tuple(term for group in terms for term in group)
 
     def blend_rule(self, gates: Any, blend: Any, certainty: float | None, coverage: float | None) -> BlendStatement:
-        if isinstance(gates, Token) and gates.lower() != "always":
-            raise InputError("a combiner's rules have `always`, not `otherwise`.")
+        otherwise = isinstance(gates, Token) and gates.lower() == "otherwise"
         gates = () if isinstance(gates, Token) else gates
-        return BlendStatement(gates, blend, 1.0 if certainty is None else certainty, coverage)
+        return BlendStatement(gates, blend, 1.0 if certainty is None else certainty, coverage, otherwise)
 
     def heading(self, target: str, positive: Word | None, sentences: Token) -> Heading:
         return Heading(target, " ".join(sentences.split()), positive)

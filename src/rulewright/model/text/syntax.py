@@ -57,7 +57,7 @@ def _parser() -> Lark:
     grammar = files(__package__).joinpath("rules.lark").read_text(encoding="utf-8")
     for terminal, pattern in _TERMINALS.items():
         grammar += "{}: /{}/\n".format(terminal, pattern.replace("/", "\\/"))
-    starts = ["heading", "rules_statement", "combiner_statement", "definition"]
+    starts = ["heading", "rules_statement", "combiner_statement", "weights", "definition"]
     return Lark(grammar, parser="lalr", start=starts, transformer=Statements())
 
 
