@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss
 
 from rulewright import AdditiveRecipe, FuzzyRuleClassifier, InputError, LearnerSearch, load, load_learner
 from rulewright.cli.main import main
@@ -43,6 +42,7 @@ def test_no_part_of_the_search_sees_the_rows_of_the_verdict():
     ((learned, judged),) = seen_rows(search, "fresh")
     assert (len(learned), len(judged)) == (21_000, 7_000)
     parts = [seen_rows(search, purpose) for purpose in ("first heat", "second heat", "search")]
+    assert all(train < learned and test == judged for train, test in seen_rows(search, "verdict"))
     assert [[len(train) for train, _ in folds] for folds in parts] == [[3_200], [10_000], [16_800] * 2]
     assert all(not train & test and train | test <= learned for folds in parts for train, test in folds)
 
@@ -54,11 +54,17 @@ def test_a_winner_that_pays_is_delivered_with_its_models(tmp_path, weak_default)
     assert verdict.paid and found.verdict_.startswith("Evolving paid") and verdict.rows == 200
     assert load_learner(tmp_path).recipe == found.best_learner_.recipe == recipe_of(run.winner.sentence)
 
-    ((learned, _),) = seen_rows(Search({"t": make_dataset(X, y, "classification")}), "fresh")
-    seen = X["a"].isin(learned)
-    for learner, score in ((found.best_learner_, verdict.score), (weak_default, verdict.baseline_score)):
-        chances = FuzzyRuleClassifier(learner).fit(X[seen], y[seen]).predict_proba(X[~seen])
-        assert score == pytest.approx(log_loss(y[~seen], chances), rel=1e-4)
+    folds = seen_rows(Search({"t": make_dataset(X, y, "classification")}), "verdict")
+    assert len({frozenset(learned) for learned, _ in folds}) == 4
+    losses = np.empty((2, 4, 200))
+    for fit, (seen, unseen) in enumerate(map(X["a"].isin, fold) for fold in folds):
+        for side, learner in enumerate((found.best_learner_, weak_default)):
+            chances = FuzzyRuleClassifier(learner, random_state=fit).fit(X[seen], y[seen]).predict_proba(X[unseen])
+            losses[side, fit] = -np.log(np.where(y[unseen], chances[:, 1], chances[:, 0]))
+    assert (verdict.score, verdict.baseline_score) == pytest.approx(losses.mean(axis=(1, 2)), rel=1e-4)
+    of_rows = (losses[0] - losses[1]).mean(axis=0).var(ddof=1) / 200
+    of_fits = losses.mean(axis=2).var(axis=1, ddof=1).sum() / 4
+    assert verdict.standard_error == pytest.approx(np.sqrt(of_rows + of_fits), rel=1e-3)
 
     files = {"model.json": run.chosen} | {entry.model_file: entry.sentence for entry in run.front}
     for file, sentence in files.items():
@@ -116,7 +122,10 @@ def test_differences_name_only_what_changed():
 
 def test_heats_send_few_to_the_final_and_resume_exactly(monkeypatch, tmp_path):
     monkeypatch.setattr("rulewright.design.search_tables.HEATS", {"first heat": 40, "second heat": 80})
-    tables, choices = {"t": make_dataset(*table(400), "classification")}, {"population": 19, "folds": 2, "repeats": 1}
+    tables, choices = (
+        {"t": make_dataset(*table(400), "classification")},
+        {"population": 19, "folds": 2, "repeats": 1, "invent": False},
+    )
     whole = Search(tables, **choices).execute(Budget(2), 1)
     assert (whole.history[0].evaluated, whole.history[0].dropped) == (19, 16)  # One pacemaker, and 18 -> 6 -> 2.
 

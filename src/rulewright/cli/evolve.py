@@ -46,6 +46,8 @@ class SearchOptions:
         Drop hopeless candidates on small samples, or after a few folds.
     verdict
         Keep a quarter of the rows from the search, and give the default learner unless the winner beats it there.
+    invent
+        Begin by breeding derived columns, such as ratios, from the numbers that all the tables have.
     size_price
         The score that the winner gives up to halve its conditions.
     work_price
@@ -67,6 +69,7 @@ class SearchOptions:
     mutation: float | None = None
     racing: bool | None = None
     verdict: bool | None = None
+    invent: bool | None = None
     size_price: float | None = None
     work_price: float | None = None
     max_work: float | None = None

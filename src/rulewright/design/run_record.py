@@ -96,6 +96,7 @@ class Run(msgspec.Struct, frozen=True):
     grammar_text: str = ""  # Format version 1 kept only the fingerprint.
     baseline: str = ""  # The sentence of `default`, in a run that gives a verdict.
     verdict: Judgement | None = None  # The latest. It stands until the search ends again.
+    formulas: tuple[str, ...] | None = None  # Of the derived columns that learners carry, once they are chosen.
 
     @property
     def winner(self) -> FrontEntry:

@@ -15,12 +15,21 @@ from msgspec.structs import replace
 from rulewright.compiled import learning_code_digest
 from rulewright.data.folds import FoldedTable
 from rulewright.design.fitness import Trials, measure, whole_models
+from rulewright.design.invention import Invention
 from rulewright.design.racing import WORK_UNIT, Outcome, Race
 from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
 from rulewright.design.search_settings import GRAMMARS, default_generations, grammar_name, search_settings
 from rulewright.design.search_space import SearchSpace, grammar_of, grammar_text
-from rulewright.design.search_tables import Purpose, Tables, checked_task, fold_tables, heat_tables, table_digest
+from rulewright.design.search_tables import (
+    Purpose,
+    Tables,
+    checked_task,
+    fold_tables,
+    heat_tables,
+    table_digest,
+    verdict_tables,
+)
 from rulewright.design.sentences import Families, recipe_of, sentence_of, with_shipped
 from rulewright.design.verdict import judge
 from rulewright.errors import InputError
@@ -82,6 +91,7 @@ class Search:
         baseline = sentence_of(named_learners()["default"]) if settings.verdict else ""
         self.run = Run(settings, self.space.fingerprint, tuple(records), grammar_text=text, baseline=baseline)
         folded |= heat_tables(folded["search"], settings)
+        folded["verdict"] = verdict_tables(folded["fresh"], settings)
         if self.folder and self.run.makes_models:
             folded["whole"] = [FoldedTable(name, dataset, []) for name, dataset in tables.items()]
         self.trials = Trials(folded, settings.max_conditions)
@@ -121,8 +131,9 @@ class Search:
         return self.run
 
     def _restore(self, checkpoint: Checkpoint[Any]) -> None:
-        self.evolution = self.space.evolution(checkpoint.state)
-        self.run = replace(self.run, history=checkpoint.run.history, verdict=checkpoint.run.verdict)
+        stored = checkpoint.run
+        self.evolution = self.space.evolution(checkpoint.state, stored.formulas or ())
+        self.run = replace(self.run, history=stored.history, verdict=stored.verdict, formulas=stored.formulas)
         if checkpoint.code == learning_code_digest():
             self.front, self.unfinished = checkpoint.front, {each.sentence: each for each in checkpoint.unfinished}
             self._report_front()
@@ -147,6 +158,7 @@ class Search:
             work = self.settings.effort * WORK_UNIT if budget == Budget() else work
         first, start = len(self.run.history), time.monotonic()
         progress(self.run, generations)
+        self._invent(workers)
         while len(self.run.history) < generations and not (self.run.history and self.run.history[-1].work >= work):
             self._generation(workers)
             self._save()
@@ -156,12 +168,20 @@ class Search:
                 expected = min(expected, first + (done - first) * budget.seconds / (time.monotonic() - start))
             progress(self.run, max(done, math.ceil(expected)))
 
+    def _invent(self, workers: Workers) -> None:
+        if self.settings.invent and self.run.formulas is None:
+            formulas = Invention(self.race, workers, self.unfinished).formulas()
+            self.run, self.evolution = replace(self.run, formulas=formulas), self.space.evolution(None, formulas)
+            self._report_front()
+            self._save()
+
     def _generation(self, workers: Workers) -> None:
         asked = self.evolution.ask()
         for outcome in self.race.run(workers, asked, self.front, self.unfinished):
             self.unfinished[outcome.sentence] = outcome
         outcomes = [self.unfinished.pop(sentence) for sentence in asked]
         self.evolution.tell([outcome.loss for outcome in outcomes], [outcome.size for outcome in outcomes])
+        outcomes += self.unfinished.values()  # The learners that chose the derived columns.
         self.front, self.unfinished = _front_of(self.front + outcomes), {}
         if not self.front:
             cause = "learns these tables" if self.settings.max_work is None else "stays within the cap on work"

@@ -51,6 +51,8 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     heats: bool = False
     # The work, in millions of cells, at which a search ends that has no other budget. None is a number of generations.
     effort: float | None = None
+    # Begin by breeding derived columns, which the learners then carry.
+    invent: bool = False
 
     def breeding(self) -> Breeding:
         rates: dict[str, Any] = {"crossover": self.crossover, "mutation": self.mutation}
@@ -64,7 +66,7 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 # A stored run that lacks a setting gets the field's own default, so what `full` has gained since is listed here.
-_FULL_DEFAULTS = {"verdict": True, "heats": True, "max_rows": 100_000, "effort": 60_000.0}
+_FULL_DEFAULTS = {"verdict": True, "heats": True, "invent": True, "max_rows": 100_000, "effort": 60_000.0}
 _PAPER_DEFAULTS = {
     "population": 150,
     "strategy": "codons",

@@ -1,12 +1,14 @@
 """The learners that a grammar describes, set up for the evolution engine."""
 
 import hashlib
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from importlib.resources import files
 from pathlib import Path
 from random import Random
 from typing import Any
 
+from rulewright.design.invention import carrying
 from rulewright.design.learner_files import named_recipes
 from rulewright.design.run_record import Run
 from rulewright.design.search_settings import GRAMMARS, SearchSettings
@@ -62,19 +64,20 @@ class SearchSpace:
         if settings.grammar not in GRAMMARS:
             self._check_blocks(source)
 
-    def evolution(self, state: State[Any, str] | None) -> Evolution[Any]:
-        settings, key = self.settings, lru_cache(REMEMBERED // 5)(self._canonical)
+    def evolution(self, state: State[Any, str] | None, formulas: Sequence[str] = ()) -> Evolution[Any]:
+        """Every learner that can carries the `formulas`."""
+        settings, key = self.settings, lru_cache(REMEMBERED // 5)(partial(self._canonical, formulas))
         return Evolution(
             self.representation, settings.breeding(), settings.seed, starters=self._starters(), key=key, state=state
         )
 
-    def _canonical(self, words: Words) -> str | None:
+    def _canonical(self, formulas: Sequence[str], words: Words) -> str | None:
         """The one sentence for all that describe the same learner; None if it cannot learn these tables."""
         try:
             recipe = recipe_of(sentence(words), self.families)
         except InputError:
             return None
-        return sentence_of(recipe) if self.task in recipe.tasks else None
+        return sentence_of(carrying(recipe, formulas)) if self.task in recipe.tasks else None
 
     def _starters(self) -> list[str]:
         start = self.settings.start

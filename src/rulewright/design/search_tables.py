@@ -19,13 +19,15 @@ from rulewright.model.schema import Task
 Tables = Mapping[str, Dataset]
 # A searched table is cut once for the search and afresh for measuring its result. A test table is cut once.
 # A heat is one of the search's folds with fewer rows. A whole table has no folds: it is for making models.
-Purpose = Literal["search", "fresh", "test", "first heat", "second heat", "whole"]
+Purpose = Literal["search", "fresh", "test", "first heat", "second heat", "verdict", "whole"]
 # The rows to learn from. A heat is held if some table's folds have half as many again.
 HEATS: Mapping[Purpose, int] = {"first heat": 3_200, "second heat": 10_000}
 _HEAT_SAVING = 1.5
 # With heats, folds are left out once this many rows are tested. Two stay, since a fit has luck of its own.
 _ENOUGH_TESTED = 4_000
-_STREAMS = {"search": 1, "fresh": 2, "test": 3, "held out": 4, "heat": 5}
+# For a verdict each learner is fitted this often, each time without another share of the rows.
+_VERDICT_FITS, _LEFT_OUT = 4, 0.05
+_STREAMS = {"search": 1, "fresh": 2, "test": 3, "held out": 4, "heat": 5, "verdict": 6}
 # Larger tables get fewer repeats, in proportion: they cost the most, and their scores vary the least.
 _NOISY_ROWS = 500
 # A test table may share this part of its rows with a searched one: real tables have a few rows twice.
@@ -76,6 +78,18 @@ def heat_tables(searched: list[FoldedTable], settings: SearchSettings) -> dict[P
 
     held = {heat: count for heat, count in HEATS.items() if largest >= _HEAT_SAVING * count}
     return {heat: [sampled(table, count) for table in searched] for heat, count in held.items()}
+
+
+def verdict_tables(fresh: list[FoldedTable], settings: SearchSettings) -> list[FoldedTable]:
+    """The held-out rows, tested several times. A few rows less send a greedy search another way, so its luck shows."""
+
+    def repeated(table: FoldedTable) -> FoldedTable:
+        ((seen, unseen),) = table.folds
+        seeds = ((settings.seed, _STREAMS["verdict"], fit) for fit in range(_VERDICT_FITS))
+        count = max(1, int((1 - _LEFT_OUT) * len(seen)))
+        return table._replace(folds=[(_sample(table.dataset, seen, count, settings, seed), unseen) for seed in seeds])
+
+    return [*map(repeated, fresh)] if settings.verdict else []
 
 
 def _sample(dataset: Dataset, rows: Rows, count: int, settings: SearchSettings, seed: tuple[int, ...]) -> Rows:

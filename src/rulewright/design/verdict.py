@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from rulewright.design.fitness import Trials, held_out
 from rulewright.design.run_record import Judgement, Run
@@ -12,6 +13,7 @@ from rulewright.design.sentences import Families, recipe_of
 from rulewright.evaluation.cross_validation import HeldOut
 from rulewright.evaluation.metrics import METRICS, Metric
 from rulewright.evaluation.verdict import Verdict
+from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.family import differences
 from rulewright.model.text.words import counted
 from rulewright.parallel.workers import Workers
@@ -19,11 +21,13 @@ from rulewright.parallel.workers import Workers
 
 def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Judgement:
     """On the test tables if there are any, since new tables are then what the learner is for."""
-    purpose: Purpose = "test" if trials.tables["test"] else "fresh"
+    purpose: Purpose = "test" if trials.tables["test"] else "verdict"
     sentences = dict.fromkeys((run.winner.sentence, run.baseline))
     results = held_out(workers, trials, [recipe_of(sentence, families) for sentence in sentences], purpose)
     ours, theirs, metric = results[0], results[-1], METRICS[run.settings.metric]
     verdict = _over_tables(ours, theirs, metric)
+    if purpose == "verdict":
+        verdict = verdict._replace(standard_error=math.hypot(verdict.standard_error, _luck(ours, theirs, metric)))
     return Judgement(
         sentence=run.winner.sentence,
         on_test_tables=purpose == "test",
@@ -42,6 +46,15 @@ def _over_tables(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metric: Met
     """Each table counts equally, as in the search."""
     _, scores, baselines, errors = zip(*(a.against(b, metric) for a, b in zip(ours, theirs, strict=True)), strict=True)
     return Verdict(metric, float(np.mean(scores)), float(np.mean(baselines)), math.hypot(*errors) / len(errors))
+
+
+def _luck(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metric: Metric) -> float:
+    """The standard error that comes of the fits, where all of a table's were tested on the same rows."""
+    scores = np.array(
+        [[[metric.score(trial.outcomes) for trial in each.trials] for each in side] for side in (ours, theirs)]
+    )
+    _, tables, fits = scores.shape
+    return math.sqrt(scores.var(axis=2, ddof=1).sum() / fits) / tables
 
 
 def _conditions(results: Sequence[HeldOut]) -> float:
@@ -83,4 +96,8 @@ def _figures(verdict: Judgement, metric: Metric) -> str:
 
 def winner_differences(run: Run, families: Families = ()) -> list[str]:
     """What the winner does that the baseline does not, a step of the algorithm to a line."""
-    return differences(recipe_of(run.winner.sentence, families), recipe_of(run.baseline), "default")
+    winner, lines = recipe_of(run.winner.sentence, families), []
+    if isinstance(winner, AdditiveRecipe) and winner.derived:
+        lines = [f"invent the column {formula.strip()}" for formula in winner.derived.split(";")]
+        winner = replace(winner, derived="")
+    return lines + differences(winner, recipe_of(run.baseline), "default")

@@ -10,15 +10,27 @@ _TRIES = 8
 # How often a number moves to a nearby value instead of anywhere, and how far as a share of its range.
 _NUDGE_CHANCE = 0.75
 _NUDGE_SPREAD = 0.12
+_INSERTED_LEVELS = 2
 
 
 class Trees:
-    """`repeat` is the chance that a crossover or a mutation is followed by another, at a new place."""
+    """`repeat` is the chance that a crossover or a mutation is followed by another, at a new place.
+
+    `insertion` is the chance that a regrown subtree keeps the old one as a part, where the grammar allows that.
+    """
 
     genome_type = Tree
 
-    def __init__(self, grammar: Grammar, max_words: int = MAX_WORDS, initial_depth: int = 8, repeat: float = 0) -> None:
-        self.grammar, self.max_words, self.initial_depth, self.repeat = grammar, max_words, initial_depth, repeat
+    def __init__(
+        self,
+        grammar: Grammar,
+        max_words: int = MAX_WORDS,
+        initial_depth: int = 8,
+        repeat: float = 0,
+        insertion: float = 0,
+    ) -> None:
+        self.grammar, self.max_words, self.initial_depth = grammar, max_words, initial_depth
+        self.repeat, self.insertion = repeat, insertion
         self._grower = Grower(grammar, max_words)
 
     def create(self, random: Random) -> Tree:
@@ -58,12 +70,26 @@ class Trees:
         for _ in range(_TRIES):
             node = self._open_node(tree, random)
             branch = self._new_branch(tree.rule(node), int(tree.values[node]), random)
+            if self.insertion and random.random() < self.insertion:
+                branch = self._around(tree, node, random) or branch
             child = tree.graft(node, branch, 0) if branch else tree
             if self._fits(child) and child.values != tree.values:
                 tree = child
                 if random.random() >= self.repeat:
                     break
         return tree
+
+    def _around(self, tree: Tree, node: int, random: Random) -> Tree | None:
+        """A small new subtree, with the one at `node` inside it."""
+        rule = tree.rule(node)
+        for _ in range(_TRIES):
+            if branch := self._grower.grow(random, rule, min(self.grammar.depths[rule]) + _INSERTED_LEVELS):
+                places = [
+                    place for place, symbol in enumerate(branch.symbols) if place and symbol == tree.symbols[node]
+                ]
+                if places:
+                    return branch.graft(random.choice(places), tree, node)
+        return None
 
     def _open_node(self, tree: Tree, random: Random) -> int:
         """A node with a choice to make, if one is found. Regrowing any other would redraw all the choices below it."""

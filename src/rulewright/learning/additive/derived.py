@@ -1,8 +1,8 @@
 """Columns that the search may add to its table: derived ones, and lists of a number's single values."""
 
+import logging
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
@@ -69,8 +69,11 @@ def fixed_columns(formulas: str, dataset: Dataset, monotone: Mapping[str, int]) 
 
     schema, expressions = dataset.schema, []
     for formula in formulas.split(";"):
-        with suppress(InputError):
+        try:
             expressions.append(parse_derived(f'"\\u0000" = {formula}', schema).expression)
+        except InputError:
+            message = "The learner does without its derived column %s, for which this table lacks the columns."
+            logging.getLogger(__name__).warning(message, formula.strip())
     cells, present = cells_by_name(dataset), [column.expression for column in schema.derived_columns]
     fresh = [each for each in dict.fromkeys(expressions) if each and each not in present]
     return named([each for each in fresh if direction_through(each, monotone, cells) is not None], schema.positions)
