@@ -202,3 +202,20 @@ def test_a_firm_called_total_is_a_row(saved):
 def test_a_file_past_a_limit_is_refused(saved, make, message):
     with pytest.raises(InputError, match=message):
         read_table(saved(make()))
+
+
+def test_far_off_codes_and_leaks_are_named_and_ordinary_columns_are_not(saved):
+    random = np.random.default_rng(0)
+    y, row = random.random(300) < 0.3, np.arange(300)
+    table = {
+        "coded": np.where(row % 9, random.normal(20, 5, 300).round(1), -200),
+        "refused": np.where(row % 30 > 1, random.integers(18, 90, 300), 9998 + row % 30),
+        "skewed": random.lognormal(0, 1.5, 300).round(),
+        "strong": (random.normal(size=300) + 2 * y).round(2),
+        "recovered": (y * random.uniform(5, 900, 300)).round(2),
+        "left_on": np.where(y, pd.date_range("2024", periods=300).astype(str), ""),
+        "target": y,
+    }
+    notes = problem_of(saved(pd.DataFrame(table).to_csv(index=False))).notes
+    assert [note.split()[0] for note in notes if "missing=" in note] == ["-200", "9999", "9998"]
+    assert [note.split()[0] for note in notes if "gives the target away" in note] == ["'recovered'", "'left_on'"]

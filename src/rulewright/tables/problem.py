@@ -1,6 +1,6 @@
 """From a file to what a fit needs: features, target, task, times and groups, and how they were chosen."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulewright.data.dataset import Dataset, make_dataset
+from rulewright.data.dataset import Dataset, make_dataset, sampled_rows
+from rulewright.data.kinds import record_readings
 from rulewright.data.limits import check_categories
 from rulewright.data.times import time_values
-from rulewright.errors import InputError, concerning
+from rulewright.errors import InputError, concerning, option
 from rulewright.files import PathLike
 from rulewright.model.cells import category_text
 from rulewright.model.schema import Task
@@ -22,12 +23,21 @@ from rulewright.tables.opening import label_of, naming
 from rulewright.tables.options import OutcomeOptions, ReadingOptions
 from rulewright.tables.outcomes import beside_target, implied_task, in_order, orders_of, outcome_notes
 from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
-from rulewright.tables.roles import identifier_reason, is_copy, mirrors, target_and_task, target_name
+from rulewright.tables.roles import (
+    gives_away,
+    identifier_reason,
+    is_copy,
+    mirrors,
+    suspected_codes,
+    target_and_task,
+    target_name,
+)
 
 _KIND_NAMES = {"O": "categorical", "M": "of dates"}
 _READ_AS: dict[Task | None, Task] = {"ordinal": "classification", "survival": "regression"}
 _MOST_CLASSES = 6
 _MOST_LINES = 30
+_ROWS_FOR_LEAKS = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +131,7 @@ def _problem(
     for key in orders.keys() & columns.keys() - {name}:
         columns[key] = in_order(pd.Series(columns[key], name=key), orders[key]).array
     target = in_order(target, orders[name]) if name in orders else target
+    record_readings(target, [table.readings[name]])
     candidates = {key: pd.Series(cells, copy=False) for key, cells in columns.items() if key not in {name, *roles}}
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
     wanted = {*kept, *candidates.keys() - left_out.keys()}
@@ -132,6 +143,7 @@ def _problem(
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
     if not predictions:
         notes += outcome_notes(target, {key: candidates[key] for key in features}, task, outcome)
+    notes += _code_notes([target, *(cells for key, cells in candidates.items() if key not in left_out)])
     summary = [describe_target(target, task, chosen_as), *describe_left_out(left_out), *notes]
     with concerning(f"The column {time!r}"):
         times = time_values(columns[time]) if time else None
@@ -164,7 +176,11 @@ def _unwanted(
     inputs |= set(map(table.find, grid.declared_outputs)) if target.name in inputs else set()
     named = set(grid.names)
     positions = {name: position for position, name in enumerate(table.columns)}
-    left_out = {}
+    left_out, classes = {}, task in ("classification", "ordinal")
+    truth = pd.factorize(target)[0] if classes else target.to_numpy(np.float64)
+    rows = sampled_rows(len(truth), _ROWS_FOR_LEAKS, 0)
+    if classes:  # Rare classes are all looked at.
+        rows = np.union1d(rows, np.flatnonzero(np.bincount(truth)[truth] < _ROWS_FOR_LEAKS / 10))
     for name, cells in candidates.items():
         reason = None
         if predictions and cells.dtype.kind not in "fiuM":
@@ -174,15 +190,29 @@ def _unwanted(
                 name, cells, position=positions[name], named=name in named, has_header=grid.has_header
             )
             reason = reason if name in inputs else "not among the file's declared inputs"
-            if not reason and not predictions and mirrors(cells, target, task in ("classification", "ordinal")):
-                reason = "a copy of the target" if is_copy(name, cells, target) else None
-                if not reason:
+            if not reason and not predictions:
+                mirrored = mirrors(cells, target, classes)
+                if mirrored and is_copy(name, cells, target):
+                    reason = "a copy of the target"
+                elif mirrored or gives_away(cells, truth[rows], rows, classes):
                     notes.append(f"{name!r} alone gives the target away. If it is not known beforehand, --ignore it.")
         if reason:
             left_out[name] = reason
         elif cells.dtype.kind == "O":
             check_categories(name, cells.nunique())
     return left_out
+
+
+def _code_notes(columns: Sequence[pd.Series]) -> list[str]:
+    names: dict[str, list[str]] = defaultdict(list)
+    for cells in columns:
+        for code in suspected_codes(cells):
+            names[category_text(code)].append(repr(cells.name))
+    return [
+        f"{code} recurs far from the other values of {', '.join(found)}. "
+        f"If it marks a gap, pass {option('missing', code)}."
+        for code, found in list(names.items())[:_MOST_LINES]
+    ]
 
 
 def describe_columns(features: pd.DataFrame) -> str:
