@@ -79,6 +79,8 @@ class Metric:
     style: str = ".4g"
     # Otherwise it judges rows only together, and `row_losses` gives each the loss of all.
     by_row: bool = True
+    # Whether it is a mean over pairs of rows. A row then has half of its pairs' losses, but moves all of them.
+    by_pair: bool = False
 
     def terms(self, outcomes: Outcomes) -> Floats:
         """What each row adds to the loss."""
@@ -222,7 +224,7 @@ METRICS: Mapping[str, Metric] = {
         Metric("accuracy", "accuracy", _CLASSES, _errors, _plain_shares, _complement, ".1%"),
         Metric("balanced_accuracy", "balanced accuracy", _CLASSES, _errors, _balanced_shares, _complement, ".1%"),
         Metric("log_loss", "log loss", _CLASSES, _likelihood_losses, style=".4f"),
-        Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f"),
+        Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f", by_pair=True),
         Metric("brier", "Brier score", _CLASSES, _brier_losses, style=".4f"),
         Metric("blend", "blend", _CLASSES, _blended_losses, _blended_shares, _complement, ".4f"),
         Metric("rmse", "RMSE", _NUMBERS, _likelihood_losses, _plain_shares, sqrt),

@@ -54,7 +54,7 @@ def _influences(metric: Metric, outcomes: Outcomes, clusters: Rows) -> Floats:
         shares, losses = np.atleast_2d(metric.shares(outcomes.truth, outcomes.weights), metric.row_losses(outcomes))
         # Centred, since shares are normalised: a heavy row of typical loss moves nothing.
         typical = np.average(losses, axis=1, weights=shares, keepdims=True)
-        return len(clusters) * (shares * (losses - typical)).sum(axis=0)
+        return (2 if metric.by_pair else 1) * len(clusters) * (shares * (losses - typical)).sum(axis=0)
     _, cluster, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     count = min(_JACKKNIFE_BLOCKS, len(sizes))
     if count < 2:
