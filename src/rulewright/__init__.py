@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rulewright.estimators.rules import FuzzyRuleRegressor as FuzzyRuleRegressor
     from rulewright.estimators.rules import FuzzyRuleSurvival as FuzzyRuleSurvival
     from rulewright.estimators.search import LearnerSearch as LearnerSearch
+    from rulewright.evaluation.score_sheet import ScoreSheet as ScoreSheet
+    from rulewright.evaluation.score_sheet import score as score
     from rulewright.export.formats import export_model as export_model
     from rulewright.learning.additive.recipe import AdditiveRecipe as AdditiveRecipe
     from rulewright.learning.covering.recipe import CoveringRecipe as CoveringRecipe
@@ -45,11 +47,13 @@ _HOMES = {
     "LearnerSearch": "estimators.search",
     "Option": "learning.family",
     "RuleModel": "model.rule_model",
+    "ScoreSheet": "evaluation.score_sheet",
     "compare": "estimators.comparing",
     "export_model": "export.formats",
     "load": "model.storage",
     "load_learner": "design.learner_files",
     "read_table": "tables.reading",
+    "score": "evaluation.score_sheet",
     "write_report": "report.writing",
 }
 

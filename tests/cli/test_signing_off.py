@@ -45,3 +45,20 @@ def test_a_change_that_is_written_reaches_the_class(capsys):
     assert main(["explain", "model.json", PIMA, "--reach", "negative", "--change", "Plas", "--row", "1"]) == 0
     assert f"change Plas from {rows['Plas'][0]:g} to {written['new: Plas'][0]:g}." in capsys.readouterr().out
     assert main(["explain", "model.json", PIMA, "--change", "Plas"]) == 2
+
+
+def test_score_by_a_column_that_the_model_does_not_know_and_without_a_target(capsys):
+    rows = pd.read_csv(PIMA).assign(site=["=north", "south"] * 384, count=[1, 3, 2] * 256)
+    rows.to_csv("sites.csv", index=False)
+    assert main(["score", "model.json", "sites.csv", "--by", "site", "--weight", "count", "-o", "out.csv"]) == 0
+    assert "These rows were trained on." in capsys.readouterr().out
+    south = rows[rows["site"] == "south"]
+    right = load("model.json").predict(south) == south["target"]
+    written = pd.read_csv("out.csv").set_index(["figure", "of"])["value"]
+    assert written["accuracy", "south"] == pytest.approx(right @ south["count"] / south["count"].sum())
+    assert ("accuracy", "'=north") in written
+    rows.drop(columns="target").assign(Plas=rows["Plas"] / 18).to_csv("new.csv", index=False)
+    assert main(["score", "model.json", "new.csv"]) == 0
+    printed = capsys.readouterr().out.splitlines()
+    assert [line.split()[-1] for line in printed if line.startswith("  Plas")] == ["large"]
+    assert main(["score", "model.json", "new.csv", "--by", "town"]) == 2

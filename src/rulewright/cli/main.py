@@ -17,6 +17,7 @@ _COMMANDS = {
     "learn": "Learn a readable rule model from a table.",
     "predict": "Predict each row of a table with a saved model.",
     "explain": "Show why a model gives a row its answer.",
+    "score": "Score a model on a table, and measure drift from its training rows.",
     "evolve": "Evolve a rule learner that suits a family of tables.",
     "compare": "Compare learners on tables, under the same folds.",
     "combine": "Learn rules that combine several models' predictions.",

@@ -28,7 +28,7 @@ def stability_index(then: Floats, now: Floats) -> float:
 
 def _verdict(then: Floats, now: Floats, noise: float) -> tuple[float, str]:
     """Between samples of n and m like rows, PSI is chi-squared times `noise`, 1/n + 1/m."""
-    index, freedom = stability_index(then, now), max(np.count_nonzero(then + now) - 1, 1)
+    index, freedom = stability_index(then, now), max(int(np.count_nonzero(then + now)) - 1, 1)
     # Wilson and Hilferty's quantile.
     by_chance = noise * freedom * (1 - 2 / (9 * freedom) + _RARE * (2 / (9 * freedom)) ** 0.5) ** 3
     return index, "none" if index <= max(_MODERATE, by_chance) else "moderate" if index <= _LARGE else "large"

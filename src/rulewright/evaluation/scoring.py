@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.data.targets import events_of, is_survival, survival_parts, timed_events
@@ -28,37 +29,43 @@ def _beside(rows: Any, name: str, role: str) -> Any:
         return frame.column(names.index(find_column(name, names)))
 
 
-def _survival_outcomes(model: Model, rows: Any, target: Any, ratios: Floats) -> Outcomes:
+def _survival_outcomes(model: Model, rows: Any, target: Any, ratios: Floats) -> tuple[Outcomes, NDArray[np.bool_]]:
     schema, event = model.schema, None
     if is_survival(target):
         event, target = survival_parts(target)
     events = cells_of(event) if event is not None else _beside(rows, str(schema.event), "event")
     times = encode_target(target, schema)
     truth = timed_events(events_of(str(schema.event), events, schema.positive if event is None else None), times)
-    return Outcomes.of(truth, ratios).take(np.isfinite(times))
+    return Outcomes.of(truth, ratios).take(np.isfinite(times)), np.isfinite(times)
 
 
 def outcomes_of(model: Model, rows: Any, target: Any) -> Outcomes:
     """An exposure is read from `rows`, and so are events unless `target` has them."""
+    return scored_rows(model, rows, target)[0]
+
+
+def scored_rows(model: Model, rows: Any, target: Any) -> tuple[Outcomes, NDArray[np.bool_]]:
+    """The outcomes, and which of the rows have one."""
     answers = model.predict_proba(rows) if model.schema.classes else model.predict(rows)[:, None]
     if len(target) != len(answers):
         raise InputError(f"There are {len(answers):,} rows but {len(target):,} targets.")
     if model.schema.task == "survival":
-        outcomes = _survival_outcomes(model, rows, target, answers)
+        outcomes, kept = _survival_outcomes(model, rows, target, answers)
     elif name := model.schema.exposure:
         exposure = np.asarray(encode_cells(_beside(rows, name, "exposure"), Column(name)), np.float64)
         rates = encode_target(target, model.schema) / np.where(exposure > 0, exposure, np.nan)
-        outcomes = Outcomes.of(rates, answers, exposure).take(np.isfinite(rates))
+        outcomes = Outcomes.of(rates, answers, exposure).take(kept := np.isfinite(rates))
     else:
         outcomes = scored(truth := encode_target(target, model.schema), answers)
+        kept = np.isfinite(truth) & ~np.isnan(answers[:, 0])
         if isinstance(model, RuleModel) and model.threshold is not None:
-            outcomes = outcomes._replace(predicted=model.choices(model.scores(rows))[np.isfinite(truth)])
+            outcomes = outcomes._replace(predicted=model.choices(model.scores(rows))[kept])
     if not len(outcomes.truth):
         raise InputError(f"No row has both a prediction and a value of {model.schema.target!r}.")
     if model.schema.classes and outcomes.truth.max() < 0:
         known = ", ".join(map(repr, model.schema.classes[:5]))
         raise InputError(f"No value of {model.schema.target!r} is one of the model's classes, such as {known}.")
-    return outcomes
+    return outcomes, kept
 
 
 class Overlap(NamedTuple):

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import IO, NamedTuple
 
 import pandas as pd
-import pyarrow as pa
 
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
-from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
+from rulewright.tables.writing import csv_column, csv_header, csv_lines, csv_numbers
 
 # An explanation is many times as wide as its table, so it is made in blocks.
 _BLOCK_ROWS = 20_000
@@ -38,14 +37,6 @@ def _frame(model: Model, rows: pd.DataFrame, question: Question) -> pd.DataFrame
     return pd.concat(parts, axis=1)
 
 
-def _cells(column: pd.Series) -> pa.Array:
-    return (
-        csv_numbers(column.to_numpy())
-        if column.dtype.kind in "if"
-        else csv_text(pa.array(column.astype("string"), pa.string()))
-    )
-
-
 def write_explanations(model: Model, rows: pd.DataFrame, stream: IO[bytes], question: Question) -> None:
     """The column `row` is the frame's index plus 1."""
     for first in range(0, len(rows), _BLOCK_ROWS):
@@ -55,4 +46,4 @@ def write_explanations(model: Model, rows: pd.DataFrame, stream: IO[bytes], ques
         numbers = (block.index + 1)[frame.pop("row") if "row" in frame else slice(None)]
         if not first:
             stream.write(csv_header(["row", *frame]))
-        stream.write(csv_lines([csv_numbers(numbers.to_numpy()), *(_cells(column) for _, column in frame.items())]))
+        stream.write(csv_lines([csv_numbers(numbers.to_numpy()), *(csv_column(column) for _, column in frame.items())]))

@@ -40,3 +40,15 @@ def csv_lines(columns: Sequence[Any]) -> bytes:
 
 def csv_header(names: Sequence[str]) -> bytes:
     return (",".join(csv_text(pa.array(names, pa.string())).to_pylist()) + "\n").encode()
+
+
+def csv_column(column: Any) -> pa.Array:
+    """A pandas series, of any type."""
+    if column.dtype.kind in "if":
+        return csv_numbers(column.to_numpy())
+    return csv_text(pa.array(column.astype("string"), pa.string()))
+
+
+def csv_frame(frame: Any) -> bytes:
+    """A pandas frame, without its index."""
+    return csv_header(list(frame)) + csv_lines([csv_column(column) for _, column in frame.items()])

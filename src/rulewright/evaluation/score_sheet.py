@@ -1,0 +1,243 @@
+"""A model on one table: its metrics with intervals, overall and by group, and how far the rows have drifted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewright.compiled import Floats
+from rulewright.errors import InputError, option
+from rulewright.evaluation.drift import column_drift, rule_drift
+from rulewright.evaluation.intervals import Estimate, calibration_slope, estimate, observed_over_expected, separation
+from rulewright.evaluation.metrics import METRICS, Metric, Outcomes, metric_for
+from rulewright.evaluation.scoring import scored_rows, training_overlap
+from rulewright.learning.objectives.rates import POWERS
+from rulewright.learning.training import Loss
+from rulewright.model.cells import category_text, is_gap
+from rulewright.model.frames import frame_of
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Schema
+from rulewright.model.storage import Model, model_of
+from rulewright.model.text.words import aligned_lines, counted, name_text
+
+OVERALL = "(all)"
+_MOST_GROUPS = 200
+_WIDEST_ALIGNED = 70
+# Figures that are no loss, so that no command can rank by them.
+_LABELS = {
+    "ks": "KS",
+    "calibration_slope": "calibration slope",
+    "observed": "observed",
+    "expected": "expected",
+    "observed_over_expected": "observed / expected",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreSheet:
+    """What `score` found. Printing it shows all of it.
+
+    Attributes
+    ----------
+    metrics : pandas.DataFrame
+        By `group` and `metric`: the `value`, its 95% interval from `lower` to `upper`, and the group's `rows`. The
+        group of all rows is "(all)". What the rows cannot tell is NaN. Without a target it has only `expected`.
+    drift : pandas.DataFrame
+        For "(score)" and each column in use: `psi`, `missing_then`, `missing_now`, the share of values `far_outside`
+        the training range, and the `drift`: "none", "moderate" or "large".
+    coverage : pandas.DataFrame
+        For each rule: `conditions`, `coverage_then`, `coverage_now` and `drift`.
+    overlap : str
+        Whether these rows were trained on.
+    """
+
+    metrics: pd.DataFrame
+    drift: pd.DataFrame = field(default_factory=pd.DataFrame)
+    coverage: pd.DataFrame = field(default_factory=pd.DataFrame)
+    overlap: str = ""
+
+    def to_frame(self) -> pd.DataFrame:
+        """List every figure.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each: its `figure`, what it is `of` (a group, a column or a rule's number), and its `value`,
+            with `lower`, `upper` and `rows` for a metric, and `then` and `drift` where they apply.
+        """
+        lines: list[Any] = (
+            self.metrics.reset_index().rename(columns={"metric": "figure", "group": "of"}).to_dict("records")
+        )
+        for name, line in self.drift.iterrows():
+            lines.append({"figure": "psi", "of": name, "value": line["psi"], "drift": line["drift"]})
+        for number, line in self.coverage.iterrows():
+            figures = {"value": line["coverage_now"], "then": line["coverage_then"], "drift": line["drift"]}
+            lines.append({"figure": "coverage", "of": str(number), **figures})
+        return pd.DataFrame(lines, columns=["figure", "of", "value", "lower", "upper", "rows", "then", "drift"])
+
+    def __repr__(self) -> str:
+        parts = [[self.overlap], *_metric_lines(self.metrics), _drift_lines(self.drift), _coverage_lines(self.coverage)]
+        return "\n\n".join(filter(None, ("\n".join(line.rstrip() for line in lines) for lines in parts)))
+
+
+def _metric_lines(metrics: pd.DataFrame) -> Iterator[list[str]]:
+    for group in metrics.index.unique("group") if len(metrics) else ():
+        frame, table = metrics.xs(group), []
+        for name, (value, lower, upper, _) in zip(frame.index, frame.to_numpy().tolist(), strict=True):
+            metric = METRICS.get(name, METRICS["mae" if name in ("observed", "expected") else "auc"])
+            interval = "" if np.isnan(lower) else f"{metric.text(lower)} to {metric.text(upper)}"
+            table.append(
+                [f"  {_LABELS.get(name, metric.label)}", "-" if np.isnan(value) else metric.text(value), interval]
+            )
+        title = f"{'All' if group == OVERALL else name_text(group)}: {counted(int(frame['rows'].iloc[0]), 'row')}"
+        yield aligned_lines([[title, "", "95% interval" * bool(frame["lower"].notna().any())], *table], 1)
+
+
+def _drift_lines(drift: pd.DataFrame) -> list[str]:
+    if drift.empty:
+        return ["Drift is not measured: the model holds no figures of its training columns."]
+    table = [["Since training", "PSI", "Missing then", "now", "Far outside", "Drift"]]
+    for name, (index, *shares, word) in zip(drift.index, drift.to_numpy().tolist(), strict=True):
+        title = "the score" if name == "(score)" else name_text(name)
+        table.append([f"  {title}", f"{index:.3f}", *(f"{share:.0%}" for share in shares), word * (word != "none")])
+    return aligned_lines(table, 1)
+
+
+def _coverage_lines(coverage: pd.DataFrame) -> list[str]:
+    table = [["Rule", "", "Covered then", "now", "Drift"]]
+    for number, (premise, then, now, word) in zip(coverage.index, coverage.to_numpy().tolist(), strict=True):
+        shares = ["" if np.isnan(then) else f"{then:.1%}", f"{now:.1%}"]
+        table.append([f"  {number}", premise, *shares, word * (word in ("moderate", "large"))])
+    return aligned_lines(table, 2, _WIDEST_ALIGNED) if len(coverage) else []
+
+
+def _fitting_metrics(model: Model, outcomes: Outcomes, chosen: Sequence[str]) -> list[Metric]:
+    schema = model.schema
+    loss = Loss(model.loss or "auto", model.quantile) if isinstance(model, RuleModel) else Loss()
+    unfit = {
+        "blend": True,
+        "pinball": loss.quantile is None,
+        "deviance": loss.name not in POWERS,
+        "rmsle": schema.task != "regression" or schema.exposure is not None or outcomes.truth.min() < 0,
+    }
+    names = chosen or [name for name, each in METRICS.items() if schema.task in each.tasks and not unfit.get(name)]
+    return [metric_for(name, schema, loss) for name in names]
+
+
+def _has_expectation(schema: Schema) -> bool:
+    return schema.task == "regression" or len(schema.classes) == 2
+
+
+def _figures(schema: Schema, metrics: Sequence[Metric], outcomes: Outcomes) -> dict[str, Estimate]:
+    truth, answers, weights, _ = outcomes
+    alone = np.arange(len(truth))
+    # Ranking takes two classes, and R² a truth that varies.
+    varied = schema.task == "survival" or bool(np.ptp(truth))
+    usable = (each for each in metrics if varied or each.name not in ("auc", "r2", "balanced_accuracy"))
+    figures = dict.fromkeys((each.name for each in metrics), Estimate())
+    figures |= {each.name: estimate(each, outcomes, alone) for each in usable}
+    if not _has_expectation(schema):
+        return figures
+    observed, expected = truth, answers[:, 0]
+    if schema.classes:
+        observed, expected = 1.0 * (truth == schema.positive_index), answers[:, schema.positive_index]
+        for name, figure in (("ks", separation), ("calibration_slope", calibration_slope)):
+            figures[name] = figure(observed, expected, weights, alone) if np.ptp(observed) else Estimate()
+    figures["observed"] = Estimate(float(np.average(observed, weights=weights)))
+    figures["expected"] = Estimate(float(np.average(expected, weights=weights)))
+    if observed.min() >= 0:
+        figures["observed_over_expected"] = observed_over_expected(observed, expected, weights, alone)
+    return figures
+
+
+def _groups(by: Any, n_rows: int) -> dict[str, Any]:
+    """Each group's rows, in the order of its values."""
+    groups: dict[str, Any] = {OVERALL: np.ones(n_rows, bool)}
+    if by is None:
+        return groups
+    if np.shape(by) != (n_rows,):
+        raise InputError(f"Give {option('by')} one value for each of the {n_rows:,} rows.")
+    codes, values = pd.factorize(pd.Series(by), use_na_sentinel=False)
+    if len(values) > _MOST_GROUPS:
+        raise InputError(f"{option('by')} has {len(values):,} values, and at most {_MOST_GROUPS} groups are scored.")
+    names = np.array(["(missing)" if pd.isna(each) or is_gap(each) else category_text(each).strip() for each in values])
+    numbers = pd.to_numeric(pd.Series(names), errors="coerce")
+    for name in names[np.lexsort((names, numbers))].tolist():
+        groups[f'"{name}"' if name == OVERALL else name] = (names == name)[codes]
+    return groups
+
+
+def _weights(given: Any, n_rows: int) -> Floats:
+    weights = np.ones(n_rows) if given is None else pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float)
+    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError(f"Each of the {n_rows:,} rows needs a weight: a number from 0, and not 0 for all.")
+    return weights
+
+
+def _expectations(model: Model, rows: Any, groups: dict[str, Any], weights: Floats) -> Iterator[tuple[Any, ...]]:
+    """All that there is to say without a target."""
+    if not _has_expectation(model.schema):
+        return
+    classes = model.schema.classes
+    expected = model.predict_proba(rows)[:, model.schema.positive_index] if classes else model.predict(rows)
+    for group, members in groups.items():
+        if (kept := members & (weights > 0) & ~np.isnan(expected)).any():
+            yield group, "expected", *Estimate(float(np.average(expected[kept], weights=weights[kept]))), kept.sum()
+
+
+def _estimates(
+    model: Model, rows: Any, target: Any, groups: dict[str, Any], weights: Floats, chosen: Sequence[str]
+) -> Iterator[tuple[Any, ...]]:
+    outcomes, known = scored_rows(model, rows, target)
+    outcomes = outcomes._replace(weights=outcomes.weights * weights[known])
+    metrics = _fitting_metrics(model, outcomes, chosen)
+    for group, members in groups.items():
+        if (kept := members[known] & (outcomes.weights > 0)).any():
+            for name, figure in _figures(model.schema, metrics, outcomes.take(kept)).items():
+                yield group, name, *figure, kept.sum()
+
+
+def score(
+    model: Any, rows: Any, target: Any = None, *, by: Any = None, sample_weight: Any = None, metric: Any = ()
+) -> ScoreSheet:
+    """Score a model on a table, and measure how far the table has drifted from the training rows.
+
+    Parameters
+    ----------
+    model : RuleModel, CombinerModel, fitted estimator, str or path-like
+        The model, or its file. Drift is for rule models.
+    rows : data frame, mapping or array-like
+        As for `predict`, with any column of exposures or events that the model was learned with.
+    target : array-like of shape (n_rows,), optional
+        The true answers. Rows without one count for drift only.
+    by : array-like of shape (n_rows,), optional
+        A group for each row. Each group is scored as well.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts in the metrics.
+    metric : str or sequence of str, optional
+        The metrics to take, in place of all that fit the model. Calibration and KS are always there.
+
+    Returns
+    -------
+    ScoreSheet
+        The frames `metrics`, `drift` and `coverage`.
+    """
+    loaded, n_rows, chosen = model_of(model), frame_of(rows).n_rows, [metric] if isinstance(metric, str) else metric
+    if not n_rows:
+        raise InputError("The table is empty: it has no rows.")
+    groups, weights = _groups(by, n_rows), _weights(sample_weight, n_rows)
+    if target is None:
+        if chosen:
+            raise InputError(f"A metric needs the true values of {loaded.schema.target!r}.")
+        lines, overlap = _expectations(loaded, rows, groups, weights), ""
+    else:
+        _, verdict, reason = training_overlap(loaded, rows)
+        lines, overlap = _estimates(loaded, rows, target, groups, weights, chosen), f"{verdict} {reason}"
+    titles = ["group", "metric", *Estimate._fields, "rows"]
+    metrics = pd.DataFrame(list(lines), columns=titles).set_index(titles[:2])
+    if not isinstance(loaded, RuleModel):
+        return ScoreSheet(metrics, overlap=overlap)
+    values = loaded.read(rows)
+    return ScoreSheet(metrics, column_drift(loaded, values), rule_drift(loaded, values), overlap)

@@ -1,0 +1,99 @@
+"""`score`, against scikit-learn and SciPy, and its intervals against simulation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, FuzzyRuleSurvival, InputError, score
+from rulewright.evaluation.drift import stability_index
+
+
+def loans(count, seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"rate": rng.uniform(3, 25, count), "job": rng.choice(["clerk", "cook", "nurse"], count)})
+    totals = rows["rate"] / 5 + (rows["job"] == "cook") - 4
+    return rows, pd.Series(np.where(totals + rng.logistic(size=count) > 0, "bad", "good"))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return FuzzyRuleClassifier().fit(*loans(900, 0)).model_
+
+
+def test_figures_by_group_and_with_weights_are_those_of_other_libraries(model):
+    rows, target = loans(1500, 1)
+    target[:50], weights = None, np.random.default_rng(0).integers(0, 4, 1500)
+    found = score(model, rows, target, by=rows["job"], sample_weight=weights).metrics.loc["cook", "value"]
+    repeated = np.repeat(np.arange(1500), weights * ((rows["job"] == "cook") & target.notna()))
+    bad, risks = (target == "bad").to_numpy()[repeated], model.predict_proba(rows)[repeated, 0]
+    slope = LogisticRegression(C=1e12, tol=1e-10).fit(np.log(risks / (1 - risks))[:, None], bad).coef_[0, 0]
+    expected = {
+        "auc": metrics.roc_auc_score(bad, risks),
+        "f1": metrics.f1_score(bad, risks > 0.5),
+        "ks": ks_2samp(risks[bad], risks[~bad]).statistic,
+        "calibration_slope": slope,
+        "observed_over_expected": bad.sum() / risks.sum(),
+    }
+    assert found[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
+
+
+def test_intervals_cover_the_figures_of_the_population(model):
+    rows, target = loans(60_000, 2)
+    figures = score(model, rows, target, by=np.arange(60_000) % 120).metrics.dropna()
+    samples = figures.drop("(all)", level="group").join(figures.loc["(all)", "value"].rename("truth"))
+    covered = samples["truth"].between(samples["lower"], samples["upper"]).groupby("metric").mean()
+    assert len(covered) == 9
+    assert covered.between(0.88, 0.995).all(), covered
+
+
+def test_a_group_of_one_class_or_one_row_has_no_ranking(model):
+    rows, target = loans(200, 3)
+    sheet = score(model, rows, target, by=["lone", *target[1:]])
+    assert sheet.metrics["value"].unstack()[["auc", "ks", "calibration_slope"]].drop("(all)").isna().all(axis=None)
+    assert "lone: 1 row" in str(sheet)
+
+
+def test_the_stability_index_by_hand():
+    assert stability_index(np.array([0.5, 0.5]), np.array([0.8, 0.2])) == pytest.approx(0.3 * np.log(1.6 / 0.4))
+
+
+@pytest.mark.parametrize("count", [30, 200, 5000])
+def test_drift_is_flagged_when_a_rate_arrives_as_a_fraction_and_not_on_like_rows(model, count):
+    for seed in range(10, 20):
+        rows, _ = loans(count, seed)
+        sheet = score(model, rows)
+        assert {*sheet.drift["drift"], *sheet.coverage["drift"]} == {"none"}
+    sheet = score(model, rows.assign(rate=rows["rate"] / 100))
+    assert sheet.drift["drift"].to_dict() == {"(score)": "large", "rate": "large", "job": "none"}
+    assert "large" in set(sheet.coverage["drift"])
+    assert score(model, rows.assign(job=None)).drift["drift"]["job"] == "large"
+
+
+def test_counts_and_times_are_scored_by_their_own_metrics():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.random(600), "years": rng.uniform(0.2, 3, 600)})
+    claims = rng.poisson(rows["years"] * np.exp(rows["x"]))
+    rates = FuzzyRuleRegressor(loss="poisson").fit(rows[["x"]], claims, exposure=rows["years"])
+    figures = score(rates, rows, claims).metrics.loc["(all)", "value"]
+    assert figures["observed_over_expected"] == pytest.approx(claims.sum() / (rates.predict(rows) @ rows["years"]))
+    assert "deviance" in figures
+    times = np.rec.fromarrays([rng.random(600) < 0.8, rng.exponential(np.exp(-3 * rows["x"]))], names="event,time")
+    lasting = FuzzyRuleSurvival().fit(rows[["x"]], times)
+    concordance = score(lasting, rows, times).metrics.loc["(all)", "concordance"]
+    assert concordance["lower"] < concordance["value"] == pytest.approx(lasting.score(rows, times))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": np.arange(300)}, "at most 200"),
+        ({"sample_weight": [-1] * 300}, "a weight"),
+        ({"metric": "mae"}, "not a"),
+    ],
+)
+def test_mistakes(model, options, message):
+    with pytest.raises(InputError, match=message):
+        score(model, *loans(300, 0), **options)
