@@ -1,6 +1,8 @@
+import logging
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 
 from rulewright import FuzzyRuleClassifier, load
+from rulewright.cli import progress
 from rulewright.cli.main import main
 from rulewright.design.learner_files import resolve_learner
 from rulewright.learning.named import named_learners
@@ -172,3 +175,35 @@ def test_a_model_does_not_replace_the_learner_in_a_run(run):
 def test_a_column_that_is_left_out_may_be_forbidden(run):
     pd.read_csv(PIMA).rename_axis("id").to_csv("numbered.csv")
     assert run("learn", "numbered.csv", "--forbid", "ID", "--no-validate") == run("learn", PIMA, "--no-validate")
+
+
+def test_a_derived_column_is_learned_from_refitted_and_built_on(run):
+    text = run(
+        "learn",
+        CONCRETE,
+        "--derive",
+        "wetness = water / cement",
+        "--decreasing",
+        "wetness",
+        "-o",
+        "a.json",
+        "--no-validate",
+    )
+    assert "where  wetness = water / cement" in text
+    for option in ("--refit", "--start-from"):
+        assert "where  wetness = water / cement" in run("learn", CONCRETE, option, "a.json", "--folds", 2)
+
+
+def test_sizes_are_compared_on_held_out_rows(run):
+    text = run("learn", CONCRETE, "--sizes", "--folds", 2, "--max-rule-length", 1, "--no-missing-rules")
+    rows = [line.split()[1:] for line in text.split("by size:\n")[1].splitlines()[1:]]
+    assert [row[0] for row in rows] == ["5", "10", "20", "40"] and " AND " not in text
+    assert all(float(row[1]) <= int(row[0]) for row in rows) and float(rows[0][2]) > float(rows[2][2])
+
+
+def test_a_long_fit_shows_that_it_is_alive(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_FIRST_WAIT", 0.01)
+    with progress.showing_progress("Learning"):
+        logging.getLogger("rulewright.progress").debug("7 conditions so far")
+        time.sleep(0.3)
+    assert re.search(r"Learning: \d+ s, 7 conditions so far\.", capsys.readouterr().err)

@@ -28,6 +28,7 @@ def learn(
     list_learners: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
     validate: bool = True,
     folds: int = 5,
+    sizes: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
     metric: MetricName = None,
     threshold: float | None = None,
     cost: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
@@ -59,6 +60,8 @@ def learn(
         For two classes: the probability from which the model predicts the positive one.
     cost
         What a mistake costs, as missed=10 or false_alarm=2; the other costs 1. This sets the threshold.
+    sizes
+        Also cross-validate at 5, 10, 20 and 40 conditions, to help choose --max-conditions.
     jobs
         The number of threads. By default, one for each core.
     """
@@ -66,7 +69,14 @@ def learn(
         raise InputError("Give a table to learn from, as in: rulewright learn table.csv")
     # Numerical libraries load only now, so that help is quick.
     from rulewright.cli.inputs import read_problems, refuse_overwrite, refuse_table_name
-    from rulewright.cli.learn_steps import costs_of, learn_and_print, make_plan, print_learners, shown_metrics
+    from rulewright.cli.learn_steps import (
+        costs_of,
+        learn_and_print,
+        make_plan,
+        print_learners,
+        print_sizes,
+        shown_metrics,
+    )
     from rulewright.data.folds import FoldedTable, make_folds
     from rulewright.design.learner_files import resolve_learner
     from rulewright.model.schema import folded
@@ -74,6 +84,8 @@ def learn(
     if table is None or list_learners:
         print_learners(learner)
         return
+    if sizes and (not validate or knowledge.refit):
+        raise InputError("--sizes cross-validates a learner, so it goes with neither --no-validate nor --refit.")
     refuse_overwrite(output, table, learner, knowledge.start_from, knowledge.refit, knowledge.fuzzy_sets)
     refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
@@ -87,3 +99,5 @@ def learn(
     metrics = shown_metrics(plan, dataset.schema, metric)
     with_folds = FoldedTable(problem.name, dataset, make_folds(dataset, folds, seed) if validate else [])
     learn_and_print(plan, with_folds, chosen, validation_manner(time, group), metrics, output, jobs)
+    if sizes:
+        print_sizes(plan, with_folds, metrics, jobs)

@@ -1,11 +1,14 @@
 """The work of `rulewright learn`. All but the model prints as comments, so that the output loads as the model."""
 
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from textwrap import fill, indent
 from typing import Any
 
 from rulewright.cli.console import note, save_model
 from rulewright.cli.options import Knowledge, Outcome
+from rulewright.cli.progress import showing_progress
 from rulewright.compiled import CancelFlag
 from rulewright.data.folds import Fold, FoldedTable
 from rulewright.design.learner_files import Learner, resolve_learner
@@ -16,11 +19,14 @@ from rulewright.evaluation.metrics import Metric, headlines, metric_for
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
+from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.storage import load
-from rulewright.model.text.words import label_text
+from rulewright.model.text.words import aligned_lines, label_text
 from rulewright.parallel.workers import open_workers
+
+SIZES = (5, 10, 20, 40)
 
 
 def print_learners(chosen: str | None) -> None:
@@ -42,8 +48,9 @@ def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, see
         if learner or knowledge != type(knowledge)(refit=knowledge.refit, class_weight=knowledge.class_weight):
             raise InputError("--refit keeps the rules as they are, so only --class-weight can guide it.")
         return Plan(_model_for(schema, knowledge.refit), class_weight=class_weight)
+    widened = schema.with_derived(make_guidance(schema, derive=knowledge.derive).derived)
     rising, falling = (
-        {column_named(name, schema) for name in names} for names in (knowledge.increasing, knowledge.decreasing)
+        {column_named(name, widened) for name in names} for names in (knowledge.increasing, knowledge.decreasing)
     )
     if both := rising & falling:
         raise InputError(f"The column {min(both)!r} cannot be both increasing and decreasing.")
@@ -57,6 +64,9 @@ def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, see
         loss=outcome.loss,
         quantile=outcome.quantile,
         toward=outcome.positive,
+        derive=knowledge.derive,
+        max_rule_length=knowledge.max_rule_length,
+        missing_rules=knowledge.missing_rules,
     )
     moved = "the hazard" if schema.task == "survival" else schema.target
     if len(schema.classes) == 2:
@@ -133,19 +143,40 @@ def learn_and_print(
 ) -> None:
     with open_workers((plan, table), jobs) as workers:
         results = workers.map(_fit, [None, *table.folds])
-        model = next(results)
+        with showing_progress("Learning"):
+            model = next(results)
         # Saved at once: whoever stops a long validation keeps the model.
         if output is not None:
             save_model(model, output)
         if learner is not None:
             print(_comment(str(learner)), end="\n\n")
         print(model, flush=True)
-        trials = list(results)
+        with showing_progress(f"Cross-validating in {len(table.folds)} folds"):
+            trials = list(results)
     if trials:
         lines = held_out_lines(HeldOut(table, trials), metrics, plan.loss, model.threshold, manner)
         if isinstance(plan.method, RuleModel) or plan.guidance.initial_rules:
             lines.append("If the given rules were made from these rows, this figure flatters them.")
         print("", *map(_comment, lines), sep="\n")
+
+
+def _fit_at_size(shared: tuple[Plan, FoldedTable], task: tuple[int, Fold], cancel: CancelFlag) -> Any:
+    (plan, table), (size, fold) = shared, task
+    return _fit((replace(plan, guidance=replace(plan.guidance, max_conditions=size)), table), fold, cancel)
+
+
+def print_sizes(plan: Plan, table: FoldedTable, metrics: list[Metric], jobs: int | None) -> None:
+    """Sizes that the given rules alone would exceed are left out."""
+    given = sum(len(rule.conditions) for rule in plan.guidance.initial_rules)
+    sizes = [size for size in SIZES if size >= given + count_operators(plan.guidance.derived) * bool(given)]
+    with open_workers((plan, table), jobs) as workers, showing_progress("Cross-validating each size"):
+        trials = iter(list(workers.map(_fit_at_size, [(size, fold) for size in sizes for fold in table.folds])))
+    rows = [["--max-conditions", "used", *(metric.label for metric in metrics)]]
+    for size in sizes:
+        held_out = HeldOut(table, list(islice(trials, len(table.folds))))
+        used = sum(trial.conditions for trial in held_out.trials) / len(table.folds)
+        rows.append([str(size), f"{used:.1f}", *(metric.text(metric.score(held_out.outcomes)) for metric in metrics)])
+    print(_comment("\n".join(["", "Held out, by size:", *aligned_lines(rows, 0)])))
 
 
 def _comment(text: str) -> str:

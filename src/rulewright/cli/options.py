@@ -86,6 +86,12 @@ class Knowledge:
         A model or its edited text. Its rules stay as they are, and only their weights are fitted.
     fuzzy_sets
         A JSON file of named sets, such as {"age": {"old": [50, 70, null, null]}}.
+    derive
+        A column to work out for rules to test, such as "share = debt / income". Repeat for several.
+    max_rule_length
+        The most columns that one rule may test.
+    missing_rules
+        Let rules draw on which values are missing. Otherwise a missing value counts as a typical one.
     """
 
     max_conditions: int | None = None
@@ -96,3 +102,6 @@ class Knowledge:
     start_from: Path | None = None
     refit: Path | None = None
     fuzzy_sets: Path | None = None
+    derive: tuple[str, ...] = ()
+    max_rule_length: int | None = None
+    missing_rules: Annotated[bool, Parameter(negative="--no-missing-rules")] = True

@@ -40,11 +40,15 @@ class _FuzzyRules(TableEstimator):
     forbidden: Any = None
     initial_rules: Any = None
     fuzzy_sets: Any = None
+    derive: Any = None
+    max_rule_length: int | None = None
+    missing_rules: bool = True
     random_state: Any = None
 
     def _fit(self, dataset: Dataset, threshold: float | None = None, **wishes: Any) -> None:
         """`wishes` are keywords of `make_guidance`."""
         learner = resolve_learner(self.learner)
+        wishes |= {"derive": self.derive, "max_rule_length": self.max_rule_length, "missing_rules": self.missing_rules}
         guidance = make_guidance(
             dataset.schema, self.max_conditions, self.monotonic_cst, self.initial_rules, self.fuzzy_sets, **wishes
         )
@@ -106,6 +110,13 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
     fuzzy_sets : dict or path, optional
         Named sets to use in place of automatic ones, as {column: {name: corners}} or a JSON file of that. Three
         corners make a triangle, four a trapezoid, and [None, None, 18, 25] or [50, 70, None, None] a shoulder.
+    derive : str, list or dict, optional
+        Columns to work out from the table's own, which rules may then test: "share = debt / income", a list of such
+        definitions, or a dict of expressions by name.
+    max_rule_length : int, optional
+        The most columns that one rule may test. With 1, each column's effect can be read by itself.
+    missing_rules : bool, default=True
+        Whether rules may draw on which values are missing. If not, a missing value counts as a typical one.
     random_state : int, optional
         None is seed 0.
 
@@ -186,7 +197,7 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
 
     Parameters
     ----------
-    learner, max_conditions, forbidden, initial_rules, fuzzy_sets, random_state
+    learner, max_conditions, forbidden, initial_rules, fuzzy_sets, derive, max_rule_length, missing_rules, random_state
         As for `FuzzyRuleClassifier`. The learner's rules must add up.
     loss : str, default="auto"
         "auto" is squared error with rules that add or multiply, as held-out rows decide; with an exposure it is
@@ -245,7 +256,7 @@ class FuzzyRuleSurvival(_FuzzyRules):
 
     Parameters
     ----------
-    learner, max_conditions, forbidden, initial_rules, fuzzy_sets, random_state
+    learner, max_conditions, forbidden, initial_rules, fuzzy_sets, derive, max_rule_length, missing_rules, random_state
         As for `FuzzyRuleClassifier`. The learner's rules must add up.
     monotonic_cst : dict or list, optional
         1 where a column may only raise the hazard, -1 where it may only lower it.

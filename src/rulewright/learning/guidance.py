@@ -22,6 +22,7 @@ from rulewright.model.rules import Rule
 from rulewright.model.schema import LossName, Schema, find_column
 from rulewright.model.sets import Falling, Rising, Trapezoid
 from rulewright.model.storage import load
+from rulewright.model.text.words import quoted
 
 Shape = Rising | Falling | Trapezoid
 _MONOTONE = "be monotone"
@@ -37,17 +38,44 @@ def make_guidance(
     loss: Any = "auto",
     quantile: Any = None,
     toward: Any = None,
+    derive: Any = None,
+    max_rule_length: Any = None,
+    missing_rules: Any = True,
 ) -> Guidance:
     """Of two classes, a direction is for the class `toward`, or else for the later."""
     if max_conditions is not None and (not isinstance(max_conditions, Integral) or int(max_conditions) < 0):
         raise InputError(f"The limit on conditions must be a whole number from 0, not {max_conditions!r}.")
+    if max_rule_length is not None and (not isinstance(max_rule_length, Integral) or int(max_rule_length) < 1):
+        raise InputError(f"{option('max_rule_length')} must be a whole number from 1, not {max_rule_length!r}.")
+    if not isinstance(missing_rules, bool | np.bool_):
+        raise InputError(f"{option('missing_rules')} is True or False, not {missing_rules!r}.")
+    own = len(schema.derived_columns)
+    schema = schema if derive is None else _with_derived(derive, schema)
+    rules, schema = ((), schema) if initial_rules is None else _rules(initial_rules, schema)
     return Guidance(
         None if max_conditions is None else int(max_conditions),
         {} if monotone is None else _directions(monotone, schema, toward),
-        () if initial_rules is None else _rules(initial_rules, schema),
+        rules,
         {} if fuzzy_sets is None else _named_sets(fuzzy_sets, schema),
         make_loss(schema, loss, quantile),
+        None if max_rule_length is None else int(max_rule_length),
+        schema.derived_columns[own:],
+        bool(missing_rules),
     )
+
+
+def _with_derived(definitions: Any, schema: Schema) -> Schema:
+    """One definition such as "share = debt / income", a list of them, or a dict of expressions by name."""
+    if isinstance(definitions, Mapping):
+        definitions = [f"{quoted(str(name))} = {expression}" for name, expression in definitions.items()]
+    definitions = [definitions] if isinstance(definitions, str) else definitions
+    if not isinstance(definitions, list | tuple) or not all(isinstance(text, str) for text in definitions):
+        raise InputError(f'{option("derive")} takes definitions such as "share = debt / income", not {definitions!r}.')
+    for text in definitions:
+        from rulewright.model.text.parsing import parse_derived  # The parser takes a while to import.
+
+        schema = schema.with_derived([parse_derived(text, schema)])
+    return schema
 
 
 def make_loss(schema: Schema, name: Any = "auto", quantile: Any = None) -> Loss:
@@ -89,9 +117,11 @@ def _ordered_column(column: Any, schema: Schema, purpose: str) -> str:
 
 def _directions(monotone: Any, schema: Schema, toward: Any) -> dict[str, int]:
     if not hasattr(monotone, "items"):  # A series goes by its labels, like a dict.
-        if not hasattr(monotone, "__len__") or len(monotone) != len(schema.columns):
-            raise InputError(f"monotonic_cst is a dict by column, or a list of {len(schema.columns)} directions.")
-        monotone = dict(zip(schema.by_name(), monotone, strict=True))
+        if not hasattr(monotone, "__len__") or len(monotone) != len(schema.source_positions):
+            raise InputError(
+                f"monotonic_cst is a dict by column, or a list of {len(schema.source_positions)} directions."
+            )
+        monotone = dict(zip(schema.source_positions, monotone, strict=True))
     for column, direction in monotone.items():
         if direction not in (-1, 0, 1):
             raise InputError(f"The direction of {column!r} must be 1, -1 or 0, not {direction!r}.")
@@ -105,22 +135,29 @@ def _directions(monotone: Any, schema: Schema, toward: Any) -> dict[str, int]:
     return directions
 
 
-def _rules(source: Any, schema: Schema) -> tuple[Rule, ...]:
-    """Everything goes by way of text, whose parser checks it against this table's columns and classes."""
+def _rules(source: Any, schema: Schema) -> tuple[tuple[Rule, ...], Schema]:
+    """The rules, and the schema with the columns that they derive.
+
+    Everything goes by way of text, whose parser checks it against this table's columns and classes.
+    """
     # The parser takes a while to import, and most fits do without it.
-    from rulewright.model.text.rule_models import parse_rules
+    from rulewright.model.text.rule_models import parse_definitions, parse_rules
+
+    def parsed(text: str, origin: str = "initial_rules") -> tuple[tuple[Rule, ...], Schema]:
+        widened = parse_definitions(text, schema, origin)
+        return parse_rules(text, widened, origin), widened
 
     if isinstance(source, str) and re.search(r"(?i)\bif\s|\n", source) and not os.path.exists(source):  # noqa: PTH110
-        return parse_rules(source, schema)
+        return parsed(source)
     origin = "initial_rules"
     if isinstance(source, str | os.PathLike):
         origin, raw = os.fspath(source), Path(source).read_bytes()
         if not raw.lstrip().startswith(b"{"):
-            return parse_rules(raw.decode("utf-8-sig", errors="replace"), schema, origin)
+            return parsed(raw.decode("utf-8-sig", errors="replace"), origin)
         source = load(source)
     if not isinstance(source, RuleModel):
         raise InputError(f"{origin} must be a rule model, a file of rules, or rules as text.")
-    return parse_rules(str(source), schema, origin) if source.rules else ()
+    return parsed(str(source), origin) if source.rules else ((), schema)
 
 
 def _named_sets(source: Any, schema: Schema) -> dict[str, dict[str, Shape]]:

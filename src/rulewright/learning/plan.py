@@ -14,9 +14,11 @@ from rulewright.errors import InputError, option
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
+from rulewright.learning.guided_rows import with_users_columns, without_missing
 from rulewright.learning.publishing import published
 from rulewright.learning.training import Guidance, Loss, Training
 from rulewright.model.decisions import threshold_of
+from rulewright.model.expressions import sources
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 
@@ -71,10 +73,13 @@ class Plan:
     def _learn(self, dataset: Dataset, cancel: CancelFlag | None) -> RuleModel:
         weighted = dataset if self.class_weight is None else with_class_weights(dataset, self.class_weight)
         if isinstance(self.method, RuleModel):
-            rows = as_evidence(weighted)
+            rows = as_evidence(weighted).with_derived(self.method.derived_columns)
             return published(refit(self.method, rows), rows, dataset, self.method.rules)
-        training = Training(self._without_forbidden(weighted), self.seed, self.guidance)
-        return published(learn(self.method, training, cancel), training.dataset, dataset, self.guidance.initial_rules)
+        training = with_users_columns(Training(self._without_forbidden(weighted), self.seed, self.guidance))
+        observed = training.dataset
+        training = training if self.guidance.missing_rules else training.on(without_missing(observed, self.seed))
+        model = learn(self.method, training, cancel)
+        return published(model, training.dataset, dataset, self.guidance.initial_rules, observed)
 
     def _without_forbidden(self, dataset: Dataset) -> Dataset:
         schema = dataset.schema
@@ -84,6 +89,11 @@ class Plan:
         guided = {condition.column for rule in self.guidance.initial_rules for condition in rule.conditions}
         if both := forbidden & {*guided, *self.guidance.monotone, *self.guidance.fuzzy_sets}:
             raise InputError(f"The column {min(both)!r} is forbidden, yet has an initial rule, a direction or a set.")
+        for column in self.guidance.derived:
+            if column.expression and (both := forbidden & sources(column.expression).keys()):
+                raise InputError(
+                    f"The column {min(both)!r} is forbidden, so {column.name!r} cannot be derived from it."
+                )
         kept = [position for position, column in enumerate(schema.columns) if column.name not in forbidden]
         if not kept:
             raise InputError("Every column is forbidden, so there is nothing to learn from.")

@@ -23,11 +23,19 @@ _SAMPLE_ROWS = 20_000
 _LARGEST_SHARE = 0.99
 
 
-def published(model: RuleModel, learned: Dataset, table: Dataset, given: Collection[Rule]) -> RuleModel:
-    """`learned` holds the rows as the learner saw them, and `table` as they came, with any forbidden columns."""
-    learned = learned.with_derived(model.derived_columns)
+def published(
+    model: RuleModel, learned: Dataset, table: Dataset, given: Collection[Rule], observed: Dataset | None = None
+) -> RuleModel:
+    """`learned` holds the rows as the learner saw them, and `table` as they came, with any forbidden columns.
+
+    If the learner saw missing values filled in, `observed` holds its rows as they were.
+    """
+    filled, learned = observed not in (None, learned), _with_columns_of(model, learned)
     cells = {name: learned.values[:, learned.schema.positions[name]] for name in model.matrix_columns}
     complete = {name for name, column in cells.items() if not np.isnan(column.min())}
+    if observed is not None and filled:
+        observed = _with_columns_of(model, observed)
+        cells = {name: observed.values[:, observed.schema.positions[name]] for name in cells}
     stated = {condition for rule in given for condition in rule.conditions if condition.gap == 1}
     sample = read_only(learned.values[sampled_rows(len(learned), _SAMPLE_ROWS, 0)])
     rules = tuple(
@@ -42,7 +50,7 @@ def published(model: RuleModel, learned: Dataset, table: Dataset, given: Collect
         )
     )
     named = _named_categories(model)
-    schema = table.schema.with_derived(model.schema.derived_columns)
+    schema = table.schema.with_derived(model.derived_columns)
     columns = tuple(
         profiled(column, cells[column.name], named.get(column.name, ()))
         if column.name in cells
@@ -52,6 +60,10 @@ def published(model: RuleModel, learned: Dataset, table: Dataset, given: Collect
     summary = summary_of(model, read_only(sample.take([learned.schema.positions[name] for name in cells], axis=1)))
     trace = fingerprint(table.values, table.schema.columns)
     return replace(model, schema=replace(schema, columns=columns), rules=rules, trained_on=trace, summary=summary)
+
+
+def _with_columns_of(model: RuleModel, rows: Dataset) -> Dataset:
+    return rows.with_derived([column for column in model.derived_columns if column.name not in rows.schema.positions])
 
 
 def _named_categories(model: RuleModel) -> dict[str, set[str]]:

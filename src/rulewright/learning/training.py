@@ -47,7 +47,10 @@ class Guidance:
     # Column name -> set name -> set, in place of automatic ones.
     fuzzy_sets: Mapping[str, Mapping[str, Rising | Falling | Trapezoid]] = field(default_factory=dict)
     loss: Loss = Loss()
-    max_rule_length: int | None = None
+    max_rule_length: int | None = None  # The columns that one rule may test.
+    derived: tuple[Column, ...] = ()
+    # Whether rules may draw on which values are missing.
+    missing_rules: bool = True
 
 
 @dataclass(eq=False)

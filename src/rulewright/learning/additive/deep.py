@@ -28,7 +28,7 @@ PROGRESS = logging.getLogger("rulewright.progress")
 
 # A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
 _PROBE, _STRONG = 18, 0.25
-_MORE_SHORTLIST, _MORE_REVISITS = 2, 2
+_MORE_SHORTLIST, _MORE_REVISITS, _FEW_OUTPUTS = 2, 2, 10
 # Up to so many rows, widths are pulled as the recipe says.
 _PULL_ROWS = 500
 # In conditions. Each stage doubles the last, but adds no more than the longest does.
@@ -49,14 +49,15 @@ _WORTH_A_CYCLE = 0.002
 
 def _deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOptions:
     """The recipe's settings for a deep search. Many rows speak for themselves, so widths are pulled less."""
-    broad = outputs <= 10
-    return replace(
-        recipe,
-        length=recipe.deep_length,
-        shortlist=recipe.shortlist + _MORE_SHORTLIST * broad,
-        revisit=recipe.revisit + _MORE_REVISITS,
-        pull=recipe.pull * min(max(_PULL_ROWS / rows, 0.1), 1),
-    )
+    recipe = replace(recipe, length=recipe.deep_length)
+    if (
+        outputs > _FEW_OUTPUTS
+    ):  # Every round costs as many times more as there are outputs, and has fewer rows for each.
+        return replace(
+            recipe, steps=min(recipe.steps, 4), patience=min(recipe.patience, 2), invented=0, bargains=0, cycles=0
+        )
+    recipe = replace(recipe, pull=recipe.pull * min(max(_PULL_ROWS / rows, 0.1), 1))
+    return replace(recipe, shortlist=recipe.shortlist + _MORE_SHORTLIST, revisit=recipe.revisit + _MORE_REVISITS)
 
 
 class _State(NamedTuple):
@@ -133,7 +134,7 @@ class DeepSearch:
             self.columns, draft = self.inventor.offered(self.columns, draft)
             self._learn_from(self.rows)
         draft = self.search.grown(draft, price, budget)
-        PROGRESS.debug("%d conditions", draft.conditions)
+        PROGRESS.debug("%d conditions so far", draft.conditions)
         return draft
 
     def _held_out_loss(self, draft: Draft, held: Targets) -> float:
@@ -150,7 +151,8 @@ class DeepSearch:
         while not search.cancel[0]:
             size = min(2 * max(draft.conditions, _FIRST_STAGE), draft.conditions + _LONGEST_STAGE, budget)
             before, grown = draft.conditions, self._grown(draft, search.price() * discount, size)
-            draft, loss = search.finished(search.polished(grown)), -np.inf
+            draft, loss = search.polished(grown), -np.inf
+            draft = search.finished(draft) if search.targets.outputs <= _FEW_OUTPUTS else draft
             stalled = grown.conditions < size - 1 or (size < budget and draft.conditions <= before)
             if held is not None:
                 draft, loss = self._with_best_ridge(draft, held)

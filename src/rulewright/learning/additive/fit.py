@@ -14,19 +14,21 @@ A row's score is the sum over rules of weight × membership, and an `Objective` 
 `rules` says how rules are held meanwhile. `work` counts the cells visited, as a clock that repeats exactly.
 """
 
+import logging
 from dataclasses import replace as with_fields
 
 import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag, Floats
+from rulewright.learning.additive.binning import ALL_BINS, RARE_BIN, Records
 from rulewright.learning.additive.deep import DeepSearch
 from rulewright.learning.additive.derived import Values, date_parts, fixed_columns, named
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.guidance import condition_budget, guided_table, named_conditions
 from rulewright.learning.additive.invention import Columns
 from rulewright.learning.additive.options import AdditiveOptions
-from rulewright.learning.additive.plain import plain_premise
+from rulewright.learning.additive.plain import is_flag, plain_premise
 from rulewright.learning.additive.readable import Premise, readable_rule, turn_to_minority, without_repeats
 from rulewright.learning.additive.refit import demanded_signs, refit
 from rulewright.learning.additive.rules import UNUSED, given_rules
@@ -35,13 +37,13 @@ from rulewright.learning.additive.search import Search
 from rulewright.learning.monotone import directions_of
 from rulewright.learning.training import Fit, Training
 from rulewright.learning.vectors import TINY
-from rulewright.model.expressions import Operation
 from rulewright.model.schema import Column
 
 # A deep search has at most so many rows, and in a wide table so many cells, but never fewer rows than another.
 _DEEP_ROWS, _DEEP_CELLS = 64_000, 3_000_000
 # The ramps of a model with more conditions than the first are last tuned on the second number of rows, and not on all.
 _MANY_CONDITIONS, _FEWER_ROWS = 64, 250_000
+_UNNAMED = "Rules can name only the %d commonest categories of %r. The others were left unnamed, and count as unseen."
 
 
 def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag) -> Fit:
@@ -63,7 +65,8 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
     if deep and len(whole) > _most_rows(training, deep):
         draft = _tuned_on_all_rows(search, draft, columns, training)
 
-    learned, derived = _readable(recipe, draft, len(start), columns, training)
+    learned, tested = _readable(recipe, draft.rules[len(start) :], columns)
+    derived = {column: direction for column, direction in tested.items() if column.name not in whole.schema.positions}
     learned, merged = without_repeats(learned, draft.weights[len(start) :])
     weights = np.vstack([draft.weights[: len(start)], *merged])
     weight_penalty = recipe.weight_price if recipe.shared_rules else None
@@ -104,37 +107,28 @@ def _tuned_on_all_rows(search: Search, draft: Draft, columns: Columns, training:
     return search.finished(search.polished(draft))
 
 
-def _readable(
-    recipe: AdditiveOptions, draft: Draft, first_learned: int, columns: Columns, training: Training
-) -> tuple[list[Premise], dict[Column, int]]:
-    """The learned rules, and the derived columns that they test and the table lacks, each with its direction."""
-    schema, first = columns.dataset.schema, columns.first_extra
-    invented = {place: each for place, each in enumerate(columns.extras, first) if isinstance(each, Operation)}
+def _readable(recipe: AdditiveOptions, rules: Records, columns: Columns) -> tuple[list[Premise], dict[Column, int]]:
+    """The rules' conditions, and the columns that they test, each with its monotone direction."""
+    schema, records = columns.dataset.schema, columns.table.columns
     described: dict[int, Column | Values] = dict(enumerate(schema.columns))
-    described |= {place: each for place, each in enumerate(columns.extras, first) if isinstance(each, Values)}
+    invented = {}
+    for place, extra in enumerate(columns.extras, columns.first_extra):
+        if isinstance(extra, Values):
+            described[place] = extra
+        else:
+            invented[place] = extra
     described |= zip(invented, named([*invented.values()], schema.positions), strict=True)
-    sets = dict(enumerate(named_conditions(training.guidance), len(schema.columns)))
-    records, crisp = columns.table.columns, recipe.cuts == "crisp"
-    learned = [
-        readable_rule(rule, records, described, sets, crisp, recipe.plain) for rule in draft.rules[first_learned:]
-    ]
-    directions = {
-        column: int(records[place]["monotone"]) for place, column in described.items() if isinstance(column, Column)
-    }
+    sets = dict(enumerate(named_conditions(columns.guidance), len(schema.columns)))
+    premises = [readable_rule(rule, records, described, sets, recipe.cuts == "crisp", recipe.plain) for rule in rules]
+    names = {condition.column for premise in premises for condition in premise}
+    tested = {each: records[at] for at, each in described.items() if isinstance(each, Column) and each.name in names}
+    for column, record in tested.items():
+        if record["bins"] == ALL_BINS:
+            logging.getLogger(__name__).info(_UNNAMED, RARE_BIN - 1, column.name)
     if recipe.plain:
-        flags = {
-            column.name
-            for place, column in described.items()
-            if isinstance(column, Column)
-            and records[place]["whole"]
-            and not records[place]["monotone"]
-            and round(records[place]["spread"] * (records[place]["highest"] - records[place]["lowest"])) == 1
-        }
-        learned = [plain_premise(premise, flags) for premise in learned]
-    tested = {
-        condition.column for premise in learned for condition in premise
-    } - training.dataset.schema.positions.keys()
-    return learned, {column: sign for column, sign in directions.items() if column.name in tested}
+        flags = {column.name for column, record in tested.items() if is_flag(record)}
+        premises = [plain_premise(premise, flags) for premise in premises]
+    return premises, {column: int(record["monotone"]) for column, record in tested.items()}
 
 
 def fit_weights(training: Training, *, product: bool) -> Fit:

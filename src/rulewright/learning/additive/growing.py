@@ -27,6 +27,7 @@ from rulewright.learning.additive.rules import (
 )
 from rulewright.learning.additive.splits import SplitWorkspace, Totals, best_conditions, fill_histogram
 from rulewright.learning.objectives import Derivatives, Targets
+from rulewright.learning.objectives.kernels import SQUARED_ERROR
 from rulewright.learning.vectors import TINY, Singles, add_scaled, clearly_above, dot, fill, inner, largest
 
 # With more outputs, a round looks only at those whose new rules had the best estimated gain when last tried.
@@ -34,6 +35,7 @@ _OUTPUTS_PER_ROUND, _OUTPUTS_WHEN_THOROUGH = 2, 12
 _UNTRIED = 1e30
 # So many of a round's best new rules are offered again, since finding them costs more than estimating their gain.
 _CARRIED = 4
+_WILD_WEIGHT, _TAME_WEIGHT = 50.0, 10.0
 # The share by which an estimated gain is marked down, when it is set against one that has been measured.
 _DOUBT = 0.3
 
@@ -138,6 +140,8 @@ def grow_or_prune(
             if not found or (accepted and 1000 * record >= ceiling - _DOUBT * abs(ceiling)):
                 break
             change = changes[best]
+            if targets.kernel != SQUARED_ERROR or targets.growth != 0:
+                _rein_in(estimated_weights[best], present.weights)
             new_rules, new_weights = _apply_change(
                 present.rules,
                 present.weights,
@@ -192,6 +196,18 @@ def _next_best(
         if eligible and rank < ceiling and (not found or rank > record):
             found, best, record = True, index, rank
     return found, best, record
+
+
+@summing_helper
+def _rein_in(estimated: Floats, weights: Floats) -> None:
+    """Shorten a Newton step that overshoots further than tuning could undo, as one toward a very rare class does."""
+    for output in range(len(estimated)):
+        new = abs(estimated[output, len(weights)])
+        if new > _WILD_WEIGHT:
+            share = _TAME_WEIGHT / new
+            estimated[output, len(weights)] *= share
+            for rule in range(len(weights)):
+                estimated[output, rule] += (1 - share) * (weights[rule, output] - estimated[output, rule])
 
 
 @allocating_helper

@@ -11,9 +11,9 @@ from rulewright.learning.additive.binning import Table, prepare_table
 from rulewright.learning.training import Guidance, Training
 from rulewright.learning.vectors import Singles, padded
 from rulewright.model.encoding import append_derived
-from rulewright.model.expressions import operations
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import PackedConditions, count_conditions, pack_conditions
+from rulewright.model.rule_base import count_operators
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
 from rulewright.model.sets import Falling, Known, Missing, Rising
@@ -50,7 +50,7 @@ def condition_budget(training: Training, limit: int) -> int:
         return limit * min(max(classes, _FEW_CLASSES), 3 * _FEW_CLASSES) // _FEW_CLASSES or MOST_CONDITIONS
     rules = (rule.conditions for rule in guidance.initial_rules)
     given = count_conditions(pack_conditions(rules, schema.columns, True))
-    given += sum(operator_count(column) for column in schema.derived_columns if column.name in _given_columns(guidance))
+    given += count_operators(column for column in schema.derived_columns if column.name in _given_columns(guidance))
     if given > guidance.max_conditions:
         raise InputError(f"The given rules have {given} conditions, more than the limit of {guidance.max_conditions}.")
     return guidance.max_conditions - given
@@ -58,10 +58,6 @@ def condition_budget(training: Training, limit: int) -> int:
 
 def _given_columns(guidance: Guidance) -> set[str]:
     return {condition.column for rule in guidance.initial_rules for condition in rule.conditions}
-
-
-def operator_count(column: Column) -> int:
-    return sum(1 for _ in operations(column.expression)) if column.expression else 0
 
 
 def named_conditions(guidance: Guidance) -> list[Condition]:
@@ -102,7 +98,7 @@ def guided_table(dataset: Dataset, guidance: Guidance, cuts: str, emphasis: Floa
     places = {column.name: place for place, column in enumerate(columns)}
     for column in dataset.schema.derived_columns:
         if column.name not in _given_columns(guidance):  # Those are paid for already.
-            table.columns[places[column.name]]["operators"] = operator_count(column)
+            table.columns[places[column.name]]["operators"] = count_operators([column])
     for name, direction in guidance.monotone.items():
         table.columns[places[name]]["monotone"] = direction
     for name in guidance.fuzzy_sets:

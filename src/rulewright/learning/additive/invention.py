@@ -144,6 +144,8 @@ class Inventor:
         lowest[np.abs(lowest) < 1e-9 * records["spread"]] = 0
         cells = cells_by_name(self.dataset, _SCREENING_ROWS // 2)
         pool: list[Extra] = [*pairings({operands[place]: lowest[place] for place in best}, cells)]
+        if self.guidance.max_rule_length == 1:  # Each column's effect is to be read by itself.
+            pool = []
         for place in [place for place in ranked if place in self._numbers][:_OPERANDS]:
             if place not in self._lists and self._numbers[place] not in self.guidance.monotone:
                 self._lists[place] = value_list(self._numbers[place], self.dataset.values[:, place])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,6 +15,12 @@ from rulewright.model.rules import Condition, Rule, sway
 from rulewright.model.sets import Falling, Rising, Trapezoid
 
 _ROWS_FOR_WORDS = 100_000
+
+
+def is_flag(column: Any) -> bool:
+    """Whether a prepared column has two whole values, one apart. A monotone one needs a direction in its rules."""
+    span = column["spread"] * (column["highest"] - column["lowest"])
+    return bool(column["whole"] and round(span) == 1 and not column["monotone"])
 
 
 def plain_premise(premise: Premise, flags: Collection[str]) -> Premise:

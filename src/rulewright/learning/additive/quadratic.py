@@ -29,6 +29,7 @@ from rulewright.learning.vectors import ONE, TINY, ZERO, Singles, dot, inner, mu
 _LAST_RESORT = -1e30
 # A true effect looks like noise until it has its rule, so only so much excess counts against a change.
 _MOST_NOISE = 15.0
+_MANY_OUTPUTS, _MANY_ROWS = 12, 2048
 
 
 class QuadraticModels(NamedTuple):
@@ -69,8 +70,17 @@ def estimate_gains(
     for rule in range(count):
         write_membership(rules[rule], table.scaled, table.bins, memberships[rule], weighted)
     all_rows = dot(memberships[INTERCEPT], table.counts, lanes)
+    # With many outputs it pays to visit only the rules that each row fits, and all outputs at once.
+    by_rows = outputs >= _MANY_OUTPUTS and len(membership) >= _MANY_ROWS
+    fitting = np.empty((len(membership) if by_rows else 0, outputs + 2 * count + 1), np.float32)
+    products = np.empty((count + 1 if by_rows else 0, count, outputs))
+    _list_fitting_rules(memberships, derivatives.hessian, fitting)
+    for rule in range(count if by_rows else 0):
+        _sum_products(memberships[rule], fitting, products[rule])
     for output in range(outputs):
-        _build_model(models, output, memberships, weights, derivatives, hessian_factor, penalties.ridge, workspace)
+        _build_model(
+            models, output, memberships, products, weights, derivatives, hessian_factor, penalties.ridge, workspace
+        )
     for index in range(len(candidates.rules)):
         new, change = candidates.rules[index], candidates.changes[index]
         old = rules[change.replaced]
@@ -94,6 +104,8 @@ def estimate_gains(
             covered = dot(membership, table.counts, lanes)
             if min(covered, all_rows - covered) < penalties.least_rows:
                 gain = np.nan
+        if by_rows and length(new) > 0:
+            _sum_products(membership, fitting, products[count])
         for output in range(outputs):
             served = length(new) > 0 and (shared_rules or output == change.output)
             gradient = hessian = 0.0
@@ -102,8 +114,10 @@ def estimate_gains(
                 gradient = dot(derivatives.gradient[output], membership, lanes)
                 hessian = hessian_factor * dot(weighted, membership, lanes)
             for rule in range(count):
-                both = served and weights[rule, output] != 0
-                models.border[output, rule] = hessian_factor * dot(weighted, memberships[rule], lanes) if both else 0.0
+                entry = 0.0
+                if served and weights[rule, output] != 0:
+                    entry = products[count, rule, output] if by_rows else dot(weighted, memberships[rule], lanes)
+                models.border[output, rule] = hessian_factor * entry
             result = after[index, output]
             gain += _swap(models, output, weights, gradient, hessian + penalties.ridge, change.replaced, result)
             judged = served and output == change.output and length(new) >= length(old)
@@ -115,6 +129,35 @@ def estimate_gains(
             gain = -np.inf if change.growth >= 0 else _LAST_RESORT
         change.gain = gain
     return after
+
+
+@summing_helper
+def _list_fitting_rules(memberships: Singles, hessian: Singles, fitting: Singles) -> None:
+    """Each row of `fitting` gets its hessians, then a number and a membership for each rule that it fits, then -1."""
+    for row in range(len(fitting)):
+        line, place = fitting[row], len(hessian)
+        for output in range(len(hessian)):
+            line[output] = hessian[output, row]
+        for rule in range(len(memberships)):
+            line[place], line[place + 1] = rule, memberships[rule, row]
+            place += 2 * (memberships[rule, row] > 0)
+        line[place] = -1
+
+
+@summing_helper
+def _sum_products(membership: Singles, fitting: Singles, sums: Floats) -> None:
+    """Write Σ h·m·m' for each rule's m' and each output's h: (rules, outputs)."""
+    outputs = sums.shape[1]
+    for rule in range(len(sums)):
+        for output in range(outputs):
+            sums[rule, output] = 0.0
+    for row in range(len(fitting)):
+        line, place = fitting[row], outputs
+        while membership[row] > 0 and line[place] >= 0:
+            totals, both = sums[int(line[place])], membership[row] * line[place + 1]
+            for output in range(outputs):
+                totals[output] += both * line[output]
+            place += 2
 
 
 @summing_helper
@@ -153,22 +196,24 @@ def _build_model(
     models: QuadraticModels,
     output: int,
     memberships: Singles,
+    products: Floats,
     weights: Floats,
     derivatives: Derivatives,
     hessian_factor: float,
     ridge: float,
     workspace: Singles,
 ) -> None:
-    """`memberships` is (rules, padded rows), and `workspace` (2, padded rows)."""
+    """`memberships` is (rules, padded rows), and `workspace` (2, padded rows). `products` is H, or else empty."""
     matrix, gradient = models.inverse[output], models.gradient[output]
     weighted, lanes = workspace[0], workspace[1]
     for rule in range(len(memberships)):
         weight, penalty = weights[rule, output], 0.0 if rule == INTERCEPT else ridge
         multiply(weighted, derivatives.hessian[output], memberships[rule])
         for other in range(rule + 1):
-            both = weight != 0 and weights[other, output] != 0
-            entry = hessian_factor * dot(weighted, memberships[other], lanes) if both else 0.0
-            matrix[rule, other] = matrix[other, rule] = entry
+            entry = 0.0
+            if weight != 0 and weights[other, output] != 0:
+                entry = products[rule, other, output] if len(products) else dot(weighted, memberships[other], lanes)
+            matrix[rule, other] = matrix[other, rule] = hessian_factor * entry
         models.intercept_row[output, rule], models.diagonal[output, rule] = matrix[rule, INTERCEPT], matrix[rule, rule]
         matrix[rule, rule] += penalty + 1e-3
         gradient[rule] = 0.0

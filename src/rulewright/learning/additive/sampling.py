@@ -1,5 +1,6 @@
 """The rows that a fit works on, and their weights."""
 
+import logging
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -146,7 +147,14 @@ def without_wild_rows(training: Training) -> Training:
 
     def tamed() -> Training | None:  # None stands for the training itself, which would be freed late if it held itself.
         dataset, wild = training.dataset, wild_rows(training.dataset, training.guidance.loss)
-        return training.on(dataset.take(np.delete(np.arange(len(dataset)), wild))) if len(wild) else None
+        if not len(wild):
+            return None
+        logging.getLogger(__name__).warning(
+            "Rows whose %s is %s were left out of the fit: that is far beyond all other rows, like a code or a slip.",
+            dataset.schema.target,
+            " or ".join(f"{value:g}" for value in np.unique(dataset.target[wild])),
+        )
+        return training.on(dataset.take(np.delete(np.arange(len(dataset)), wild)))
 
     return training.shared("additive tamed", tamed) or training
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Ints
@@ -33,6 +34,7 @@ from rulewright.learning.covering.workspace import (
 )
 from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import FIRST_MATCH, MAX_VOTE, SUM_VOTE, PackedRules, count_conditions
+from rulewright.model.rule_base import count_operators
 from rulewright.model.rules import Condition
 
 # A class gets at most this many rules. Otherwise noise in a large table would take a rule for each row.
@@ -48,7 +50,10 @@ _REMEMBERED = 300
 
 def fit_covering(recipe: CoveringOptions, training: Training, cancel: CancelFlag) -> Fit:
     """Once `cancel` is set, this returns at once, with no rules."""
-    prepared, limit = prepare(recipe, training), training.guidance.max_conditions
+    guidance, derived = training.guidance, training.dataset.schema.derived_columns
+    recipe = replace(recipe, max_length=min(recipe.max_length, guidance.max_rule_length or recipe.max_length))
+    prepared, limit = prepare(recipe, training), guidance.max_conditions
+    limit = limit and max(limit - count_operators(derived), 0)  # Any of them may come to be used.
     table, rows = prepared.table, prepared.every_row
     workspace = new_workspace(table, prepared.term_rows, training.seed)
 

@@ -49,6 +49,8 @@ def _pieces(text: str, space: re.Pattern[str]) -> list[str]:
 
 def _aligned(lines: Sequence[Line]) -> list[str]:
     """Outcomes stand in one column. One that is too long for it goes below its premise."""
+    if not lines:
+        return []
     numbers, notes = max(1, *(len(line.number) for line in lines)), max(len(line.note) for line in lines)
     indent = " " * (numbers + 2)
     room = _WIDTH - len(indent) - len("   THEN    ") - notes  # For a premise and its outcome.

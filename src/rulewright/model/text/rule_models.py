@@ -172,10 +172,24 @@ def read_rule_model(heading: Heading, document: Document, given: Schema | None) 
     return replace(model, rules=tuple(rules))
 
 
+def _loose_statements(text: str, source: str) -> Document:
+    lines = [(number, line) for number, line in statement_lines(text) if not stated_method(" ".join(line.split()))]
+    return read_statements(lines, "rules_statement", source)
+
+
+def parse_definitions(text: str, schema: Schema, source: str = "initial_rules") -> Schema:
+    """The schema with the columns that the `where` lines of such rules define."""
+    document = _loose_statements(text, source)
+    for line, (name, expression) in document.each(Definition):
+        with document.at(line):
+            if (column := Column(name, expression=expression)) not in schema.derived_columns:
+                schema = schema.with_derived([column])
+    return schema
+
+
 def parse_rules(text: str, schema: Schema, source: str = "initial_rules") -> tuple[Rule, ...]:
     """Rules to start learning from: bare lines or a whole printout. THEN and its weights may be left out."""
-    lines = [(number, line) for number, line in statement_lines(text) if not stated_method(" ".join(line.split()))]
-    document, columns = read_statements(lines, "rules_statement", source), schema.by_name()
+    document, columns = _loose_statements(text, source), schema.by_name()
     rules = []
     for line, statement in document.each(RuleStatement):
         with document.at(line):
