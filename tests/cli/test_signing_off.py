@@ -62,3 +62,16 @@ def test_score_by_a_column_that_the_model_does_not_know_and_without_a_target(cap
     printed = capsys.readouterr().out.splitlines()
     assert [line.split()[-1] for line in printed if line.startswith("  Plas")] == ["large"]
     assert main(["score", "model.json", "new.csv", "--by", "town"]) == 2
+
+
+@pytest.mark.parametrize(("command", "table"), [("combine", "concrete_predictions.csv")])
+def test_intervals_hold_on_rows_that_were_kept_back(command, table):
+    rows = pd.read_csv(EXAMPLES / table).sample(frac=1, random_state=0)
+    rows[:700].to_csv("seen.csv", index=False)
+    rows[700:].to_csv("unseen.csv", index=False)
+    assert main([command, "seen.csv", "-o", "number.json"]) == 0
+    assert main(["predict", "number.json", "unseen.csv", "--interval", "0.9", "--keep", "target", "-o", "out.csv"]) == 0
+    written = pd.read_csv("out.csv")
+    assert list(written) == ["target", "prediction", "lower", "upper"]
+    assert written["target"].between(written["lower"], written["upper"]).mean() == pytest.approx(0.9, abs=0.05)
+    assert main(["predict", "model.json", PIMA, "--interval", "0.9"]) == 2

@@ -72,6 +72,7 @@ def combine(
     from rulewright.combining.table import prediction_table
     from rulewright.evaluation.metrics import named_metric
     from rulewright.files import replacing
+    from rulewright.model.bands import with_bands
     from rulewright.tables.forecasts import forecast_files, write_frame
 
     files = forecast_files([table, *more])
@@ -94,6 +95,8 @@ def combine(
         # The paper's methods are asked for by name, so their result is kept whatever the verdict.
         winner = tested.winner() if method == "auto" else RULES
         model, lines = kept_model(winner, fitted, predictions), display.backtest_lines(tested, winner, fitted)
+        held_out = tested.outcomes(winner)
+        model = with_bands(model, held_out.truth, held_out.predicted, held_out.weights)
     if output is not None:
         save_model(model, output, "combiner")
     print(model)

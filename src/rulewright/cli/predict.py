@@ -27,6 +27,7 @@ def predict(
     output: Output = None,
     keep: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     at: Annotated[tuple[float, ...], Parameter(show_default=False, negative=())] = (),
+    interval: float | None = None,
     reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
     """Write CSV with one row for each of the table's, in order: the prediction, then each class's probability.
@@ -44,6 +45,8 @@ def predict(
         A column to copy into the output, such as an identifier. Repeat for several.
     at
         For survival: a time, to write the probability that the event has not come by then. Repeat for several.
+    interval
+        For a number: also write bounds that hold for this share of rows, such as 0.9, by the held-out errors.
     """
     from rulewright.model.combiner import CombinerModel
     from rulewright.model.storage import load
@@ -56,11 +59,11 @@ def predict(
         if isinstance(loaded, CombinerModel) and loaded.tasks:
             from rulewright.tables.forecasts import write_forecasts
 
-            if keep or at:
-                raise InputError("--keep and --at do not apply to forecasts in long form, which keep their columns.")
+            if keep or at or interval is not None:
+                raise InputError("Forecasts in long form keep their columns, and take no --keep, --at or --interval.")
             notes = write_forecasts(loaded, table, reading, stream)
         else:
-            notes = write_predictions(loaded, table, reading, keep, stream, at=at)
+            notes = write_predictions(loaded, table, reading, keep, stream, at=at, interval=interval)
     note(*notes)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
+from rulewright.model.bands import Bounded
 from rulewright.model.combiner_inference import (
     answers,
     arrange,
@@ -54,7 +55,7 @@ class Trace(NamedTuple):
 
 
 class CombinerModel(
-    BlendRuleBase, Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"
+    BlendRuleBase, Printable, Bounded, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"
 ):
     """Rules that say when to trust which models. The answer is the mean of their blends, weighted by their strengths.
 
@@ -86,6 +87,8 @@ class CombinerModel(
         Whether the answer is kept from falling below 0: on every row, or where the members' median is not below it.
     tasks : tuple of str
         If it was learned from a long table: the columns that say what a row forecasts.
+    bands : ErrorBands or None
+        Quantiles of held-out errors, for `predict_interval`. A model's text does not hold them.
 
     See Also
     --------

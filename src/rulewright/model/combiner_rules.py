@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from rulewright.model.bands import ErrorBands
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.packed import PackedConditions, pack_conditions
 from rulewright.model.rules import Condition
@@ -114,6 +115,7 @@ class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     margin: float = 0.0
     nonnegative: NonNegative = ""
     tasks: tuple[str, ...] = ()
+    bands: ErrorBands | None = None
 
     @property
     def n_rules(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
+from rulewright.model.bands import ErrorBands
 from rulewright.model.decisions import least_reaching
 from rulewright.model.encoding import encode
 from rulewright.model.expressions import operations
@@ -42,6 +43,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     start: tuple[tuple[Label, float], ...] = ()
     survival: tuple[tuple[float, float], ...] = ()
     summary: TrainingSummary | None = None
+    bands: ErrorBands | None = None
 
     @property
     def n_rules(self) -> int:

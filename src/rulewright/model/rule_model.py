@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
+from rulewright.model.bands import Bounded
 from rulewright.model.coverage import measured_rules
 from rulewright.model.encoding import encode_target
 from rulewright.model.rule_base import RuleBase
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"):
+class RuleModel(
+    RuleBase, Printable, Bounded, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="rules"
+):
     """Fuzzy rules that predict a class, a number or a hazard. Printing the model shows all of it.
 
     A fitted estimator has one as `model_`, and `rulewright.load` opens a saved one. It cannot be changed.
@@ -57,6 +60,8 @@ class RuleModel(RuleBase, Printable, frozen=True, dict=True, omit_defaults=True,
         For a time to an event: times, each with the share that lasts beyond it when no rule fits.
     summary : TrainingSummary or None
         Rounded figures of the training rows, for reasons, importances and drift. A model's text does not hold them.
+    bands : ErrorBands or None
+        Quantiles of held-out errors, for `predict_interval`. A model's text does not hold them.
 
     See Also
     --------

@@ -205,6 +205,7 @@ def _check_summary(model: RuleBase) -> None:
 def check_rule_model(model: RuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
+    require(model.bands is None or model.bands.is_whole(), "`bands` is incomplete.")
     check_outcome(model)
     with concerning("the base"):
         check_base(model)
@@ -272,6 +273,7 @@ def check_blend_rule(rule: BlendRule, model: BlendRuleBase) -> None:
 def check_combiner(model: BlendRuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
+    require(model.bands is None or model.bands.is_whole(), "`bands` is incomplete.")
     require(model.members and model.rules, "a combiner needs at least one model and one rule.")
     require(len(model.schema.classes) != 1, "one class is too few.")
     check_members(model)

@@ -1,6 +1,7 @@
 """A model's predictions for a file, as CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import IO, Any, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
+from rulewright.model.bands import bands_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.text.words import counted, number_text
@@ -43,11 +45,14 @@ def write_predictions(
     keep: Sequence[str],
     stream: IO[bytes],
     at: Sequence[float] = (),
+    interval: float | None = None,
 ) -> list[str]:
     """Write the kept columns, `prediction` and the probabilities. Returns notes on how the file was read."""
     own = ["prediction", *(f"probability_{label}" for label in model.schema.classes)]
     hazards = baseline_hazards(model, at)
     own += [f"survival_at_{number_text(time)}" for time in at]
+    bounds = None if interval is None else partial(bands_of(model).bounds, level=interval)
+    own += ["lower", "upper"] * bool(bounds)
     n_rows = n_unanswered = 0
     with open_rows(path, model.schema, model.used_columns, options, keep=keep) as rows:
         names = distinct_names([*own, *rows.kept_names], FileOptions(case="keep", rename_duplicates=True))
@@ -57,7 +62,7 @@ def write_predictions(
             table = pa.table(block.columns or {"": np.zeros(block.n_rows)})
             step = BLOCK_CELLS // len(own)
             for start in range(0, block.n_rows, step):
-                results = _result_cells(model, table.slice(start, step), hazards)
+                results = _result_cells(model, table.slice(start, step), hazards, bounds)
                 stream.write(csv_lines([*(csv_text(cells.slice(start, step)) for cells in block.kept), *results]))
                 n_unanswered += int(np.count_nonzero(pc.equal(results[-1], "")))
             n_rows += block.n_rows
@@ -65,8 +70,12 @@ def write_predictions(
     return [*rows.notes, f"Predicted {counted(n_rows, 'row')}.{unanswered}"]
 
 
-def _result_cells(model: Predictor, rows: pa.Table, hazards: Sequence[float]) -> list[pa.Array]:
+def _result_cells(
+    model: Predictor, rows: pa.Table, hazards: Sequence[float], bounds: Callable[[Any], Any] | None
+) -> list[pa.Array]:
     predicted = model.predict(rows)
+    if bounds:
+        return [csv_numbers(cells) for cells in (predicted, *bounds(predicted).T)]
     if not model.schema.classes:
         return [csv_numbers(predicted), *(csv_numbers(np.exp(-hazard * predicted)) for hazard in hazards)]
     labels = pa.array(predicted).dictionary_encode(null_encoding="encode")

@@ -1,0 +1,167 @@
+"""Prediction intervals from held-out errors. Errors are taken by the size of the prediction, so bounds follow them."""
+
+from collections.abc import Iterable
+from math import log
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from rulewright.compiled import Floats
+from rulewright.errors import InputError
+from rulewright.model.encoding import encode_target
+
+# The share of errors beyond each bound that is stored. A band needs some errors beyond a bound to place it.
+_TAILS = (0.25, 0.1, 0.05, 0.025, 0.01, 0.005)
+_LEAST_BEYOND = 2
+_ROWS_PER_BAND = 250
+_MOST_BANDS = 20
+_FEWEST_ERRORS = 40
+# Errors are taken to go on growing with the prediction if the last band's are so many times the first's.
+_GROWING = 2.0
+_NO_INTERVALS = "Intervals are for a number, and not for classes, rates, survival or forecasts in long form."
+
+
+class ErrorBands(msgspec.Struct, frozen=True, omit_defaults=True):
+    # The middle prediction of each band, rising. Between them the errors' quantiles are interpolated.
+    centres: tuple[float, ...]
+    # Falling, each with the errors' lower and upper quantile in each band.
+    tails: tuple[float, ...]
+    lower: tuple[tuple[float, ...], ...]
+    upper: tuple[tuple[float, ...], ...]
+    # Whether an error is the truth over the prediction, and not their difference.
+    relative: bool = False
+    # Whether no truth was negative, so that no bound is.
+    floored: bool = False
+
+    def is_whole(self) -> bool:
+        tables = (self.lower, self.upper)
+        shaped = all([len(line) for line in table] == [len(self.centres)] * len(self.tails) for table in tables)
+        ordered = list(self.centres) == sorted(self.centres) and list(self.tails) == sorted(self.tails, reverse=True)
+        return bool(self.centres and self.tails) and shaped and ordered and 0 < self.tails[-1] <= self.tails[0] < 0.5
+
+    def bounds(self, predicted: Floats, level: float) -> Floats:
+        """(rows, 2)"""
+        least, most = 1 - 2 * self.tails[0], 1 - 2 * self.tails[-1]
+        if not least - 1e-9 <= level <= most + 1e-9:
+            raise InputError(f"This model's held-out errors give intervals from {least:g} to {most:g}, not {level:g}.")
+        place, places = -log((1 - level) / 2), -np.log(self.tails)
+        sides = (
+            [np.interp(place, places, band) for band in zip(*side, strict=True)] for side in (self.lower, self.upper)
+        )
+        errors = np.column_stack([np.interp(predicted, self.centres, side) for side in sides])
+        first, last = (self.upper[0][band] - self.lower[0][band] for band in (0, -1))
+        if self.floored and not self.relative and self.centres[-1] > 0 and last > _GROWING * first:
+            errors *= np.maximum(predicted / self.centres[-1], 1)[:, None]
+        bounds = predicted[:, None] * errors if self.relative else predicted[:, None] + errors
+        return np.maximum(bounds, 0) if self.floored else bounds
+
+
+def _quantiles(errors: Floats, weights: Floats, shares: Floats) -> Floats:
+    """At rank (n + 1) × share, where a new error falls below with just that probability."""
+    order = np.argsort(errors)
+    ranks = np.cumsum(weights[order]) + (weights.mean() - weights[order]) / 2
+    return np.asarray(np.interp(shares, ranks / (weights.sum() + weights.mean()), errors[order]))
+
+
+def _rounded(numbers: Iterable[Any]) -> tuple[float, ...]:
+    return tuple(float(f"{number:.3g}") for number in numbers)
+
+
+def error_bands(truth: Floats, predicted: Floats, weights: Floats, *, relative: bool) -> ErrorBands | None:
+    """None if the rows are too few."""
+    known = np.isfinite(truth) & np.isfinite(predicted)
+    truth, predicted, weights = truth[known], predicted[known], weights[known]
+    if len(truth) < _FEWEST_ERRORS:
+        return None
+    relative = relative and bool((predicted > 0).all())
+    errors = truth / predicted if relative else truth - predicted
+    count = min(max(len(truth) // _ROWS_PER_BAND, 1), _MOST_BANDS)
+    # Equal predictions are in no order, so that the table's own order cannot sort their errors.
+    shuffled = np.random.default_rng(0).permutation(len(truth))
+    parts = np.array_split(shuffled[np.argsort(predicted[shuffled], kind="stable")], count)
+    merged: dict[float, list[Any]] = {}
+    for rows in parts:
+        merged.setdefault(float(f"{np.median(predicted[rows]):.6g}"), []).append(rows)
+    tails = np.array([tail for tail in _TAILS if tail * len(parts[-1]) >= _LEAST_BEYOND])
+    bands = [np.concatenate(each) for each in merged.values()]
+    lower, upper = (
+        tuple(map(_rounded, np.array([_quantiles(errors[rows], weights[rows], shares) for rows in bands]).T))
+        for shares in (tails, 1 - tails)
+    )
+    return ErrorBands(tuple(merged), tuple(tails.tolist()), lower, upper, relative, bool(truth.min() >= 0))
+
+
+def takes_intervals(model: Any) -> bool:
+    """A rate's errors depend on the exposure, and forecasts in long form have quantiles of their own."""
+    return model.schema.task == "regression" and not model.schema.exposure and not getattr(model, "tasks", ())
+
+
+def with_bands(model: Any, truth: Floats, predicted: Floats, weights: Floats) -> Any:
+    """The model with these held-out errors, if it takes intervals and they are enough."""
+    if not takes_intervals(model):
+        return model
+    bands = error_bands(truth, predicted, weights, relative=getattr(model, "link", None) == "log")
+    return msgspec.structs.replace(model, bands=bands)
+
+
+def bands_of(model: Any) -> ErrorBands:
+    if not takes_intervals(model):
+        raise InputError(_NO_INTERVALS)
+    if not isinstance(bands := model.bands, ErrorBands):
+        raise InputError(
+            "This model holds no held-out errors to make intervals from. `learn` and `combine` save them in a JSON "
+            f"file when they validate on {_FEWEST_ERRORS} rows or more. In Python, `with_intervals` adds them."
+        )
+    return bands
+
+
+class Bounded(msgspec.Struct, frozen=True):
+    """The intervals of a model with the field `bands`."""
+
+    def predict(self, rows: Any) -> Any:
+        raise NotImplementedError
+
+    def with_intervals(self, target: Any, predicted: Any) -> Self:
+        """Take held-out errors, from which `predict_interval` makes its bounds.
+
+        Parameters
+        ----------
+        target : array-like of shape (n_rows,)
+            The true values of at least 40 rows.
+        predicted : array-like of shape (n_rows,)
+            What was predicted for them without their being learned from: by this model if they are new to it, or
+            else by cross-validation.
+
+        Returns
+        -------
+        model
+            A copy that predicts the same.
+        """
+        model: Any = self
+        if not takes_intervals(model):
+            raise InputError(_NO_INTERVALS)
+        truth, answers = (encode_target(each, model.schema) for each in (target, predicted))
+        if len(truth) != len(answers):
+            raise InputError(f"There are {len(answers):,} predictions but {len(truth):,} targets.")
+        model = with_bands(model, truth, answers, np.ones(len(truth)))
+        if model.bands is None:
+            raise InputError(f"Intervals need at least {_FEWEST_ERRORS} rows with both a target and a prediction.")
+        return model  # type: ignore[no-any-return]
+
+    def predict_interval(self, rows: Any, level: float = 0.9) -> Floats:
+        """Give bounds that the true number lies between, by the held-out errors of like predictions.
+
+        Parameters
+        ----------
+        rows : data frame, mapping or array-like
+            As for `predict`.
+        level : float, default=0.9
+            The share of rows that the bounds are to hold for, from 0.5 to 0.99.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper bound.
+        """
+        return bands_of(self).bounds(self.predict(rows), level)
