@@ -170,7 +170,7 @@ def large_tables():
     million = np.tile(test, (25, 1))
     lines = []
     for label, model in {
-        "default, max_conditions=100": FuzzyRuleClassifier(max_conditions=100),
+        "default": FuzzyRuleClassifier(),
         "HistGradientBoosting": HistGradientBoostingClassifier(random_state=0),
     }.items():
         _, seconds = cpu_timed(lambda: model.fit(train, y_train))  # noqa: B023
@@ -187,7 +187,7 @@ def peak_of_fit(folder):
     X, y = np.load(f"{folder}/X.npy"), np.load(f"{folder}/y.npy")
     FuzzyRuleClassifier().fit(X[:500], y[:500])
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    _, seconds = cpu_timed(lambda: FuzzyRuleClassifier(max_conditions=100).fit(X, y))
+    _, seconds = cpu_timed(lambda: FuzzyRuleClassifier().fit(X, y))
     print(seconds, 1 + 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / X.nbytes)
 
 

@@ -28,7 +28,7 @@ PROGRESS = logging.getLogger("rulewright.progress")
 
 # A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
 _PROBE, _STRONG = 18, 0.25
-_MORE_SHORTLIST, _MORE_REVISITS, _FEW_OUTPUTS = 2, 2, 10
+_MORE_SHORTLIST, _MORE_REVISITS, _MORE_STEPS, _FEW_OUTPUTS = 2, 2, 2, 10
 # Up to so many rows, widths are pulled as the recipe says.
 _PULL_ROWS = 500
 # In conditions. Each stage doubles the last, but adds no more than the longest does.
@@ -57,7 +57,12 @@ def _deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOpt
             recipe, steps=min(recipe.steps, 4), patience=min(recipe.patience, 2), invented=0, bargains=0, cycles=0
         )
     recipe = replace(recipe, pull=recipe.pull * min(max(_PULL_ROWS / rows, 0.1), 1))
-    return replace(recipe, shortlist=recipe.shortlist + _MORE_SHORTLIST, revisit=recipe.revisit + _MORE_REVISITS)
+    return replace(
+        recipe,
+        shortlist=recipe.shortlist + _MORE_SHORTLIST,
+        revisit=recipe.revisit + _MORE_REVISITS,
+        steps=recipe.steps + _MORE_STEPS,
+    )
 
 
 class _State(NamedTuple):

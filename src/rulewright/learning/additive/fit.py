@@ -43,6 +43,8 @@ from rulewright.model.schema import Column
 _DEEP_ROWS, _DEEP_CELLS = 64_000, 3_000_000
 # The ramps of a model with more conditions than the first are last tuned on the second number of rows, and not on all.
 _MANY_CONDITIONS, _FEWER_ROWS = 64, 250_000
+# A large table is to fit faster than by boosting, whose time grows with the rows, so it has to earn its cycles.
+_LARGE_ROWS, _ROWS_PER_CYCLE = 100_000, 250_000
 _UNNAMED = "Rules can name only the %d commonest categories of %r. The others were left unnamed, and count as unseen."
 
 
@@ -50,6 +52,8 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
     whole, budget = training.dataset, condition_budget(training, recipe.limit)
     deep, longest = 0 < recipe.deep_rows <= whole.weights.sum(), training.guidance.max_rule_length or 99
     recipe = replace(recipe, length=min(recipe.length, longest), deep_length=min(recipe.deep_length, longest))
+    if len(whole) > _LARGE_ROWS:
+        recipe = replace(recipe, cycles=min(recipe.cycles, len(whole) // _ROWS_PER_CYCLE))
     sample, columns = _prepared(recipe, training, deep)
     given, signs, start = _given(training, sample.rows.targets.outputs)
     rules = given_rules(signs, len(columns.own.columns))
