@@ -144,6 +144,11 @@ def test_held_out_rows_choose_between_adding_and_multiplying(random):
         assert fitted.predict(X).sum() == pytest.approx(y.sum(), rel=0.005)
 
 
+def test_a_long_tail_does_not_hide_that_rules_multiply(random):
+    y = random.poisson(np.exp(3 * X["a"] - 3 * X["b"] + 3 * X["c"]))
+    assert FuzzyRuleRegressor().fit(X[:800], y[:800]).model_.link == "log"
+
+
 @pytest.mark.parametrize("loss", ["auto", "squared_error", "poisson"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rare_amount_is_never_negative_and_its_total_balances(loss, seed):

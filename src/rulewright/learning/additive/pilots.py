@@ -23,8 +23,8 @@ _PILOT_ROWS, _SAMPLE_ROWS = 1500, 6000
 _FEWEST_ROWS = 60
 # A target that varies by less than this share of its size cannot tell the two apart.
 _LEAST_VARIATION = 0.1
-# Multiplying must gain so many standard errors, and this share of the loss.
-_CLEAR, _WORTHWHILE = 2.0, 0.02
+# Multiplying must gain so many standard errors, and at least the first of these shares of the loss.
+_CLEAR, _WORTHWHILE, _GREAT = 2.0, 0.02, 0.15
 
 
 def after_pilots(training: Training) -> tuple[Training, int]:
@@ -79,11 +79,20 @@ def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]
     if not 0 < _LEAST_VARIATION * centre < spread or objective.standardisation(training.dataset).centre <= 0:
         return False, 0
     fits = [_pilot(learned, training.seed, _linked(training.guidance, each)) for each in (False, True)]
-    adding, multiplying = (objective.losses(_errors(fit, held) / spread) for fit in fits)
-    shares, gains = held.weights / held.weights.sum(), adding - multiplying
-    gain = (shares * gains).sum()
-    error = np.sqrt((shares**2 * (gains - gain) ** 2).sum())
-    return bool(gain > max(_CLEAR * error, _WORTHWHILE * (shares * adding).sum())), sum(fit.work for fit in fits)
+    adding, multiplying = (_errors(fit, held) / spread for fit in fits)
+    shares, losses = held.weights / held.weights.sum(), objective.losses(adding)
+    gains = losses - objective.losses(multiplying)
+    saved = (shares * gains).sum() / ((shares * losses).sum() or 1.0)
+    clear = saved > _WORTHWHILE and _significance(gains, shares) > _CLEAR
+    # A few large errors can make even a great gain uncertain. Absolute errors then say whether it is real.
+    great = saved > _GREAT and _significance(np.abs(adding) - np.abs(multiplying), shares) > _CLEAR
+    return bool(clear or great), sum(fit.work for fit in fits)
+
+
+def _significance(gains: Floats, shares: Floats) -> float:
+    """Their weighted mean, in standard errors."""
+    mean = (shares * gains).sum()
+    return float(mean / np.sqrt((shares**2 * (gains - mean) ** 2).sum() + 1e-300))
 
 
 def _errors(fit: Fit, rows: Dataset) -> Floats:
