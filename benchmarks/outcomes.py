@@ -43,7 +43,9 @@ def boosting(X, y, weights=None, **settings):
 
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category")).set_axis(range(X.shape[1]), axis=1)
     whole = lightgbm.Dataset(X, y, weight=weights, free_raw_data=False)
-    train, held = (whole.subset(np.sort(rows)) for rows in train_test_split(range(len(X)), test_size=0.15, random_state=0))
+    train, held = (
+        whole.subset(np.sort(rows)) for rows in train_test_split(range(len(X)), test_size=0.15, random_state=0)
+    )
     settings |= {"learning_rate": 0.05, "num_threads": 1, "verbose": -1}
     stopped = lightgbm.train(settings, train, 2000, [held], callbacks=[lightgbm.early_stopping(50, verbose=False)])
     return lightgbm.train(settings, whole, stopped.best_iteration)
@@ -95,7 +97,10 @@ def suite(shared, tools, task, measure, peer):
     means = dict.fromkeys(frame, "mean") | dict.fromkeys(("conditions", "seconds", "peer seconds"), gmean)
     aside = frame.index.isin(SET_ASIDE)
     parts = {"tuned on": frame[~aside], "set aside": frame[aside], "all": frame}
-    summary = {name: {key: part[key].agg(how) if how == "mean" else how(part[key]) for key, how in means.items()} for name, part in parts.items()}
+    summary = {
+        name: {key: part[key].agg(how) if how == "mean" else how(part[key]) for key, how in means.items()}
+        for name, part in parts.items()
+    }
     return pd.concat([frame, pd.DataFrame(summary).T])
 
 
@@ -140,7 +145,9 @@ def others(shared, tools, peer):
         ("wine_white", "log loss", ordinal_fold, {"objective": "multiclass", "num_class": 7}),
     ]
     for name in QUANTILE_TABLES:
-        cases += [(name, f"cover {q}", quantile_fold(q), {"objective": "quantile", "alpha": q}) for q in (0.1, 0.5, 0.9)]
+        cases += [
+            (name, f"cover {q}", quantile_fold(q), {"objective": "quantile", "alpha": q}) for q in (0.1, 0.5, 0.9)
+        ]
     rows = {}
     for name, label, measure, settings in cases:
         table, found = tools["read_real"](shared / "real" / "regression" / f"{name}.csv.gz"), []
@@ -148,7 +155,9 @@ def others(shared, tools, peer):
         for train, test in tools["real_folds"](table, False):
             fitted, seconds, ours, theirs = measure(X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test])
             found.append((ours, theirs, fitted.model_.n_conditions, seconds))
-        rows[name, label] = dict(zip(("ours", "to match", "conditions", "seconds"), np.mean(found, axis=0), strict=True))
+        rows[name, label] = dict(
+            zip(("ours", "to match", "conditions", "seconds"), np.mean(found, axis=0), strict=True)
+        )
         if peer:
             labels = y.iloc[train] - (y.min() if "num_class" in settings else 0)
             rows[name, label]["peer seconds"] = timed(boosting, X.iloc[train], labels, **settings)[1]

@@ -62,7 +62,8 @@ class Search:
     def price(self) -> float:
         """What a condition must gain."""
         recipe = self.recipe
-        return (recipe.price + self.objective.surcharge) * (self.targets.total_weight / 500) ** recipe.price_growth
+        price = (recipe.price + self.objective.surcharge) * self.objective.price_share
+        return price * (self.targets.total_weight / 500) ** recipe.price_growth
 
     def started(self, rules: Records, weights: Floats, budget: int) -> Draft:
         """The given rules, tuned; and if the ridge adapts, the first few learned ones."""
@@ -178,7 +179,7 @@ class Search:
             width=0.0 if recipe.cuts == "crisp" else float(recipe.pull),
             log_softness=log(recipe.softness),
             condition=float(condition),
-            join=float(recipe.join_price),
+            join=float(recipe.join_price + self.objective.join_surcharge),
             category=float(recipe.category_price),
             operator=float(recipe.operator_price * condition if recipe.invented else 0),
             noise=float(_NOISE_PRICE * condition if self.deep and self.objective.surcharge else 0),

@@ -59,6 +59,8 @@ class Objective(ABC):
     separable = True  # The loss is a sum of one term for each row.
     dispersion_factor = 0.0  # See `Targets`.
     surcharge = 0.0  # Added to the recipe's penalty for a condition.
+    price_share = 1.0  # Of that penalty. Where every effect is weak, it pays to keep more of them.
+    join_surcharge = 0.0  # Added for each condition after a rule's first.
     weight_scale = 1.0  # Brings squared weights to the one scale on which recipes state the ridge.
 
     def outputs(self, dataset: Dataset) -> int:

@@ -49,7 +49,7 @@ class Deviance(Objective):
     name: str
 
     kernel = TWEEDIE
-    weight_scale = 4.0
+    price_share, weight_scale = 0.4, 2.0
 
     def outcomes(self, dataset: Dataset) -> list[np.ndarray]:
         return [*dataset.rates()]
