@@ -9,7 +9,7 @@ import cyclopts
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.options import Group, Seed, TableOptions, Time
+from rulewright.cli.options import Group, Outcome, Seed, TableOptions, Time
 from rulewright.errors import InputError
 
 
@@ -27,7 +27,8 @@ class SearchOptions:
     repeats
         Times that the folds are drawn. More cost more, and leave less to luck.
     metric
-        log_loss, accuracy, balanced_accuracy, or blend (all three). For regression, r2.
+        Any of `learn`'s. By default log loss, concordance, r2, or the loss's own. An error in the target's units is
+        divided by the best constant's.
     max_conditions
         A limit on every model that a candidate makes.
     max_rows
@@ -89,6 +90,7 @@ def evolve(
     time: Time = None,
     group: Group = None,
     search: SearchOptions = SearchOptions(),
+    outcome: Outcome = Outcome(),  # noqa: B008
     reading: TableOptions = TableOptions(),  # noqa: B008
 ) -> int:
     """Evolve a rule learner that suits a table, or a family of them.
@@ -122,10 +124,12 @@ def evolve(
     if not tables:
         raise InputError("Name at least one table to search on, before any --test.")
     paths = [*tables, *test]
-    problems = read_problems(paths, reading, time=time, group=group)
+    problems = read_problems(paths, reading, time=time, group=group, outcome=outcome)
     named = list(zip(table_names(paths, problems), (each.dataset() for each in problems), strict=True))
     to_search, to_test = dict(named[: len(tables)]), dict(named[len(tables) :])
-    searcher = Search(to_search, to_test, grammar, output, seed=seed, **asdict(search))
+    searcher = Search(
+        to_search, to_test, grammar, output, seed=seed, loss=outcome.loss, quantile=outcome.quantile, **asdict(search)
+    )
     uses_both = grammar == "full" and all(each.schema.task == "classification" for each in to_search.values())
     if uses_both and not scheduler and thread_count(jobs) > 1:
         compile_both_families()

@@ -9,10 +9,9 @@ from rulewright.cli.console import note
 from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.run_folder import MODEL_FILE
 from rulewright.design.run_record import Measurement, Run
-from rulewright.design.search_settings import SEARCH_METRICS
+from rulewright.design.search_metrics import shown_metric
 from rulewright.design.sentences import recipe_of
 from rulewright.design.verdict import verdict_text, winner_differences
-from rulewright.evaluation.metrics import METRICS
 from rulewright.model.text.words import aligned_lines, counted
 
 _SECONDS_BETWEEN_LINES = 1.0
@@ -42,14 +41,14 @@ class ProgressLines:
             self.shown, last = elapsed, run.history[-1]
             left = elapsed / (done - self.first) * (generations - done)
             note(
-                f"Generation {done}/{generations}: {METRICS[settings.metric].label} "
+                f"Generation {done}/{generations}: {shown_metric(settings.metric).label} "
                 f"{_score(settings.metric, last.best_score)} with {last.best_conditions:.1f} conditions; "
                 f"{last.evaluated:,} learners tried in {elapsed:.0f} s" + (f", about {left:.0f} s left" if left else "")
             )
 
 
 def summary(run: Run, folder: Path) -> str:
-    metrics = _shown_metrics(run.settings.metric)
+    metrics = _shown_metrics(run)
     parts = [_front(run, metrics), f"The winner:\n{Learner(recipe_of(run.winner.sentence))}"]
     if run.winner.fresh:
         parts.append(_by_table(f"Searched tables, on {run.fresh_name}", run.winner.fresh, metrics))
@@ -76,13 +75,13 @@ def _next_steps(run: Run, folder: Path) -> str:
     return "\n".join(lines)
 
 
-def _shown_metrics(metric: str) -> list[str]:
-    (recorded,) = (names for names in SEARCH_METRICS.values() if metric in names)
-    return [metric, *(name for name in recorded if name not in (metric, "blend"))]
+def _shown_metrics(run: Run) -> list[str]:
+    metric = run.settings.metric
+    return [metric, *(name for name in run.winner.searched.scores if name not in (metric, "blend"))]
 
 
 def _front(run: Run, metrics: list[str]) -> str:
-    rows = [["", "file", "conditions", "work", "in search", *(METRICS[name].label for name in metrics)]]
+    rows = [["", "file", "conditions", "work", "in search", *(shown_metric(name).label for name in metrics)]]
     for entry in run.front:
         size, fresh = entry.searched, entry.fresh
         rows.append(
@@ -99,14 +98,14 @@ def _front(run: Run, metrics: list[str]) -> str:
 def _by_table(title: str, measured: Measurement, metrics: list[str]) -> str:
     lines = [(row.table, f"{row.rows:,}", row.scores, row.conditions) for row in measured.tables]
     lines += [("mean", "", measured.scores, measured.conditions)] if len(lines) > 1 else []
-    rows = [["table", "rows", *(METRICS[name].label for name in metrics), "conditions"]]
+    rows = [["table", "rows", *(shown_metric(name).label for name in metrics), "conditions"]]
     for table, count, scores, conditions in lines:
         rows.append([table, count, *(_score(name, scores[name]) for name in metrics), f"{conditions:.1f}"])
     return f"{title}:\n{_aligned(rows, left=1)}"
 
 
 def _score(metric: str, value: float) -> str:
-    return METRICS[metric].text(value)
+    return shown_metric(metric).text(value)
 
 
 def _aligned(rows: list[list[str]], left: int) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
-from rulewright.design.search_settings import SEARCH_METRICS
+from rulewright.design.search_metrics import Scorer, recorded_metrics, table_metric
 from rulewright.design.search_tables import Purpose
-from rulewright.evaluation.cross_validation import HeldOut, Trial, rule_outcomes
-from rulewright.evaluation.metrics import METRICS
+from rulewright.evaluation.cross_validation import HeldOut, Trial, rule_outcomes, truths
+from rulewright.evaluation.metrics import Metric
 from rulewright.learning.family import Recipe
 from rulewright.learning.plan import Plan
-from rulewright.learning.training import Fit, Guidance, Training
+from rulewright.learning.training import Fit, Guidance, Loss, Training
 from rulewright.model.packed import count_conditions
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
@@ -33,16 +33,29 @@ CONDITIONS, WORK = -2, -1
 class _PreparedFold(NamedTuple):
     training: Training
     test: Dataset
+    metrics: list[Metric]
     shares: list[Floats]  # Each test row's part in each metric.
 
 
 class Trials:
     """What every worker holds. Each prepares a table's folds when it first meets them."""
 
-    def __init__(self, tables: Mapping[Purpose, Sequence[FoldedTable]], max_conditions: int | None) -> None:
-        self.tables, self.guidance = tables, Guidance(max_conditions)
-        self.metrics = [METRICS[name] for name in SEARCH_METRICS[tables["search"][0].dataset.schema.task]]
+    def __init__(
+        self,
+        tables: Mapping[Purpose, Sequence[FoldedTable]],
+        max_conditions: int | None,
+        metric: str | None = None,
+        loss: Loss = Loss(),  # noqa: B008
+        scorer: Scorer | None = None,
+    ) -> None:
+        self.tables, self.guidance = tables, Guidance(max_conditions, loss=loss)
+        first, self.scorer = tables["search"][0], scorer
+        self.metric_names = recorded_metrics(first.dataset.schema.task, metric)
+        self.metrics = [self.metric_on(first, name) for name in self.metric_names]
         self._prepared: dict[tuple[Purpose, int], list[_PreparedFold]] = {}
+
+    def metric_on(self, table: FoldedTable, name: str) -> Metric:
+        return table_metric(name, table.dataset, self.guidance.loss, self.scorer)
 
     def cells(self, purpose: Purpose) -> list[Cell]:
         """In the order of the rows of a result."""
@@ -63,13 +76,12 @@ class Trials:
         """Shares make the mean over folds the loss over all test rows, even if a fold lacks a class."""
         dataset, tests = table.dataset, [test for _, test in table.folds]
         tested, ends = np.concatenate(tests), np.cumsum([len(test) for test in tests])[:-1]
-        pooled = (
-            len(tests) * metric.shares(dataset.target[tested], dataset.weights[tested]) for metric in self.metrics
-        )
+        metrics, (truth, weights) = [self.metric_on(table, name) for name in self.metric_names], truths(dataset)
+        pooled = (len(tests) * metric.shares(truth[tested], weights[tested]) for metric in metrics)
         by_fold = zip(*(np.split(shares, ends, axis=-1) for shares in pooled), strict=True)
         return [
             _PreparedFold(
-                Training(dataset.take(train), seed, self.guidance), dataset.take(test), [*map(np.copy, shares)]
+                Training(dataset.take(train), seed, self.guidance), dataset.take(test), metrics, [*map(np.copy, shares)]
             )
             for seed, ((train, test), shares) in enumerate(zip(table.folds, by_fold, strict=True))
         ]
@@ -89,7 +101,7 @@ def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[flo
         trial, work = _trial(task.recipe, prepared[fold], cancel)
         if trial is None:
             break
-        shares = zip(trials.metrics, prepared[fold].shares, strict=True)
+        shares = zip(prepared[fold].metrics, prepared[fold].shares, strict=True)
         results.append(
             (*(float(np.vdot(m.row_losses(trial.outcomes), own)) for m, own in shares), trial.conditions, work)
         )
@@ -101,7 +113,9 @@ def _trial(recipe: Recipe, fold: _PreparedFold, cancel: CancelFlag) -> tuple[Tri
     fit, test = recipe.fit(fold.training, cancel), fold.test
     if cancel[0]:
         return None, 0
-    outcomes = rule_outcomes(fit.rules, fit.link, test.with_derived(fit.derived).values, test)
+    outcomes = rule_outcomes(
+        fit.rules, fit.link, test.with_derived(fit.derived).values, test, fit.details.get("start", ())
+    )
     return Trial(outcomes, 0.0, conditions=_size(fit, len(test.schema.columns))), fit.work
 
 

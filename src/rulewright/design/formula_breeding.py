@@ -23,6 +23,7 @@ from rulewright.evolution.engine import Breeding, Evolution
 from rulewright.evolution.front import WORST
 from rulewright.evolution.trees import Trees
 from rulewright.learning.family import Recipe
+from rulewright.learning.objectives.survival import breslow
 from rulewright.model.expressions import Expression, Operation, evaluate, operations, sources
 
 _ROWS = 4_000  # Of all the tables together.
@@ -102,6 +103,11 @@ class Errors:
 def _derivatives(outcomes: Outcomes) -> tuple[Floats, Floats, Floats]:
     """The negative gradient and the hessian of the log-likelihood, and the score that they are by: (rows, outputs)."""
     weights, answers = outcomes.weights[:, None] / outcomes.weights.mean(), outcomes.answers
+    if outcomes.truth.dtype.names:  # Survival: events less those that were expected.
+        events, times = outcomes.truth["event"], outcomes.truth["time"]
+        distinct, _, hazards = breslow(times, events, outcomes.weights, answers[:, 0])
+        expected = answers * hazards[distinct.searchsorted(times), None]
+        return weights * (events[:, None] - expected), weights * expected + 1e-12, np.log(answers)
     if answers.shape[1] == 1:
         errors = outcomes.truth[:, None] - answers
         spread = errors.std() or 1.0
@@ -123,7 +129,9 @@ def breed_formulas(trials: Trials, request: Request, cancel: CancelFlag) -> Offe
             if cancel[0]:
                 return Offers([], 0)
             outcomes, work = (
-                rule_outcomes(fit.rules, fit.link, rows.with_derived(fit.derived).values, rows),
+                rule_outcomes(
+                    fit.rules, fit.link, rows.with_derived(fit.derived).values, rows, fit.details.get("start", ())
+                ),
                 work + fit.work,
             )
         errors.append(Errors(rows, outcomes))

@@ -13,13 +13,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import learning_code_digest
+from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
 from rulewright.design.fitness import Trials, measure, whole_models
 from rulewright.design.invention import Invention
 from rulewright.design.racing import WORK_UNIT, Outcome, Race
 from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
-from rulewright.design.search_settings import GRAMMARS, default_generations, grammar_name, search_settings
+from rulewright.design.search_metrics import Scorer, loss_of
+from rulewright.design.search_settings import GRAMMARS, OWN_METRIC, default_generations, grammar_name, search_settings
 from rulewright.design.search_space import SearchSpace, grammar_of, grammar_text
 from rulewright.design.search_tables import (
     Purpose,
@@ -33,9 +35,9 @@ from rulewright.design.search_tables import (
 from rulewright.design.sentences import Families, recipe_of, sentence_of, with_shipped
 from rulewright.design.verdict import judge
 from rulewright.errors import InputError
-from rulewright.evaluation.metrics import METRICS
 from rulewright.evolution.front import WORST, Scored, front_of
 from rulewright.files import PathLike
+from rulewright.learning.guidance import make_loss
 from rulewright.learning.named import named_learners
 from rulewright.parallel.stopping import Reason, stopping
 from rulewright.parallel.workers import Cancelled, Workers, open_workers, thread_count
@@ -74,6 +76,7 @@ class Search:
         grammar: PathLike = "full",
         folder: PathLike | None = None,
         families: Families = (),
+        scorer: Scorer | None = None,
         **choices: Any,
     ) -> None:
         task, name, text = checked_task(tables, tests or {}), grammar_name(grammar), grammar_text(grammar)
@@ -83,7 +86,11 @@ class Search:
         stored = stored if stored and stored.settings.grammar == name else None
         if stored and name in GRAMMARS:
             text = grammar_of(stored) or text
+        tables, tests = ({key: each.with_positive() for key, each in part.items()} for part in (tables, tests or {}))
+        choices = _with_implied_loss(choices, [*tables.values(), *tests.values()], stored)
         self.settings = settings = search_settings(name, task, stored.settings if stored else None, **choices)
+        if settings.metric.startswith(OWN_METRIC) and scorer is None:
+            raise InputError("This run is scored by a function. To resume it, pass that to LearnerSearch as `metric`.")
         self.space = SearchSpace(text, str(grammar), settings, task, self.families)
         sources: dict[Purpose, Tables] = {"search": tables, "fresh": tables, "test": tests or {}}
         folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
@@ -94,7 +101,7 @@ class Search:
         folded["verdict"] = verdict_tables(folded["fresh"], settings)
         if self.folder and self.run.makes_models:
             folded["whole"] = [FoldedTable(name, dataset, []) for name, dataset in tables.items()]
-        self.trials = Trials(folded, settings.max_conditions)
+        self.trials = Trials(folded, settings.max_conditions, settings.metric, loss_of(settings), scorer)
         self.race = Race(self.trials, settings, self.families)
         self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
@@ -214,7 +221,7 @@ class Search:
             distinct=len(self.evolution.living),
             best_score=best.scores[self.settings.metric],
             best_conditions=best.conditions,
-            spread=tuple(float(METRICS[self.settings.metric].from_loss(loss)) for loss in quartiles),
+            spread=tuple(float(self.trials.metrics[self.race.metric_column].from_loss(loss)) for loss in quartiles),
         )
 
     def _save(self) -> None:
@@ -284,6 +291,15 @@ class Search:
                 yield workers
             finally:
                 self.stopped = grace.reason if grace.reason in ("SIGINT", "SIGTERM") else self.stopped
+
+
+def _with_implied_loss(choices: dict[str, Any], datasets: list[Dataset], stored: Run | None) -> dict[str, Any]:
+    """It must suit every table. A run that is resumed keeps its own, unless one is asked for."""
+    name, quantile = choices.get("loss") or "auto", choices.get("quantile")
+    if stored and name == "auto" and quantile is None:
+        return choices | {"loss": None}
+    losses = [make_loss(dataset.schema, name, quantile) for dataset in datasets]
+    return choices | {"loss": next((each.name for each in losses if each.name != "auto"), "auto")}
 
 
 def _front_of(outcomes: list[Outcome]) -> list[Outcome]:

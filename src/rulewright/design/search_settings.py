@@ -7,17 +7,22 @@ from typing import Any, Literal
 import msgspec
 
 from rulewright.errors import InputError
+from rulewright.evaluation.metrics import METRICS, named_metric
 from rulewright.evolution.engine import Breeding
 from rulewright.files import PathLike
-from rulewright.model.schema import Task
+from rulewright.model.schema import LossName, Task
 
 PAPER_GRAMMARS = ("fuagge", "agge")
 GRAMMARS = ("full", *PAPER_GRAMMARS)
-# Each fit is scored by all of its task's, in this order. None has units, so tables can be averaged.
+# Each fit is scored by all of its task's, in this order, and then by any other that was asked for.
 SEARCH_METRICS: Mapping[Task, tuple[str, ...]] = {
     "classification": ("accuracy", "balanced_accuracy", "log_loss", "blend"),
     "regression": ("r2",),
+    "ordinal": ("log_loss", "accuracy"),
+    "survival": ("concordance",),
 }
+# Opens the name of a user's function or scorer.
+OWN_METRIC = "own:"
 MAX_FOLDS = 1_000
 # A smaller learner this far behind in score is as welcome a parent as a runner-up of the best size.
 REACH = 0.012
@@ -53,6 +58,8 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     effort: float | None = None
     # Begin by breeding derived columns, which the learners then carry.
     invent: bool = False
+    loss: LossName = "auto"
+    quantile: float | None = None
 
     def breeding(self) -> Breeding:
         rates: dict[str, Any] = {"crossover": self.crossover, "mutation": self.mutation}
@@ -77,6 +84,8 @@ _PAPER_DEFAULTS = {
     "size_price": 0.0,
     "work_price": 0.0,
 }
+_LOSS_METRICS: dict[Any, str] = {"absolute_error": "mae", "quantile": "pinball"}
+_LOSS_METRICS |= dict.fromkeys(("poisson", "gamma", "tweedie"), "deviance")
 _CODON_MUTATION = 0.01
 _LEAST = {
     "seed": 0,
@@ -108,25 +117,23 @@ def search_settings(name: str, task: Task, stored: SearchSettings | None = None,
     values |= _PAPER_DEFAULTS if name in PAPER_GRAMMARS else {}
     if name == "full":
         values |= _FULL_DEFAULTS | ({"metric": "log_loss"} if task == "classification" else {})
-    if stored and stored.metric in SEARCH_METRICS[task]:
+    values["metric"] = _LOSS_METRICS.get(choices.get("loss"), values["metric"])
+    if stored and (stored.metric not in METRICS or task in METRICS[stored.metric].tasks):
         values |= msgspec.structs.asdict(stored)
     values |= {key: getattr(value, "item", lambda v=value: v)() for key, value in choices.items() if value is not None}
     if values.get("strategy") == "codons":
         values.setdefault("mutation", _CODON_MUTATION)
-    values["metric"] = str(values["metric"]).replace("-", "_")
+    if not str(values["metric"]).startswith(OWN_METRIC):
+        values["metric"] = named_metric(str(values["metric"]), task).name
     try:
         settings = msgspec.convert(values, SearchSettings)
     except msgspec.ValidationError as error:
         raise InputError(f"A search setting cannot be used: {str(error).replace('$.', '')}.") from None
-    _check(settings, task)
+    _check(settings)
     return settings
 
 
-def _check(settings: SearchSettings, task: Task) -> None:
-    if settings.metric not in (usable := SEARCH_METRICS[task]):
-        raise InputError(
-            f"{settings.metric!r} is not a metric for {task} that a search can use. Choose from {', '.join(usable)}."
-        )
+def _check(settings: SearchSettings) -> None:
     for name, least in _LEAST.items():
         value = getattr(settings, name)
         if value is not None and not least <= value < math.inf:

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from rulewright.design.fitness import Trials, held_out
 from rulewright.design.run_record import Judgement, Run
+from rulewright.design.search_metrics import shown_metric
 from rulewright.design.search_tables import Purpose
 from rulewright.design.sentences import Families, recipe_of
 from rulewright.evaluation.cross_validation import HeldOut
-from rulewright.evaluation.metrics import METRICS, Metric
+from rulewright.evaluation.metrics import Metric
 from rulewright.evaluation.verdict import Verdict
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.family import differences
@@ -24,10 +25,11 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
     purpose: Purpose = "test" if trials.tables["test"] else "verdict"
     sentences = dict.fromkeys((run.winner.sentence, run.baseline))
     results = held_out(workers, trials, [recipe_of(sentence, families) for sentence in sentences], purpose)
-    ours, theirs, metric = results[0], results[-1], METRICS[run.settings.metric]
-    verdict = _over_tables(ours, theirs, metric)
+    ours, theirs = results[0], results[-1]
+    metrics = [trials.metric_on(each.table, run.settings.metric) for each in ours]
+    verdict = _over_tables(ours, theirs, metrics)
     if purpose == "verdict":
-        verdict = verdict._replace(standard_error=math.hypot(verdict.standard_error, _luck(ours, theirs, metric)))
+        verdict = verdict._replace(standard_error=math.hypot(verdict.standard_error, _luck(ours, theirs, metrics)))
     return Judgement(
         sentence=run.winner.sentence,
         on_test_tables=purpose == "test",
@@ -36,22 +38,29 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
         baseline_score=verdict.baseline,
         standard_error=verdict.standard_error if math.isfinite(verdict.standard_error) else None,
         word=verdict.word,
-        beats_guessing=_over_tables(ours, [each.constant() for each in ours], metric).word == "better",
+        beats_guessing=_over_tables(ours, [each.constant(trials.guidance.loss.level) for each in ours], metrics).word
+        == "better",
         conditions=_conditions(ours),
         baseline_conditions=_conditions(theirs),
     )
 
 
-def _over_tables(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metric: Metric) -> Verdict:
+def _over_tables(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequence[Metric]) -> Verdict:
     """Each table counts equally, as in the search."""
-    _, scores, baselines, errors = zip(*(a.against(b, metric) for a, b in zip(ours, theirs, strict=True)), strict=True)
-    return Verdict(metric, float(np.mean(scores)), float(np.mean(baselines)), math.hypot(*errors) / len(errors))
+    _, scores, baselines, errors = zip(*map(HeldOut.against, ours, theirs, metrics), strict=True)
+    return Verdict(metrics[0], float(np.mean(scores)), float(np.mean(baselines)), math.hypot(*errors) / len(errors))
 
 
-def _luck(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metric: Metric) -> float:
+def _luck(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequence[Metric]) -> float:
     """The standard error that comes of the fits, where all of a table's were tested on the same rows."""
     scores = np.array(
-        [[[metric.score(trial.outcomes) for trial in each.trials] for each in side] for side in (ours, theirs)]
+        [
+            [
+                [metric.score(trial.outcomes) for trial in each.trials]
+                for each, metric in zip(side, metrics, strict=True)
+            ]
+            for side in (ours, theirs)
+        ]
     )
     _, tables, fits = scores.shape
     return math.sqrt(scores.var(axis=2, ddof=1).sum() / fits) / tables
@@ -70,14 +79,14 @@ def verdict_text(run: Run) -> str:
         return f"The winner has not yet been compared with `default`, so the run's learner is {kept}."
     if verdict.sentence == run.baseline:
         return "Evolving did not pay: nothing that was tried beat `default`, so that is the run's learner."
+    figures = _figures(verdict, shown_metric(run.settings.metric))
     if verdict.paid:
-        return f"Evolving paid: the winner is better than `default`. {_figures(verdict, METRICS[run.settings.metric])}"
+        return f"Evolving paid: the winner is better than `default`. {figures}"
     finding = {
         "better": "not clearly better than a guess that ignores the columns",
         "level": "not clearly better than `default`",
         "worse": "worse than `default`",
     }[verdict.word]
-    figures = _figures(verdict, METRICS[run.settings.metric])
     return f"Evolving did not pay: the winner is {finding}, so the run's learner is `default`. {figures}"
 
 

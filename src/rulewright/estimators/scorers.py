@@ -26,6 +26,11 @@ def metric_of(metric: Any, schema: Schema, loss: Loss = Loss()) -> Metric:  # no
     return _Function(metric, schema).metric() if callable(metric) else metric_for(str(metric), schema, loss)
 
 
+def name_of_function(function: Any) -> str:
+    """A scorer goes by the function that it wraps."""
+    return str(getattr(getattr(function, "_score_func", function), "__name__", "score"))
+
+
 @dataclass(eq=False)
 class _Replay(BaseEstimator):
     """Gives a scorer the answers that are already known."""
@@ -60,7 +65,7 @@ class _Function:
         if self.schema.task == "survival":
             truth, right = timed_events(np.ones(len(truth), bool), truth), 1 / right
         good, bad = (self._value(Outcomes.of(truth, answers)) for answers in (right, np.roll(right, 1, axis=0)))
-        sign, name = -1 if good > bad else 1, getattr(self.function, "__name__", "score")
+        sign, name = -1 if good > bad else 1, name_of_function(self.function)
         losses = replace(self, sign=sign).row_losses
         return Metric(name, name, (self.schema.task,), losses, from_loss=partial(np.multiply, sign), by_row=False)
 

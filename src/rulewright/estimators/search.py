@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,11 +12,12 @@ import pandas as pd
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search import Budget, Progress, Search
-from rulewright.design.search_settings import SearchSettings
+from rulewright.design.search_settings import OWN_METRIC, SearchSettings
 from rulewright.design.sentences import Families, recipe_of
 from rulewright.design.verdict import verdict_text
 from rulewright.errors import InputError
 from rulewright.estimators.base import SchedulerMixin, Tables, datasets_of, named_tables, seed_of
+from rulewright.estimators.scorers import metric_of, name_of_function
 from rulewright.files import PathLike
 from rulewright.model.schema import Task
 
@@ -31,9 +33,10 @@ class LearnerSearch(SchedulerMixin):
         A shipped grammar, or a BNF file.
     population, generations, folds : int, optional
         The size of the search, and of each candidate's cross-validation.
-    metric : {"accuracy", "balanced_accuracy", "log_loss", "blend", "r2"}, optional
-        What candidates are scored by. For classes, the "full" grammar's default is log loss.
-    task : {"classification", "regression"}, optional
+    metric : str, function or scorer, optional
+        What candidates are scored by. The "full" grammar's default is log loss, concordance, R², or the loss's own.
+        An error in the target's units is divided by that of the table's best constant.
+    task : {"classification", "regression", "ordinal", "survival"}, optional
         By default it is judged from the targets.
     max_conditions : int, optional
         A limit on every model that a candidate makes.
@@ -48,7 +51,7 @@ class LearnerSearch(SchedulerMixin):
     random_state : int, optional
         None is seed 0.
     options : dict, optional
-        Further settings, such as ``{"repeats": 3, "start": "none"}``.
+        Further settings, such as ``{"repeats": 3, "start": "none"}`` or ``{"loss": "gamma"}``.
     families : list of recipe classes, optional
         Your own, whose building blocks the grammar may then use.
 
@@ -81,7 +84,7 @@ class LearnerSearch(SchedulerMixin):
         population: int | None = None,
         generations: int | None = None,
         folds: int | None = None,
-        metric: str | None = None,
+        metric: Any = None,
         task: Task | None = None,
         max_conditions: int | None = None,
         run_dir: PathLike | None = None,
@@ -104,6 +107,8 @@ class LearnerSearch(SchedulerMixin):
         *,
         groups: Any = None,
         time: Any = None,
+        sample_weight: Any = None,
+        exposure: Any = None,
         progress: Progress | None = None,
     ) -> "LearnerSearch":
         """Search, or resume the run in `run_dir`.
@@ -116,6 +121,8 @@ class LearnerSearch(SchedulerMixin):
             Tables that the search never sees, to measure the winner on.
         groups, time : list of array-like or None, optional
             One for each table, searched ones first. No group is then split, and folds train on the past only.
+        sample_weight, exposure : list of array-like or None, optional
+            Likewise one for each table.
         progress : callable, optional
             Called with the run and the generations expected, at the start and after each generation.
 
@@ -124,9 +131,19 @@ class LearnerSearch(SchedulerMixin):
         self
         """
         searched, tested = named_tables(tables, "table"), named_tables(test, "test")
-        datasets = iter(datasets_of([*searched.items(), *tested.items()], self.task, groups, time))
+        datasets = iter(
+            datasets_of(
+                [*searched.items(), *tested.items()],
+                self.task,
+                groups,
+                time,
+                sample_weight=sample_weight,
+                exposure=exposure,
+            )
+        )
         to_search, to_test = ({name: next(datasets) for name in names} for names in (searched, tested))
-        search = Search(to_search, to_test, self.grammar, self.run_dir, self.families, **self._choices())
+        scorer = partial(metric_of, self.metric) if callable(self.metric) else None
+        search = Search(to_search, to_test, self.grammar, self.run_dir, self.families, scorer, **self._choices())
         self.run_ = run = search.execute(
             Budget(self.generations, self.time_limit), self.n_jobs, self.scheduler, progress
         )
@@ -141,6 +158,8 @@ class LearnerSearch(SchedulerMixin):
 
     def _choices(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("population", "folds", "metric", "max_conditions")}
+        if callable(self.metric):
+            own["metric"] = OWN_METRIC + name_of_function(self.metric)
         own["seed"] = seed_of(self.random_state)
         known = [name for name in SearchSettings.__struct_fields__ if name not in (*own, "grammar")]
         for name in self.options or {}:

@@ -1,17 +1,17 @@
 """The page for a search."""
 
 from rulewright.design.run_record import Measurement, Run
+from rulewright.design.search_metrics import shown_metric
 from rulewright.design.sentences import pseudocode, recipe_of
 from rulewright.design.verdict import verdict_text, winner_differences
 from rulewright.errors import InputError
-from rulewright.evaluation.metrics import METRICS
 from rulewright.export.plots.runs import plot_front, plot_progress
 from rulewright.model.text.words import counted
 from rulewright.report.page import Card, Cell, Page, Section, Table
 
 
 def _score(run: Run, scores: dict[str, float]) -> str:
-    return METRICS[run.settings.metric].text(scores[run.settings.metric])
+    return shown_metric(run.settings.metric).text(scores[run.settings.metric])
 
 
 def _measurements(run: Run) -> dict[str, Measurement]:
@@ -35,7 +35,7 @@ def _verdict_sections(run: Run) -> list[Section]:
 
 
 def _winner_sections(run: Run) -> list[Section]:
-    label = METRICS[run.settings.metric].label
+    label = shown_metric(run.settings.metric).label
     tables = [
         [each.table, kind, f"{each.rows:,}", _score(run, each.scores), f"{each.conditions:.1f}"]
         for kind, measurement in _measurements(run).items()
@@ -73,7 +73,7 @@ def _winner_sections(run: Run) -> list[Section]:
 
 
 def run_page(run: Run, name: str) -> Page:
-    settings, label = run.settings, METRICS[run.settings.metric].label
+    settings, label = run.settings, shown_metric(run.settings.metric).label
     summary = (
         f"A search of the grammar {settings.grammar} on {counted(len(run.tables), 'table')}, "
         f"with a population of {settings.population}, {settings.folds} folds and seed {settings.seed}."

@@ -5,7 +5,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rulewright.design.run_folder import read_run
 from rulewright.design.run_record import Run
-from rulewright.evaluation.metrics import METRICS
+from rulewright.design.search_metrics import shown_metric
 from rulewright.export.plots.style import MUTED, colour, panels
 from rulewright.files import PathLike
 
@@ -14,7 +14,7 @@ def plot_progress(run: Run | PathLike) -> Figure:
     """`run` may be a run's folder."""
     run = run if isinstance(run, Run) else read_run(run)
     curves: dict[str, list[float]] = {
-        f"Leader's {METRICS[run.settings.metric].label}": [each.best_score for each in run.history],
+        f"Leader's {shown_metric(run.settings.metric).label}": [each.best_score for each in run.history],
         "Leader's conditions": [each.best_conditions for each in run.history],
         "Learners tried": [each.evaluated for each in run.history],
     }
@@ -48,5 +48,5 @@ def plot_front(run: Run | PathLike) -> Figure:
             best = run.winner.fresh or run.winner.searched
             axes.plot(best.conditions, best.scores[metric], "*", ms=15, color=colour(1), label="Winner")
             axes.legend()
-        axes.set(xlabel="Conditions in a model", ylabel=METRICS[metric].label)
+        axes.set(xlabel="Conditions in a model", ylabel=shown_metric(metric).label)
     return figure

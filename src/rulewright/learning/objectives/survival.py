@@ -49,11 +49,17 @@ def _events(dataset: Dataset) -> np.ndarray:
     return dataset.event
 
 
+def breslow(times: Floats, events: np.ndarray, weights: Floats, ratios: Floats) -> tuple[Floats, Floats, Floats]:
+    """The distinct times, the weight of the events at each, and the cumulative hazard by then at a ratio of 1."""
+    distinct, place = np.unique(times, return_inverse=True)
+    failed = np.bincount(place, weights * events).astype(np.float64)
+    return distinct, failed, (failed / np.bincount(place, weights * ratios)[::-1].cumsum()[::-1]).cumsum()
+
+
 def _baseline(dataset: Dataset, ratios: Floats) -> tuple[tuple[float, float], ...]:
-    """Breslow's estimate for a row that no rule fits, as (time, the share without the event by then)."""
-    times, place = np.unique(dataset.target, return_inverse=True)
-    failed = np.bincount(place, dataset.weights * _events(dataset))
-    hazards = np.r_[0, (failed / np.bincount(place, dataset.weights * ratios)[::-1].cumsum()[::-1]).cumsum()]
+    """For a row that no rule fits, as (time, the share without the event by then)."""
+    times, failed, hazards = breslow(dataset.target, _events(dataset), dataset.weights, ratios)
+    hazards = np.r_[0, hazards]
     knots = times[failed > 0]
     if len(knots) > _KNOTS:
         # The hazard changes most at the two ends, which get a further knot each.
