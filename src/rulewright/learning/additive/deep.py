@@ -28,6 +28,8 @@ PROGRESS = logging.getLogger("rulewright.progress")
 
 # A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
 _PROBE, _STRONG = 18, 0.25
+# Whoever allows more conditions than this gets the deep search for a noisy outcome too.
+_ONE_SCREEN = 40
 _MORE_SHORTLIST, _MORE_REVISITS, _MORE_STEPS, _FEW_OUTPUTS = 2, 2, 2, 10
 # Up to so many rows, widths are pulled as the recipe says.
 _PULL_ROWS = 500
@@ -91,7 +93,9 @@ class DeepSearch:
         start = search.tuned(rules.copy(), weights.copy(), 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
         draft = search.run(start.rules, start.weights.copy(), min(budget, _PROBE))
         explained = (start.loss - draft.loss) / search.targets.total_weight
-        if draft.conditions < min(budget, _PROBE) - 1 and explained < _STRONG:
+        noisy = 0 <= explained < search.objective.deep_gain and budget <= _ONE_SCREEN
+        if noisy or (draft.conditions < min(budget, _PROBE) - 1 and explained < _STRONG):
+            budget = min(budget, _PROBE) if noisy and total <= 2 * self.rows else budget
             if total > self.rows:
                 self._learn_from(total)
                 draft = search.finished(search.polished(search.grown(search.polished(draft), search.price(), budget)))

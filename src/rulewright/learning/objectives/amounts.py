@@ -1,7 +1,7 @@
 """The losses for a number whose rules may add or multiply."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,10 @@ from rulewright.model.rounding import roundest
 
 # Rounding the base may move the training rows' total by this share.
 BALANCE = 0.002
+# A gain for each row, in log likelihood, below which most of the outcome is left unexplained.
+NOISY = 0.4
+# What a learned rule is worth in free parameters, with its choice of columns and its ramps.
+_FREEDOM_OF_A_RULE = 6
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,7 @@ class Pinball(Amount):
     quantile: float = 0.5
 
     name, kernel, dispersion_factor = "quantile", PINBALL, 0.5
+    deep_gain = NOISY
 
     def standardisation(self, dataset: Dataset) -> TargetScale:
         centre = weighted_quantile(dataset.target, dataset.weights, self.quantile)
@@ -122,6 +127,12 @@ class Pinball(Amount):
     def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
         return super().targets(dataset, scale)._replace(parameter=float(self.quantile))
 
+    def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
+        """New rows err more than training rows do, which pulls their cover toward a half. So the base aims beyond."""
+        level, freedom = self.quantile, _FREEDOM_OF_A_RULE * len(solution.memberships) / dataset.weights.sum()
+        aim = float(np.clip(level + (level - 0.5) * freedom, level / 2, (1 + level) / 2))
+        return Amount.publish(replace(self, quantile=aim), solution, dataset, scale)
+
     def losses(self, errors: Floats) -> Floats:
         return np.maximum(self.quantile * errors, (self.quantile - 1) * errors)
 
@@ -129,4 +140,4 @@ class Pinball(Amount):
         return weighted_quantile(dataset.target - totals, dataset.weights, self.quantile)
 
     def best_factor(self, products: Floats, dataset: Dataset) -> float:
-        return weighted_quantile(dataset.target / products, dataset.weights, self.quantile)
+        return max(weighted_quantile(dataset.target / products, dataset.weights, self.quantile), 1e-30)

@@ -61,6 +61,9 @@ class Objective(ABC):
     surcharge = 0.0  # Added to the recipe's penalty for a condition.
     price_share = 1.0  # Of that penalty. Where every effect is weak, it pays to keep more of them.
     join_surcharge = 0.0  # Added for each condition after a rule's first.
+    # If set, a deep search is made only where the first rules gain this much for each row. Noisy outcomes gain little
+    # from it, for twice the conditions and many times the time.
+    deep_gain = 0.0
     weight_scale = 1.0  # Brings squared weights to the one scale on which recipes state the ridge.
 
     def outputs(self, dataset: Dataset) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import Floats, Ints
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
-from rulewright.learning.objectives.amounts import BALANCE
+from rulewright.learning.objectives.amounts import BALANCE, NOISY
 from rulewright.learning.objectives.kernels import TWEEDIE, Targets
 from rulewright.learning.objectives.objective import (
     Objective,
@@ -49,7 +49,7 @@ class Deviance(Objective):
     name: str
 
     kernel = TWEEDIE
-    price_share, weight_scale = 0.4, 2.0
+    price_share, weight_scale, deep_gain = 0.4, 2.0, NOISY
 
     def outcomes(self, dataset: Dataset) -> list[np.ndarray]:
         return [*dataset.rates()]
