@@ -64,7 +64,7 @@ def test_score_by_a_column_that_the_model_does_not_know_and_without_a_target(cap
     assert main(["score", "model.json", "new.csv", "--by", "town"]) == 2
 
 
-@pytest.mark.parametrize(("command", "table"), [("combine", "concrete_predictions.csv")])
+@pytest.mark.parametrize(("command", "table"), [("learn", "concrete.csv"), ("combine", "concrete_predictions.csv")])
 def test_intervals_hold_on_rows_that_were_kept_back(command, table):
     rows = pd.read_csv(EXAMPLES / table).sample(frac=1, random_state=0)
     rows[:700].to_csv("seen.csv", index=False)
@@ -75,3 +75,33 @@ def test_intervals_hold_on_rows_that_were_kept_back(command, table):
     assert list(written) == ["target", "prediction", "lower", "upper"]
     assert written["target"].between(written["lower"], written["upper"]).mean() == pytest.approx(0.9, abs=0.05)
     assert main(["predict", "model.json", PIMA, "--interval", "0.9"]) == 2
+
+
+@pytest.mark.parametrize("table", ["pima.csv", "concrete.csv", "iris.csv"])
+def test_out_of_fold_predictions_are_those_that_were_scored_and_combine_takes_them(table, capsys):
+    rows = pd.read_csv(EXAMPLES / table)
+    metric = "mae" if table == "concrete.csv" else "accuracy"
+    assert main(["learn", str(EXAMPLES / table), "--out-of-fold", "own.csv", "--metric", metric]) == 0
+    written = pd.read_csv("own.csv")
+    assert written.pop("target").tolist() == rows["target"].tolist()
+    if metric == "mae":
+        figure = f"{(written['own'] - rows['target']).abs().mean():.4g}"
+    else:
+        figure = f"{(written.idxmax(axis=1).str.removeprefix('own_') == rows['target']).mean():.1%}"
+    assert figure in capsys.readouterr().out.partition("Cross-validated")[2]
+    assert main(["learn", str(EXAMPLES / table), "--out-of-fold", "other.csv", "--max-conditions", "3"]) == 0
+    written.join(pd.read_csv("other.csv")).to_csv("both.csv", index=False)
+    assert main(["combine", "both.csv", "--no-validate"]) == 0
+    assert main(["learn", PIMA, "--out-of-fold", "own.csv", "--no-validate"]) == 2
+
+
+def test_resamples_print_as_comments_and_do_not_depend_on_the_workers(capsys):
+    printed = []
+    for jobs in "12":
+        assert main(["learn", PIMA, "--no-validate", "--resamples", "20", "--jobs", jobs]) == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1]
+    assert "95% interval" in printed[0]
+    Path("printed.txt").write_text(printed[0], encoding="utf-8")
+    assert load("printed.txt").n_rules == load("model.json").n_rules
+    assert main(["learn", PIMA, "--resamples", "3"]) == 2

@@ -29,6 +29,8 @@ def learn(
     validate: bool = True,
     folds: int = 5,
     sizes: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+    out_of_fold: Path | None = None,
+    resamples: int | None = None,
     metric: MetricName = None,
     threshold: float | None = None,
     cost: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
@@ -62,6 +64,11 @@ def learn(
         What a mistake costs, as missed=10 or false_alarm=2; the other costs 1. This sets the threshold.
     sizes
         Also cross-validate at 5, 10, 20 and 40 conditions, to help choose --max-conditions.
+    out_of_fold
+        A CSV file for each row's cross-validated prediction and its truth, in the form that combine takes.
+    resamples
+        Learn again from this many resamples, such as 200, to give each weight an interval and say how often each rule
+        is found.
     jobs
         The number of threads. By default, one for each core.
     """
@@ -74,11 +81,14 @@ def learn(
         learn_and_print,
         make_plan,
         print_learners,
+        print_resampled,
         print_sizes,
         shown_metrics,
     )
+    from rulewright.cli.out_of_fold import check_out_of_fold, save_out_of_fold
     from rulewright.data.folds import FoldedTable, make_folds
     from rulewright.design.learner_files import resolve_learner
+    from rulewright.evaluation.resampling import check_resamples
     from rulewright.model.schema import folded
 
     if table is None or list_learners:
@@ -86,7 +96,12 @@ def learn(
         return
     if sizes and (not validate or knowledge.refit):
         raise InputError("--sizes cross-validates a learner, so it goes with neither --no-validate nor --refit.")
-    refuse_overwrite(output, table, learner, knowledge.start_from, knowledge.refit, knowledge.fuzzy_sets)
+    for written in (output, out_of_fold):
+        refuse_overwrite(written, table, learner, knowledge.start_from, knowledge.refit, knowledge.fuzzy_sets)
+    if out_of_fold is not None:
+        check_out_of_fold(out_of_fold, output, validate=validate, survival=outcome.event is not None)
+    if resamples is not None:
+        check_resamples(resamples)
     refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
     (problem,) = read_problems([table], reading, time=time, group=group, outcome=outcome)
@@ -98,6 +113,10 @@ def learn(
     dataset = plan.with_positive(dataset)
     metrics = shown_metrics(plan, dataset.schema, metric)
     with_folds = FoldedTable(problem.name, dataset, make_folds(dataset, folds, seed) if validate else [])
-    learn_and_print(plan, with_folds, chosen, validation_manner(time, group), metrics, output, jobs)
+    model, held_out = learn_and_print(plan, with_folds, chosen, validation_manner(time, group), metrics, output, jobs)
+    if out_of_fold is not None:
+        save_out_of_fold(held_out, out_of_fold)
+    if resamples is not None:
+        print_resampled(plan, model, dataset, resamples, jobs)
     if sizes:
         print_sizes(plan, with_folds, metrics, jobs)

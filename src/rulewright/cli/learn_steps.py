@@ -10,15 +10,18 @@ from rulewright.cli.console import note, save_model
 from rulewright.cli.options import Knowledge, Outcome
 from rulewright.cli.progress import showing_progress
 from rulewright.compiled import CancelFlag
+from rulewright.data.dataset import Dataset
 from rulewright.data.folds import Fold, FoldedTable
 from rulewright.design.learner_files import Learner, resolve_learner
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import HeldOut, PlanContender
 from rulewright.evaluation.figures import held_out_lines
 from rulewright.evaluation.metrics import Metric, headlines, metric_for
+from rulewright.evaluation.resampling import resampled_lines, resampled_rules
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
+from rulewright.model.bands import with_bands
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
@@ -140,7 +143,7 @@ def learn_and_print(
     metrics: list[Metric],
     output: Path | None,
     jobs: int | None,
-) -> None:
+) -> tuple[RuleModel, HeldOut]:
     with open_workers((plan, table), jobs) as workers:
         results = workers.map(_fit, [None, *table.folds])
         with showing_progress("Learning"):
@@ -153,11 +156,24 @@ def learn_and_print(
         print(model, flush=True)
         with showing_progress(f"Cross-validating in {len(table.folds)} folds"):
             trials = list(results)
+    held_out = HeldOut(table, trials)
     if trials:
-        lines = held_out_lines(HeldOut(table, trials), metrics, plan.loss, model.threshold, manner)
+        truth, _, weights, predicted = held_out.outcomes
+        model = with_bands(model, truth, predicted, weights)
+        if model.bands and output is not None and output.is_file():
+            model.save(output)
+        lines = held_out_lines(held_out, metrics, plan.loss, model.threshold, manner)
         if isinstance(plan.method, RuleModel) or plan.guidance.initial_rules:
             lines.append("If the given rules were made from these rows, this figure flatters them.")
         print("", *map(_comment, lines), sep="\n")
+    return model, held_out
+
+
+def print_resampled(plan: Plan, model: RuleModel, dataset: Dataset, count: int, jobs: int | None) -> None:
+    if model.rules:
+        with showing_progress(f"Learning from {count:,} resamples"):
+            frame = resampled_rules(plan, model, dataset, count, jobs)
+        print(_comment("\n".join(["", *resampled_lines(model, frame, count)])))
 
 
 def _fit_at_size(shared: tuple[Plan, FoldedTable], task: tuple[int, Fold], cancel: CancelFlag) -> Any:

@@ -15,6 +15,7 @@ from rulewright.design.learner_files import LearnerLike, resolve_learner
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, seed_of
 from rulewright.evaluation.metrics import METRICS
+from rulewright.evaluation.resampling import resampled_rules
 from rulewright.evaluation.scoring import outcomes_of
 from rulewright.learning.guidance import make_guidance
 from rulewright.learning.plan import Plan
@@ -43,6 +44,7 @@ class _FuzzyRules(TableEstimator):
     derive: Any = None
     max_rule_length: int | None = None
     missing_rules: bool = True
+    resamples: int | None = None
     random_state: Any = None
 
     def _fit(self, dataset: Dataset, threshold: float | None = None, **wishes: Any) -> None:
@@ -61,6 +63,10 @@ class _FuzzyRules(TableEstimator):
             with open_workers(plan, n_jobs=1) as workers:
                 (self.model_,) = workers.map(_learn, [dataset])
         self.learner_ = learner
+        if self.resamples is not None:
+            self.resampled_ = resampled_rules(plan, self.model_, dataset, self.resamples, n_jobs=None)
+        else:
+            vars(self).pop("resampled_", None)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's class, or its number.
@@ -117,6 +123,8 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         The most columns that one rule may test. With 1, each column's effect can be read by itself.
     missing_rules : bool, default=True
         Whether rules may draw on which values are missing. If not, a missing value counts as a typical one.
+    resamples : int, optional
+        Also learn from so many bootstrap resamples, such as 200, on all cores, to say how sure each rule is.
     random_state : int, optional
         None is seed 0.
 
@@ -126,6 +134,8 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         The rules: print, save, explain or export them.
     learner_ : Learner
         The learner that made them.
+    resampled_ : pandas.DataFrame
+        With `resamples`: each rule's `weight`, its 95% interval from `lower` to `upper`, and how often it is `found`.
     """
 
     _: KW_ONLY
@@ -199,6 +209,8 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
     ----------
     learner, max_conditions, forbidden, initial_rules, fuzzy_sets, derive, max_rule_length, missing_rules, random_state
         As for `FuzzyRuleClassifier`. The learner's rules must add up.
+    resamples : int, optional
+        As for `FuzzyRuleClassifier`.
     loss : str, default="auto"
         "auto" is squared error with rules that add or multiply, as held-out rows decide; with an exposure it is
         "poisson". With "squared_error" they add, and with "poisson", "gamma" and "tweedie" (power 1.5) they multiply.
@@ -214,6 +226,8 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
         The rules: print, save, explain or export them.
     learner_ : Learner
         The learner that made them.
+    resampled_ : pandas.DataFrame
+        With `resamples`: each rule's `weight`, its 95% interval from `lower` to `upper`, and how often it is `found`.
     """
 
     _: KW_ONLY
@@ -258,6 +272,8 @@ class FuzzyRuleSurvival(_FuzzyRules):
     ----------
     learner, max_conditions, forbidden, initial_rules, fuzzy_sets, derive, max_rule_length, missing_rules, random_state
         As for `FuzzyRuleClassifier`. The learner's rules must add up.
+    resamples : int, optional
+        As for `FuzzyRuleClassifier`.
     monotonic_cst : dict or list, optional
         1 where a column may only raise the hazard, -1 where it may only lower it.
 
@@ -267,6 +283,8 @@ class FuzzyRuleSurvival(_FuzzyRules):
         The rules: print, save, explain or export them.
     learner_ : Learner
         The learner that made them.
+    resampled_ : pandas.DataFrame
+        With `resamples`: each rule's `weight`, its 95% interval from `lower` to `upper`, and how often it is `found`.
     """
 
     def __sklearn_tags__(self) -> Tags:
