@@ -85,12 +85,9 @@ def hub(shared, folds):
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     everyone, truth = map(folds["read_real"], paths)
     forecasts = everyone[everyone["model_id"] != HUB_ANSWER].reset_index(drop=True)
-    dated = forecasts.assign(
-        **{name: pd.to_datetime(forecasts[name]) for name in ("reference_date", "target_end_date")}
-    )
     tested = []
     for train, test in folds["quantile_folds"](forecasts):
-        ours = FuzzyCombinerRegressor().fit(dated.iloc[train], truth).predict(forecasts.iloc[test])
+        ours = FuzzyCombinerRegressor().fit(forecasts.iloc[train], truth).predict(forecasts.iloc[test])
         median = forecasts.iloc[test].groupby(TASK)["value"].median().rename("median")
         tested.append(ours.join(median, on=TASK).merge(truth))
     rows = pd.concat(tested)
@@ -135,7 +132,7 @@ def other_metrics(shared, folds, parts):
 
 def season(shared, folds):
     table = load_suite(shared, "predictions/forecasts")["innsbruck_temperature"]
-    X, y, line = table.drop(columns="target").assign(time=pd.to_datetime(table["time"])), table["target"], {}
+    X, y, line = table.drop(columns="target"), table["target"], {}
     for label, context in (("without context", None), ("with the date as context", "time")):
         errors = [
             FuzzyCombinerRegressor(context=context).fit(X.iloc[train], y[train], time="time").predict(X.iloc[test])

@@ -327,3 +327,16 @@ def test_no_ramp_runs_past_the_values_of_its_signal():
     for gate in (gate for rule in model.rules for gate in rule.gates):
         slack, values = 0.1 * (gate.set.end - gate.set.start), signals[gate.signal]
         assert values.min() - slack <= gate.set.start < gate.set.end <= values.max() + slack
+
+
+def test_rules_from_a_few_seasons_do_not_rescale_the_forecasts():
+    # The models' bias differs with the context too, but an offset would be wild once the level is another.
+    random = np.random.default_rng(0)
+    time, first = np.repeat(np.arange(30), 60), np.arange(1800) % 2 == 0
+    level = 100 + 50 * random.random(1800)
+    X = level[:, None] + np.where(first[:, None], [1, 20], [20, 1]) * random.normal(size=(1800, 2))
+    y = level + np.where(first, 3, -3)
+    model = fitted(pd.DataFrame(X, columns=["a", "b"]).assign(odd=1.0 * first), y, context=["odd"], time=time).model
+    sums = [sum(rule.blend.weights) + rule.blend.median for rule in model.rules]
+    assert model.n_conditions and np.ptp(sums) < 0.011
+    assert np.ptp([rule.blend.offsets for rule in model.rules]) < 1

@@ -91,3 +91,12 @@ def test_mistakes_get_a_message():
         FuzzyCombinerRegressor().fit(X, y, time=[1, 2])
     with pytest.raises(InputError, match="'target' equals the target"):
         FuzzyCombinerRegressor().fit(X.assign(target=y), y)
+
+
+def test_dates_in_text_give_the_time_and_the_gap():
+    X, y = example("concrete", 5)
+    days = pd.date_range("2024-01-01", periods=len(X))
+    X = X.assign(issued=days.strftime("%Y-%m-%d"), target_date=(days + pd.Timedelta(days=3)).strftime("%Y-%m-%d"))
+    verdict = FuzzyCombinerRegressor().fit(X, y).verdict_
+    assert "'issued' is the time" in verdict and "only after its 'target_date'" in verdict
+    assert X["issued"].dtype.kind == "O"

@@ -73,7 +73,10 @@ def joined_truth(tasks: pd.DataFrame, truth: pd.DataFrame, target: str | None) -
     values = keys.merge(known, how="left", on=list(shared))[VALUE].to_numpy()
     joined = ", ".join(map(repr, shared))
     if np.isnan(values).all():
-        raise InputError(f"No forecast has a truth with the same {joined}.")
+        examples = [", ".join(each[list(shared)][:1].to_numpy().ravel()) for each in (keys, known)]
+        raise InputError(
+            f"No forecast has a truth with the same {joined}. The first has {examples[0]}, and the first truth {examples[1]}."
+        )
     return pd.Series(values, tasks.index, name=name), f"The truth is {name!r}, joined on {joined}."
 
 
@@ -110,6 +113,7 @@ def long_problem(
     notes.insert(
         0, f"{count} in long form, with {counted(len(values), 'quantile' if LEVEL in tasks else 'task')} to forecast."
     )
-    notes += [f"Left out {np.count_nonzero(~known):,} of them, which have no truth yet."] * (not known.all())
+    notes.insert(1, f"A task is named by {', '.join(map(repr, tasks))}.")
+    notes += [f"Left out {np.count_nonzero(~known):,} tasks, which have no truth yet."] * (not known.all())
     features = wide.frame().drop(columns=[KIND, name], errors="ignore")
     return LongProblem(features[known].reset_index(drop=True), values[known].reset_index(drop=True), tasks, notes)

@@ -1,5 +1,6 @@
 """scikit-learn estimators that combine models from their predictions alone."""
 
+import re
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -22,6 +23,8 @@ from rulewright.estimators.scorers import metric_of
 from rulewright.model.long_form import as_pandas, is_long
 from rulewright.model.schema import Task, find_column
 
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
 
 def _set_aside(predictions: Any, given: Any, role: str, needed: list[str]) -> tuple[Any, Any]:
     """The frame without the column that has this role, unless it is `needed`; and that column.
@@ -41,6 +44,17 @@ def _set_aside(predictions: Any, given: Any, role: str, needed: list[str]) -> tu
             return predictions.drop(columns=name), given
         return nw.from_native(predictions).drop(name).to_native(), given
     return predictions, given
+
+
+def _with_dates(predictions: Any) -> Any:
+    """pandas leaves ISO dates as text. Taken for categories, they would give neither a time nor a season."""
+    for name, cells in predictions.items() if isinstance(predictions, pd.DataFrame) else ():
+        if cells.dtype.kind == "O" and len(cells) and _ISO_DATE.match(str(cells.iloc[0])):
+            dates = pd.to_datetime(cells.astype(object), format="ISO8601", errors="coerce", utc=True)
+            if dates.count() == cells.count():
+                predictions = predictions.copy(deep=False)
+                predictions[name] = dates.dt.tz_localize(None)
+    return predictions
 
 
 def _from_long_form(X: Any, y: Any, roles: dict[str, Any]) -> tuple[Any, Any, tuple[str, ...]]:
@@ -122,6 +136,7 @@ class _Combiner(TableEstimator):
         tasks: tuple[str, ...] = ()
         if self._task == "regression" and is_long(X):
             X, y, tasks = _from_long_form(X, y, roles)
+        X = _with_dates(X)
         for role, given in roles.items():
             X, roles[role] = _set_aside(X, given, role, [*context, *tasks])
         dataset = make_dataset(*self._training_input(X, y), self._task, **roles, infinity_is_missing=True)

@@ -83,7 +83,7 @@ def usable_lines(rows: pd.DataFrame, quantiles: bool | None = None) -> tuple[pd.
     levels = _levels(lines[LEVEL]) if LEVEL in lines else np.full(len(lines), np.nan)
     unstated = pd.Series(np.where(np.isnan(levels), "point", "quantile"))
     codes, kinds = pd.factorize(lines.get(KIND, unstated), use_na_sentinel=False)
-    spelled = np.array([folded(str(kind)) for kind in kinds])
+    spelled = np.array([folded(str(kind)).rstrip(".") for kind in kinds])
     wanted = ["quantile"] * (quantiles is not False) + list(_POINT_KINDS) * (not quantiles)
     if (kind := next((each for each in wanted if each in spelled), None)) is None:
         raise InputError(f"No line has the output type {' or '.join(wanted)}, so there is nothing to combine.")

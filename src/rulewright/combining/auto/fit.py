@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from rulewright.combining.auto.candidates import candidates, usual_class_loss
 from rulewright.combining.auto.evidence import Record, Validation
-from rulewright.combining.auto.gated import choose_gated, gated_rules, search_again
+from rulewright.combining.auto.gated import choose_gated, gated_rules, is_free, search_again
 from rulewright.combining.auto.limits import LEAST_SPELLS
 from rulewright.combining.auto.plain import PlainChoice, choose_plain, mixed
 from rulewright.combining.auto.stack import LEAST_SAMPLE, Units, usual_size
@@ -44,10 +44,11 @@ _LEAST_SCALES = (0.3, 1.0, 3.0, 10.0, 30.0)
 _REACH = 5.0
 # In standard errors: by how much a longer reach must win.
 _REACH_MARGIN = 2.0
-# For classes, and on a short history, fitted weights must beat the plain averages by the first. Elsewhere they lean on
-# the median as far as validation asks; so where time cannot change anything, it must be ahead by the second.
-_WARY_MARGIN, _MEDIAN_MARGIN = 0.5, -2.0
-_SLIGHT_GAIN = 0.02
+# For classes, fitted weights must beat the plain averages by the first. For numbers they already lean on the median as
+# far as validation asks, so they give way to it only if they are behind by the others.
+_CLASS_MARGIN, _MARGIN, _MARGIN_OVER_TIME = 0.5, -2.0, -1.0
+# On a short history, weights whose loss is within this share of a plain average's are not worth having.
+_SLIGHT = 0.01
 
 
 def fit_auto(table: PredictionTable, seed: int) -> Combination:
@@ -104,7 +105,8 @@ def _units(table: PredictionTable) -> tuple[Units, Units]:
     near, far = reaching(_REACH), reaching(max(2 * float(np.quantile(strays, 0.999)), _REACH))
     stacks = (replace(each.stack(table), time=None) for each in (near, far))
     near_losses, far_losses = (stack.losses(stack.blended(candidates(stack).coefficients[-2])) for stack in stacks)
-    return far if significance(near_losses - far_losses, table.clusters()) > _REACH_MARGIN else near, far
+    fixed = far if significance(near_losses - far_losses, table.clusters()) > _REACH_MARGIN else near
+    return fixed, far if is_free(table) else fixed
 
 
 def _inner_folds(sample: PredictionTable, seed: int) -> list[Fold]:
@@ -130,16 +132,22 @@ def _without_gates(
 ) -> tuple[CombinerModel, Record, str]:
     """The fixed blend if it beats the plain averages, its record, and what it is."""
     sample = validation.table
-    median, mean = (validation.of_answers(sample.answers_of(each(sample))) for each in (median_of, mean_of))
-    if sample.schema.classes or sample.spells() < LEAST_SPELLS:
-        simple = min(
-            (median_of, median, "the median"), (mean_of, mean, "the mean"), key=lambda each: each[1].losses.mean()
+    averages = [
+        (model, validation.of_answers(sample.answers_of(model(sample))), name)
+        for model, name in ((median_of, "the median"), (mean_of, "the mean"))
+    ]
+    model, simple, name = min(averages, key=lambda each: each[1].losses.mean())
+    if sample.schema.classes:
+        gives_way = validation.lead(plain.record, simple) < _CLASS_MARGIN
+    elif sample.spells() < LEAST_SPELLS and np.isclose(plain.record.losses.mean(), simple.losses.mean(), _SLIGHT, 0):
+        gives_way = True
+    else:
+        model, simple, name = averages[0]
+        gives_way = validation.lead(plain.record, simple) <= (
+            _MARGIN if sample.truth.time is None else _MARGIN_OVER_TIME
         )
-        slight = not sample.schema.classes and plain.record.losses.mean() > (1 - _SLIGHT_GAIN) * simple[1].losses.mean()
-        if slight or validation.lead(plain.record, simple[1]) < _WARY_MARGIN:
-            return simple[0](table), simple[1], simple[2]
-    elif validation.lead(plain.record, median) <= (0 if sample.truth.time is not None else _MEDIAN_MARGIN):
-        return median_of(table), median, "the median"
+    if gives_way:
+        return model(table), simple, name
     return _fixed_model(table, validation.stack.units, plain.mixture, seed), plain.record, "fixed weights"
 
 

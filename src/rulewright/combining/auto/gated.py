@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rulewright.combining.auto.candidates import Candidates, candidates
 from rulewright.combining.auto.evidence import Record, Validation
 from rulewright.combining.auto.gating import SHRINKAGES, Gating
-from rulewright.combining.auto.limits import MAX_RULES, WORTH_A_RULE
+from rulewright.combining.auto.limits import MAX_RULES, SPELLS_TO_RESCALE, WORTH_A_RULE
 from rulewright.combining.auto.plain import PlainChoice, mixed
 from rulewright.combining.auto.ramps import Ramps
 from rulewright.combining.auto.stack import Stack
@@ -31,8 +31,13 @@ class GatedChoice(NamedTuple):
     record: Record
 
 
+def is_free(table: PredictionTable) -> bool:
+    return table.spells() >= SPELLS_TO_RESCALE
+
+
 def _gating(table: PredictionTable, stack: Stack, fitted: Candidates, plain: PlainChoice) -> Gating:
-    return Gating(stack, mixed(stack, fitted, plain.mixture), fitted.curvature, table.context)
+    fixed = mixed(stack, fitted, plain.mixture)
+    return Gating(stack, fixed, fitted.curvature, table.context, is_free(table))
 
 
 def choose_gated(validation: Validation, plain: PlainChoice, rival: Record, seed: int) -> GatedChoice | None:
@@ -53,9 +58,8 @@ def choose_gated(validation: Validation, plain: PlainChoice, rival: Record, seed
             pace = max(path[-1 - _PATIENCE] - path[-1], 0) / _PATIENCE
             if path[-1] - pace * (MAX_RULES - 1 - n_rules) > lowest:
                 break
-    margin = (
-        _MARGIN_IF_SMALL if len(table) < _SMALL_TABLE else _MARGIN if table.truth.time is None else _MARGIN_OVER_TIME
-    )
+    margin = _MARGIN if table.truth.time is None else _MARGIN_OVER_TIME
+    margin = _MARGIN_IF_SMALL if len(table) < _SMALL_TABLE or not is_free(table) else margin
     if best and validation.lead(best.record, rival) > margin and validation.loss(best.record) < validation.loss(rival):
         return best
     return None

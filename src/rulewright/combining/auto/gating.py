@@ -19,6 +19,8 @@ SHRINKAGES = (1.0, 6.0, 36.0)
 _PANEL = 14
 # The penalty, in rows' worth: on a change of weights, and on the change of answers that it makes.
 _WEIGHT_PULL, _ANSWER_PULL = 3.0, 0.25
+# A penalty so many times the data's own pull holds a coefficient where it is.
+_STIFFNESS = 1e3
 # What a weight must be worth, in units of the noise.
 _WEIGHT_PRICE = 0.5
 
@@ -26,7 +28,8 @@ _WEIGHT_PRICE = 0.5
 class Gating:
     """A growing list of rules, after one for `otherwise`. Each changes the fixed blend on a panel of inputs."""
 
-    def __init__(self, stack: Stack, fixed: Floats, curvature: Floats, context: tuple[Column, ...]) -> None:
+    def __init__(self, stack: Stack, fixed: Floats, curvature: Floats, context: tuple[Column, ...], free: bool) -> None:
+        """Unless rules are `free`, they keep the fixed blend's offset, and the sum of its weights."""
         count = stack.n_inputs
         # The first rule keeps the fixed blend if it says who stands in for a missing model, or if gates may test its
         # answer. That is the best signal there is, unless the table has context.
@@ -46,6 +49,10 @@ class Gating:
             pulls[-1] /= max(self._base.var(), 1)
         self._penalty = np.diag(pulls + 1e-8 * np.diag(gram)) + _ANSWER_PULL * gram
         whitening = np.linalg.inv(np.linalg.cholesky(gram + self._penalty / len(stack)))
+        if not free and stack.n_outputs == 1:
+            stiff = _STIFFNESS * len(stack) * np.diag(gram).max()
+            self._penalty[:-1, :-1] += stiff
+            self._penalty[-1, -1] += stiff
         members = [member for member in self.panel if member < count - 1]
         gradients = whitening @ (design * residuals).sum(axis=1)
         self.sources = output_sources(stack, members, bool(self.first)) + context_sources(stack, context, gradients)
