@@ -310,7 +310,7 @@ def test_rules_test_context_and_never_blend_it(kind):
     cells, first = {
         "number": (step, step < 3),
         "category": (np.array(list("abcdefgh"))[step], step % 2 == 0),
-        "date": (days, days.dayofyear < 180),
+        "date": (days, days.day_of_year < 180),
     }[kind]
     errors = np.where(first[:, None], [5, 50], [50, 5]) * random.normal(size=(2000, 2))
     X = pd.DataFrame(y[:, None] + errors, columns=["a", "b"]).assign(when=cells)

@@ -75,7 +75,8 @@ def joined_truth(tasks: pd.DataFrame, truth: pd.DataFrame, target: str | None) -
     if np.isnan(values).all():
         examples = [", ".join(each[list(shared)][:1].to_numpy().ravel()) for each in (keys, known)]
         raise InputError(
-            f"No forecast has a truth with the same {joined}. The first has {examples[0]}, and the first truth {examples[1]}."
+            f"No forecast has a truth with the same {joined}. "
+            f"The first has {examples[0]}, and the first truth {examples[1]}."
         )
     return pd.Series(values, tasks.index, name=name), f"The truth is {name!r}, joined on {joined}."
 

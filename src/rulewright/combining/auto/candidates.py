@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
@@ -23,6 +24,9 @@ _EVEN_SHARE = 0.03
 _FREE_RIDGES, _AFFINE_RIDGE, _CLASS_RIDGES = (10.0, 100.0, 1000.0), 40.0, (800.0, 160.0, 40.0, 10.0, 2.0)
 # Pulls, in rows' worth: of convex weights toward those by skill, and of the offset toward 0.
 _CONVEX_PULL, _OFFSET_PULL = 5.0, 3.0
+# A model looks like junk if its correlation with the truth is within so many standard errors of 0, and under this
+# share of the best model's. It is then held so many times harder, which enough rows can still overcome.
+_JUNK_ERRORS, _JUNK_SHARE, _JUNK_STIFFNESS = 3.0, 0.4, 100.0
 # Errors beyond so many usual ones count by their size rather than by its square.
 _OUTLYING = 2.0
 # Where recent rows count more, a row's weight halves over this share of the history.
@@ -66,13 +70,13 @@ def _skill_weights(stack: Stack, losses: Floats) -> list[Floats]:
     return [np.append((1 - even) * weights / weights.sum() + even / len(weights), 0.0) for weights in sharpened]
 
 
-def _convex_weights(misses: Floats, pull: float, prior: Floats) -> Floats:
+def _convex_weights(misses: Floats, pull: Floats | float, prior: Floats) -> Floats:
     """Weights of at least 0 that add up to 1 and minimise |misses·w|² + pull·|w - prior|².
 
     Scaled, this is non-negative least squares.
     """
     departures = np.eye(len(prior)) - prior[:, None]
-    gram = misses.T @ misses + pull * departures.T @ departures
+    gram = misses.T @ misses + (pull * departures.T) @ departures
     factor = np.linalg.cholesky(gram + np.diag(1e-9 * np.diag(gram) + LEAST_NOISE))
     weights = nnls(factor.T, solve_triangular(factor, np.ones(len(gram)), lower=True), maxiter=30 * len(gram))[0]
     return weights / weights.sum()
@@ -95,25 +99,42 @@ def _robust_weights(stack: Stack, errors: Floats) -> Floats:
     return stack.row_weights(errors) / np.hypot(1, sizes / (_OUTLYING * sizes.mean() + LEAST_NOISE))
 
 
+def _junk(stack: Stack) -> NDArray[np.bool_]:
+    """Which inputs say nothing of the truth. Among many such, some would earn a weight by luck."""
+    inputs = np.where(stack.present, stack.inputs[:, 0], stack.inputs[:, 0, -1:])
+    inputs, truth = inputs - inputs.mean(axis=0), stack.target - stack.target.mean()
+    sizes = np.sqrt(np.einsum("ri,ri->i", inputs, inputs) * (truth @ truth)) + LEAST_NOISE
+    correlations = np.abs(truth @ inputs) / sizes
+    return correlations < min(_JUNK_ERRORS / np.sqrt(len(truth)), _JUNK_SHARE * correlations.max())
+
+
+def _recentred(stack: Stack, errors: Floats) -> float:
+    """The shift of all answers that has the least pinball loss. Smoothing misses a far quantile by a little."""
+    if stack.levels is None:
+        return 0.0
+    order, weights = np.argsort(errors), stack.weights / np.sqrt(stack.scales)
+    return float(errors[order][min(weights[order].cumsum().searchsorted(weights @ stack.levels), len(errors) - 1)])
+
+
 def _number_candidates(stack: Stack) -> Candidates:
     inputs, truth = stack.inputs[:, 0], stack.target
     alone = pinball(0.5 if stack.levels is None else stack.levels).row_losses(Outcomes(truth, inputs, truth, inputs.T))
     by_skill = _skill_weights(stack, (alone * stack.weights / np.sqrt(stack.scales)).T)
-    convex = by_skill[0]
+    convex, holds = by_skill[0], np.where(_junk(stack), _JUNK_STIFFNESS, 1.0)
     for step in (0.8, 0.8, 1.0):  # Short steps keep some weight on the models that only some rows depend on.
         effective = _effective_inputs(stack, stack.inputs, convex)[:, 0]
         errors = truth - effective @ convex
         weights = _robust_weights(stack, errors)
         noise = max(float(np.mean(weights * errors**2)), LEAST_NOISE)
         misses = (effective - truth[:, None]) * np.sqrt(weights)[:, None]
-        convex = convex + step * (_convex_weights(misses, _CONVEX_PULL * noise, by_skill[0]) - convex)
-    freed, curvature = _freed(stack, effective, convex)
+        convex = convex + step * (_convex_weights(misses, _CONVEX_PULL * noise * holds, by_skill[0]) - convex)
+    freed, curvature = _freed(stack, effective, convex, holds)
     odds = (_ODDS if stack.time is None else _ODDS_OVER_TIME)[2:]
     blends = [*(np.append(each, 0.0) for each in (*by_skill, convex)), *freed]
     return Candidates(np.array(blends), np.array(odds), curvature)
 
 
-def _freed(stack: Stack, inputs: Floats, convex: Floats) -> tuple[list[Floats], Floats]:
+def _freed(stack: Stack, inputs: Floats, convex: Floats, holds: Floats) -> tuple[list[Floats], Floats]:
     """Ridge regressions toward the convex blend: one whose weights add up to 1, and then free ones with an offset."""
     start, design = np.append(convex, 0.0), np.column_stack([inputs, np.ones(len(inputs))])
     blend = inputs @ convex
@@ -125,7 +146,7 @@ def _freed(stack: Stack, inputs: Floats, convex: Floats) -> tuple[list[Floats], 
     departures = inputs - blend[:, None]
     strays = (departures.T * weights) @ departures
     sizes = np.diag(strays) / len(inputs) + 0.1 * noise
-    stiffness = sizes / np.median(sizes) * len(sizes) / 20
+    stiffness = sizes / np.median(sizes[holds == 1]) * len(sizes) / 20 * holds
     change = np.linalg.solve(strays + np.diag(_AFFINE_RIDGE * noise * stiffness), (weights * errors) @ departures)
     blends = [start + np.append(change - convex * change.sum(), 0.0)]
 
@@ -143,6 +164,8 @@ def _freed(stack: Stack, inputs: Floats, convex: Floats) -> tuple[list[Floats], 
         noise = max(float(np.mean(weights * left**2)), LEAST_NOISE)
     gram = (design.T * weights) @ design
     blends += [start + np.linalg.solve(curvature(ridge), (weights * errors) @ design) for ridge in _FREE_RIDGES]
+    for free in blends[1:]:
+        free[-1] += _recentred(stack, stack.target - design @ free)
     return blends, curvature(1.0) / noise
 
 

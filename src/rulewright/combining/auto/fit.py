@@ -75,6 +75,8 @@ def _strongest(table: PredictionTable, seed: int) -> PredictionTable:
 
 def _with_likeliest_scales(table: PredictionTable, units: Units) -> Units:
     """By the likelihood of the median's errors under a Laplace distribution."""
+    if units.log_floor is not None:  # Logs put the rows on their own scales already.
+        return replace(units, least_scale=_LEAST_SCALES[-1])
     stack = replace(units, least_scale=0.0).stack(table)
     errors = np.abs(stack.target - stack.inputs[:, 0, -1]) + 1e-12
 

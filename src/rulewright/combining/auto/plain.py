@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from rulewright.combining.auto.candidates import Candidates, candidates
 from rulewright.combining.auto.evidence import Record, Validation
-from rulewright.combining.auto.limits import LEAST_SPELLS
+from rulewright.combining.auto.limits import LEAST_SPELLS, SPELLS_TO_RESCALE
 from rulewright.combining.auto.pruning import Adjustable
 from rulewright.combining.auto.stack import Stack
 from rulewright.compiled import Floats
@@ -23,6 +23,8 @@ _DRIFT_CAUTION = 20.0
 # An offset must leave at most this share of the loss if the history is short; or if the trusted models are there so
 # seldom that it would be learned from the errors of the others.
 _OVERWHELMING, _LEAST_ATTENDANCE = 0.2, 0.75
+# A long history puts free weights on an equal footing with convex ones.
+_LONG_HISTORY_ODDS = 3.0
 # A candidate with less of the mixture than this would only add small weights to read.
 _LEAST_SHARE = 0.04
 
@@ -61,13 +63,16 @@ def choose_plain(validation: Validation) -> PlainChoice:
     records = [validation.of_blends(blends) for blends in zip(*(fitted.coefficients for fitted in fits), strict=True)]
     means = np.array([record.losses.mean() for record in records]) + 1e-300
     seldom_there = _attendance(validation, records, fits[-1]) < _LEAST_ATTENDANCE
-    if seldom_there or validation.table.spells() < LEAST_SPELLS:
-        shifted = fits[-1].coefficients[:, validation.stack.n_inputs :].any(axis=1)
+    shifted, spells = fits[-1].coefficients[:, validation.stack.n_inputs :].any(axis=1), validation.table.spells()
+    if seldom_there or spells < LEAST_SPELLS:
         means[shifted & (means > _OVERWHELMING * means[~shifted].min())] = 1e3 * means.max()
     doubts = np.array([validation.lead(records[means.argmin()], record) for record in records])
     excess = np.log(means) - np.log(means.min())
     odds = fits[0].log_odds - np.minimum(doubts, 100) ** 2 / 3 - 5 * np.maximum(excess - np.log(_PLAINLY_WORSE), 0)
-    mixture = softmax(odds - _DRIFT_CAUTION * excess * (validation.stack.time is not None))
+    if validation.stack.time is not None:
+        odds -= _DRIFT_CAUTION * excess
+        odds += _LONG_HISTORY_ODDS * shifted * (spells >= SPELLS_TO_RESCALE and validation.stack.n_outputs == 1)
+    mixture = softmax(odds)
     mixture[mixture < min(_LEAST_SHARE, mixture.max())] = 0
     mixture /= mixture.sum()
     blends = [mixed(train, fitted, mixture) for fitted, (train, _) in zip(fits, validation.splits, strict=True)]
