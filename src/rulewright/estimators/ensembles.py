@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 
+from rulewright.combining.combination import Combination
 from rulewright.combining.fit import METHODS, fit_combiner
 from rulewright.combining.pool.pools import Pool, paper_pool, quick_pool
 from rulewright.combining.pool.training import OutOfSample, PoolTrainer, member_predictions, predictions_table
@@ -70,6 +71,15 @@ def _combiners_table(held_out: OutOfSample, truth: Dataset) -> PredictionTable:
     return prediction_table(dataset, check_leaks=False)
 
 
+def _lean_combiner(table: PredictionTable, method: str, seed: int) -> Combination:
+    """A member costs memory and time, so one that only feeds the median is not kept if a third of them are such."""
+    fitted = fit_combiner(table, method, seed)
+    named = {name for rule in fitted.model.rules for name in rule.models}
+    return (
+        fit_combiner(table.only(named), method, seed) if 0 < len(named) <= 2 / 3 * len(fitted.model.members) else fitted
+    )
+
+
 @dataclass(eq=False, repr=False)
 class _FuzzyEnsemble(SchedulerMixin, TableEstimator):
     _task: ClassVar[Task]
@@ -111,7 +121,7 @@ class _FuzzyEnsemble(SchedulerMixin, TableEstimator):
         pool = self._pool(min(len(train) for train, _ in folds), seed)
         trainer = PoolTrainer(pool, X, truth.labels(), truth.schema.classes, self.n_jobs, self.scheduler, self.progress)
         held_out = trainer.out_of_sample(folds)
-        model, verdict, _ = fit_combiner(_combiners_table(held_out, truth), self.method, seed)
+        model, verdict, _ = _lean_combiner(_combiners_table(held_out, truth), self.method, seed)
         used = [member.name for member in model.members]
         members = held_out.members or trainer.on_all_rows(used)
         self.estimators_ = {name: members[name] for name in used}
