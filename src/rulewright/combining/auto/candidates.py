@@ -35,7 +35,7 @@ _HALF_LIFE = 0.25
 # rows are like the old, what fits them best is trusted. Over time, weights below 0 and offsets seldom last.
 _ODDS = (-3.0, -3.0, -2.0, -1.0, -1.0, -1.0, 0.0, 0.0, 0.0, -1.0)
 _ODDS_OVER_TIME = (0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 0.0, -2.0, -2.0, -2.0)
-_RECENT_ODDS = -0.5
+_RECENT_ODDS = -1.5
 
 
 class Candidates(NamedTuple):

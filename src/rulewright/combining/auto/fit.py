@@ -168,7 +168,7 @@ def _fit(table: PredictionTable, seed: int) -> Combination:
         return _fit(table.only(weighted), seed)
     if len(sample) < _LEAST_ROWS_TO_GATE:
         reason = "There are too few rows to test rules with conditions"
-    elif sample.spells() < LEAST_SPELLS:
+    elif sample.spells() < LEAST_SPELLS or not (is_free(sample) or table.context):
         reason = "The history is too short to test rules with conditions"
     elif plain.seldom_there and not table.context:
         reason = "The best models are missing too often to test rules with conditions"

@@ -29,7 +29,7 @@ class Gating:
     """A growing list of rules, after one for `otherwise`. Each changes the fixed blend on a panel of inputs."""
 
     def __init__(self, stack: Stack, fixed: Floats, curvature: Floats, context: tuple[Column, ...], free: bool) -> None:
-        """Unless rules are `free`, they keep the fixed blend's offset, and the sum of its weights."""
+        """Unless rules are `free`, they test context alone, and keep the fixed blend's offset and sum of weights."""
         count = stack.n_inputs
         # The first rule keeps the fixed blend if it says who stands in for a missing model, or if gates may test its
         # answer. That is the best signal there is, unless the table has context.
@@ -55,7 +55,9 @@ class Gating:
             self._penalty[-1, -1] += stiff
         members = [member for member in self.panel if member < count - 1]
         gradients = whitening @ (design * residuals).sum(axis=1)
-        self.sources = output_sources(stack, members, bool(self.first)) + context_sources(stack, context, gradients)
+        self.sources = context_sources(stack, context, gradients)
+        if free or not self.sources:
+            self.sources = output_sources(stack, members, bool(self.first)) + self.sources
         raw = np.array([source.values(stack, self._base) for source in self.sources])
         crisp = np.array([isinstance(source, Context) and source.is_crisp for source in self.sources])
         self.means, self.spreads = (
