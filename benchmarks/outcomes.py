@@ -22,7 +22,7 @@ from rulewright.evaluation.survival import kaplan_meier
 
 # No setting was chosen on these.
 SET_ASIDE = ("dialysis", "nhanes1_mortality", "veteran", "mine_injuries", "nmes1988_visits")
-QUANTILE_TABLES = ("ames", "cps1988_wages", "injury_claim_cost")
+QUANTILE_TABLES = ("ames", "california_housing", "injury_claim_cost")
 
 
 def timed(fit, *arguments, **keywords):
