@@ -193,8 +193,8 @@ def _check_outcome(dataset: Dataset) -> None:
     if dataset.exposure is not None:
         if schema.task != "regression":
             raise InputError(f"An exposure goes with a count or an amount, and {schema.target!r} is for {schema.task}.")
-        if not dataset.exposure.any() or (count := np.count_nonzero((dataset.exposure == 0) & (target != 0))):
-            count = count if dataset.exposure.any() else len(dataset)
+        idle = dataset.exposure == 0
+        if count := np.count_nonzero(idle if idle.all() else idle & (target != 0)):
             raise InputError(f"In {count:,} of the rows {schema.target!r} has no rate, since the exposure is 0.")
     if dataset.event is not None:
         if target.min() < 0:

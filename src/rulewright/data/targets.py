@@ -70,7 +70,7 @@ def events_of(name: str, cells: Cells, positive: Label | None) -> NDArray[np.boo
     return came > 0
 
 
-def grades_of(name: str, cells: Cells, classes: tuple[Label, ...], codes: NDArray[np.int32]) -> tuple[Label, ...]:
+def grades_of(name: str, cells: Cells, classes: tuple[Label, ...], codes: NDArray[Any]) -> tuple[Label, ...]:
     """The classes from the lowest. Two classes need no order."""
     if len(classes) < 3:
         return ()

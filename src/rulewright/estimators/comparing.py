@@ -145,7 +145,7 @@ class _EstimatorContender:
         given = fold if truth.kept is None else (training.kept, test.kept)
         X, X_test = (_safe_indexing(self.rows[table.name], rows) for rows in given)
         rates, weights = truths(training)
-        y = training.labels() if training.exposure is None else rates
+        y: Any = training.labels() if training.exposure is None else rates
         if schema.grades and isinstance(self.estimator, FuzzyRuleClassifier):
             y = pd.Categorical(y, schema.grades, ordered=True)
         start = thread_time()

@@ -77,15 +77,16 @@ def _is_amount(cells: pd.Series) -> bool:
     return cells.dtype.kind in "fiu" and cells.min() >= 0 and cells.nunique() > 2
 
 
-def _survival_pair(target: pd.Series, features: Mapping[str, pd.Series]) -> tuple[pd.Series, pd.Series] | None:
-    """A time and an event, of which one is the target."""
-    for name, cells in features.items():
-        for time, event in ((cells, target), (target, cells)):
-            called = (name, target.name) if time is cells else (target.name, name)
-            timed = _named(_FOLLOW_UP, called[0]) and time is cells
-            timed = timed or ((_named(_TIME, called[0]) or _named(_FOLLOW_UP, called[0])) and _named(_EVENT, called[1]))
-            if timed and _is_amount(time) and event.nunique() == 2:
-                return time.rename(called[0]), event.rename(called[1])
+def _survival_pair(target: pd.Series, features: Mapping[str, pd.Series]) -> tuple[str, str] | None:
+    """The names of a time and of an event, of which one is the target."""
+    own = str(target.name)
+    columns = {**features, own: target}
+    for name in features:
+        for time, event in ((name, own), (own, name)):
+            follow_up = _named(_FOLLOW_UP, time)
+            named = (follow_up and event == own) or ((follow_up or _named(_TIME, time)) and _named(_EVENT, event))
+            if named and _is_amount(columns[time]) and columns[event].nunique() == 2:
+                return time, event
     return None
 
 
@@ -96,7 +97,7 @@ def outcome_notes(
     if task == "survival" or outcome.exposure is not None:
         return []
     if pair := _survival_pair(target, features):
-        time, event = (str(each.name) for each in pair)
+        time, event = pair
         return [
             f"{time!r} and {event!r} look like a time and whether an event ended it. If so, neither is known "
             f"beforehand: pass --target {shlex.quote(time)} --event {shlex.quote(event)}."

@@ -142,7 +142,9 @@ def _problem(
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
     if not predictions:
-        notes += outcome_notes(target, {key: candidates[key] for key in features}, task, outcome)
+        notes += outcome_notes(
+            target, {key: cells for key, cells in candidates.items() if key not in left_out}, task, outcome
+        )
     notes += _code_notes([target, *(cells for key, cells in candidates.items() if key not in left_out)])
     summary = [describe_target(target, task, chosen_as), *describe_left_out(left_out), *notes]
     with concerning(f"The column {time!r}"):

@@ -49,7 +49,8 @@ def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...], positive:
         stated, happened = outcomes.answers.max(axis=1), outcomes.predicted == outcomes.truth
         labels = {"xlabel": "Probability of the predicted class", "ylabel": "Share that is right"}
         bins = np.minimum((10 * stated).astype(int), 9)
-    counts, stated, happened = (np.bincount(bins, each)[np.unique(bins)] for each in (None, stated, happened))
+    sums: Any = (np.bincount(bins, each)[np.unique(bins)] for each in (None, stated, happened))
+    counts, stated, happened = sums
     if len(classes) == 2:
         top = min(1.0, 1.15 * (np.maximum(stated, happened) / counts).max()) or 1.0
     with panels() as (figure, (axes,)):

@@ -40,7 +40,7 @@ def after_pilots(training: Training) -> tuple[Training, int]:
             multiplies, work = _multiplying_wins(training, objective)
             changed = _linked(training.guidance, True) if multiplies else None
         # None stands for the training itself, which would be freed late if it held itself.
-        return changed and Training(training.dataset, training.seed, changed), work
+        return Training(training.dataset, training.seed, changed) if changed else None, work
 
     chosen, work = training.shared("additive pilots", settled)
     return chosen or training, work

@@ -101,7 +101,7 @@ def _likelihood(
     h_under, h_over = p_under * (1 - p_under), p_over * (1 - p_over)
 
     def by_grade(values: Floats | float) -> Floats:
-        return np.bincount(ranks, weights * values, count)
+        return np.bincount(ranks, weights * values, count).astype(np.float64)
 
     # A grade's width enters as -log(1 - exp(-width)), whichever row has the grade.
     sizes, apart = by_grade(1.0), 1 / np.expm1(np.minimum(np.diff(edges), 100))

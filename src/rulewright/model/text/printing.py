@@ -77,7 +77,11 @@ def base_text(model: RuleBase) -> str:
 
 def title_text(model: RuleBase) -> str:
     target = name_text(model.schema.target)
-    return f"{RISK}{target} = {label_text(model.schema.positive)}" if model.link == "odds" else target
+    return (
+        f"{RISK}{target} = {output_names(model.schema)[model.schema.positive_index]}"
+        if model.link == "odds"
+        else target
+    )
 
 
 def method_text(model: RuleBase) -> str:
@@ -132,7 +136,8 @@ def outcome_notes(model: RuleBase) -> list[str]:
     if model.link_function.subject and model.rules:
         notes.append("A rule that half fits multiplies by the square root of its factor.")
     if model.threshold is not None:
-        notes.append(f"It predicts {label_text(schema.positive)} from a probability of {100 * model.threshold:.4g}%.")
+        positive = output_names(schema)[schema.positive_index]
+        notes.append(f"It predicts {positive} from a probability of {100 * model.threshold:.4g}%.")
     if schema.exposure:
         notes.append(
             f"The prediction is a rate: {name_text(schema.target)} for each unit of {name_text(schema.exposure)}."
