@@ -1,0 +1,100 @@
+"""Whether intervals cover as they say, whether drift and importance are right, and what reasons and resamples cost."""
+
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import KFold, cross_val_predict
+
+from benchmarks.common import best_time, cpu_timed, duration, print_table, shared_dir, split_target
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, score
+
+ROWS = 12_000
+PLANTED = np.array([1.2, -0.8, 1.5])
+PLANTED_RULES = "IF a is high (0 -> 1)\nIF b >= 1\nIF c >= 0.6 AND d >= 0.4"
+REPEATS = 60
+
+
+def halves(shared, name):
+    table = pd.read_csv(shared / "real" / f"{name}.csv.gz").sample(frac=1, random_state=0)[:ROWS]
+    return split_target(table[::2]), split_target(table[1::2])
+
+
+def interval_line(shared, name):
+    """Errors come from cross-validation on one half of the rows, and the bounds are judged on the other."""
+    (rows, target), (new_rows, truth) = halves(shared, f"regression/{name}")
+    held_out = cross_val_predict(FuzzyRuleRegressor(), rows, target, cv=KFold(5))
+    fitted = FuzzyRuleRegressor().fit(rows, target)
+    lower, upper = fitted.model_.with_intervals(target, held_out).predict_interval(new_rows, 0.9).T
+    covered = pd.Series((lower <= np.asarray(truth)) & (np.asarray(truth) <= upper))
+    fifths = covered.groupby(pd.qcut(fitted.predict(new_rows), 5, labels=False, duplicates="drop")).mean()
+    shuffled = permutation_importance(fitted, new_rows, truth, n_repeats=1, random_state=0).importances_mean
+    first = shuffled.argmax()
+    return {
+        "Table": name,
+        "90% intervals cover": f"{covered.mean():.1%}",
+        "By fifth": f"{fifths.min():.1%} to {fifths.max():.1%}",
+        "First column": rows.columns[first],
+        "Importance": f"{fitted.feature_importances_[first]:.0%}",
+        "By permutation": f"{shuffled[first] / shuffled.sum():.0%}",
+    }
+
+
+def planted_line(for_classes):
+    covered = []
+    for seed in range(REPEATS):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame(rng.random((1000, 4)), columns=list("abcd")).assign(b=rng.integers(0, 2, 1000))
+        totals = np.column_stack([rows["a"], rows["b"], (rows["c"] >= 0.6) & (rows["d"] >= 0.4)]) @ PLANTED - 0.7
+        settings = {"initial_rules": PLANTED_RULES, "max_conditions": 4, "resamples": 100, "random_state": seed}
+        if for_classes:
+            fitted = FuzzyRuleClassifier(positive_class=True, **settings).fit(rows, totals > rng.logistic(size=1000))
+        else:
+            fitted = FuzzyRuleRegressor(loss="squared_error", **settings).fit(rows, rng.normal(totals))
+        weights = np.exp(PLANTED) if for_classes else PLANTED
+        covered.append((fitted.resampled_["lower"] <= weights) & (weights <= fitted.resampled_["upper"]))
+    return {"Target": "two classes" if for_classes else "number", "95% intervals cover": f"{np.mean(covered):.1%}"}
+
+
+def event_line(shared, name, rate):
+    (rows, target), (new_rows, truth) = halves(shared, f"classification/{name}")
+    model = FuzzyRuleClassifier(threshold=0.1).fit(rows, target).model_
+    many = new_rows.sample(100_000, replace=True, random_state=0)
+    sheet, rare = score(model, new_rows), model.schema.positive
+    flagged = new_rows[model.predict(new_rows) == rare][:200]
+    other = next(label for label in model.schema.classes if label != rare)
+    reached, seconds = cpu_timed(partial(model.reach, flagged, other))
+    new = {name: reached[f"new: {name}"].fillna(flagged[name]) for name in model.used_columns}
+    crossed = (model.predict(pd.DataFrame(new)) == other)[reached["reach"] == "reached"]
+    return {
+        "Table": name,
+        "Rules": model.n_rules,
+        "Reasons, 100,000 rows": duration(best_time(partial(model.reasons, many), 2)),
+        "Score, 100,000 rows": duration(best_time(partial(score, model, many, truth.loc[many.index]), 1)),
+        "Reach, a row": duration(seconds / len(flagged)),
+        "Reached, of which cross": f"{len(crossed)} of {len(flagged)}, {crossed.sum()}",
+        "Drift flags, random half": int((pd.concat([sheet.drift["drift"], sheet.coverage["drift"]]) != "none").sum()),
+        "Rate as a fraction": score(model, new_rows.assign(**{rate: new_rows[rate] / 100})).drift["drift"].get(rate),
+    }
+
+
+def resampling_line(shared, name):
+    table = pd.read_csv(shared / "real/classification" / f"{name}.csv.gz").sample(5000, random_state=0)
+    start = time.perf_counter()
+    _, seconds = cpu_timed(partial(FuzzyRuleClassifier(resamples=200).fit, *split_target(table)))
+    return {"Table": name, "CPU": duration(seconds), "Wall": duration(time.perf_counter() - start)}
+
+
+def main():
+    shared = shared_dir(__doc__)
+    events = {"hmeq": "DEBTINC", "lending_club": "int_rate"}
+    print_table("Reasons, reach and drift", [event_line(shared, *each) for each in events.items()])
+    print_table("Intervals", [interval_line(shared, name) for name in ("ames", "diamonds", "injury_claim_cost")])
+    print_table("Planted weights", [planted_line(for_classes) for for_classes in (False, True)])
+    print_table("200 resamples of 5,000 rows", [resampling_line(shared, name) for name in ("taiwan_default", "hmeq")])
+
+
+if __name__ == "__main__":
+    main()
