@@ -82,27 +82,35 @@ class ScoreSheet:
         return "\n\n".join(filter(None, ("\n".join(line.rstrip() for line in lines) for lines in parts)))
 
 
+def metric_table(figures: Any) -> list[list[str]]:
+    """For one group's lines of `metrics`: each figure's name, value and interval."""
+    table = []
+    for name, (value, lower, upper, _) in zip(figures.index, figures.to_numpy().tolist(), strict=True):
+        metric = METRICS.get(name, METRICS["mae" if name in ("observed", "expected") else "auc"])
+        interval = "" if np.isnan(lower) else f"{metric.text(lower)} to {metric.text(upper)}"
+        table.append([f"  {_LABELS.get(name, metric.label)}", "-" if np.isnan(value) else metric.text(value), interval])
+    return table
+
+
 def _metric_lines(metrics: pd.DataFrame) -> Iterator[list[str]]:
     for group in metrics.index.unique("group") if len(metrics) else ():
-        frame, table = metrics.xs(group), []
-        for name, (value, lower, upper, _) in zip(frame.index, frame.to_numpy().tolist(), strict=True):
-            metric = METRICS.get(name, METRICS["mae" if name in ("observed", "expected") else "auc"])
-            interval = "" if np.isnan(lower) else f"{metric.text(lower)} to {metric.text(upper)}"
-            table.append(
-                [f"  {_LABELS.get(name, metric.label)}", "-" if np.isnan(value) else metric.text(value), interval]
-            )
+        frame = metrics.xs(group)
         title = f"{'All' if group == OVERALL else name_text(group)}: {counted(int(frame['rows'].iloc[0]), 'row')}"
-        yield aligned_lines([[title, "", "95% interval" * bool(frame["lower"].notna().any())], *table], 1)
+        yield aligned_lines([[title, "", "95% interval" * bool(frame["lower"].notna().any())], *metric_table(frame)], 1)
+
+
+def drift_table(drift: pd.DataFrame) -> list[list[str]]:
+    table = [["Since training", "PSI", "Missing then", "now", "Far outside", "Drift"]]
+    for name, (index, *shares, word) in zip(drift.index, drift.to_numpy().tolist(), strict=True):
+        title = "the score" if name == "(score)" else name_text(name)
+        table.append([f"  {title}", f"{index:.3f}", *(f"{share:.0%}" for share in shares), word * (word != "none")])
+    return table
 
 
 def _drift_lines(drift: pd.DataFrame) -> list[str]:
     if drift.empty:
         return ["Drift is not measured: the model holds no figures of its training columns."]
-    table = [["Since training", "PSI", "Missing then", "now", "Far outside", "Drift"]]
-    for name, (index, *shares, word) in zip(drift.index, drift.to_numpy().tolist(), strict=True):
-        title = "the score" if name == "(score)" else name_text(name)
-        table.append([f"  {title}", f"{index:.3f}", *(f"{share:.0%}" for share in shares), word * (word != "none")])
-    return aligned_lines(table, 1)
+    return aligned_lines(drift_table(drift), 1)
 
 
 def _coverage_lines(coverage: pd.DataFrame) -> list[str]:

@@ -127,6 +127,14 @@ def _on_memberships(rules: PackedRules) -> PackedRules:
     return rules._replace(conditions=conditions)
 
 
+def lone_scores(model: RuleBase, values: Floats, typical: Floats, name: str) -> Floats:
+    """The scores of a typical row that has each row's value in this one column."""
+    own = [each.column == name for rule in model.rules for each in rule.conditions]
+    rules = _on_memberships(model.packed)
+    blocks = (_memberships(model, values[first : first + 4096]).T for first in range(0, len(values), 4096))
+    return np.concatenate([class_scores(rules, read_only(np.where(own, each, typical).copy())) for each in blocks])
+
+
 @cache
 def _coalitions(count: int) -> tuple[NDArray[np.bool_], Floats]:
     """Sets of players from the empty one on, and what each set's worth counts in each player's share."""

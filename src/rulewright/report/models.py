@@ -8,7 +8,13 @@ import numpy as np
 from rulewright.evaluation.figures import flags, percent
 from rulewright.evaluation.metrics import METRICS, Outcomes, headlines, metric_for
 from rulewright.evaluation.scoring import outcomes_of, scored, training_overlap
-from rulewright.export.plots.quality import calibration_figure, confusion_figure, residuals_figure, survival_figure
+from rulewright.export.plots.quality import (
+    calibration_figure,
+    confusion_figure,
+    residuals_figure,
+    roc_figure,
+    survival_figure,
+)
 from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_importances, plot_sets
 from rulewright.export.plots.style import colour
 from rulewright.export.plots.trust import plot_blends, plot_trust
@@ -23,6 +29,7 @@ from rulewright.model.text.combiners import method_text as combiner_method
 from rulewright.model.text.conditions import predicate_text
 from rulewright.model.text.printing import method_text, outcome_text, single_weight
 from rulewright.report.page import Card, Cell, Page, Section, Table
+from rulewright.report.signing_off import effects_sections, score_sections
 
 
 def _share(share: float | None) -> Cell:
@@ -49,6 +56,15 @@ def _rules_table(model: RuleModel) -> Table:
     base = [Cell(text) for text in ("", "always" if adding else "otherwise", outcome_text(model, model.base), "", "")]
     rows = rows if model.link_function.subject else [base, *rows] if adding else [*rows, base]
     return Table(["Rule", "If", "Then", "Coverage", "Precision"], rows)
+
+
+def _base_rates(model: RuleModel, outcomes: Outcomes) -> str:
+    """What each precision is to be held against."""
+    favoured = np.unique(model.packed.weights.argmax(axis=1)).tolist()
+    shares = [
+        f"{percent(float(np.mean(outcomes.truth == code)))} are {model.schema.classes[code]}" for code in favoured
+    ]
+    return f" Of all these rows, {', '.join(shares)}." * bool(shares)
 
 
 def _unbroken(blend: str) -> str:
@@ -145,20 +161,26 @@ def _quality_section(model: Model, outcomes: Outcomes) -> Section:
         return Section("Errors", plots={"Residuals": residuals_figure(outcomes)})
     calibration = calibration_figure(outcomes, classes, model.schema.positive_index)
     plots = {"Confusion": confusion_figure(outcomes, classes), "Calibration": calibration}
+    if len(classes) == 2 and np.ptp(outcomes.truth):
+        plots["ROC"] = roc_figure(outcomes, classes, model.schema.positive_index)
     return Section("Right and wrong", plots=plots)
 
 
 def model_page(model: Model, rows: Any, target: Any) -> Page:
     outcomes = None if target is None else outcomes_of(model, rows, target)
+    # Taken first, while the rules still hold their coverage of the training rows.
+    scores = score_sections(model, rows, target)
     source = "the training rows" if rows is None else "this table"
     if isinstance(model, RuleModel):
         model = model if rows is None else model.measured(rows, target)
         kind, summary, table = "model", method_text(model), _rules_table(model)
         text = f"Coverage is a rule's mean fit on {source}"
         text += "; precision is the share of that fit in the rule's class." if model.n_totals > 1 else "."
+        text += _base_rates(model, outcomes) if outcomes is not None and model.n_totals > 1 else ""
         sections = _sets_section(model, rows, None if model.survival else target)
         if model.used_columns:
             sections.append(Section("What matters most", plots={"Column importances": plot_importances(model)}))
+        sections += effects_sections(model, rows, target)
     else:
         kind, summary, table = "combiner", combiner_method(model), _blends_table(model, rows)
         text = f"A rule's share is its part in the answer, averaged over {source}."
@@ -177,5 +199,6 @@ def model_page(model: Model, rows: Any, target: Any) -> Page:
         page.sections.append(_quality_section(model, outcomes))
     elif rows is not None:
         page.summary += f" The table has no column {model.schema.target!r}, so the answers are not scored."
+    page.sections += scores
     page.overlap = None if rows is None else training_overlap(model, rows)
     return page

@@ -62,6 +62,22 @@ def calibration_figure(outcomes: Outcomes, classes: tuple[Label, ...], positive:
     return figure
 
 
+def roc_figure(outcomes: Outcomes, classes: tuple[Label, ...], positive: int) -> Figure:
+    """The dot is where the model's own answers stand."""
+    _, position = np.unique(-outcomes.answers[:, positive], return_inverse=True)
+    happened, flagged = outcomes.truth == positive, outcomes.predicted == positive
+    sides = [side / max(side.sum(), 1) for side in (~happened, happened)]
+    alarms, found = (np.r_[0, np.bincount(position, side).cumsum()] for side in sides)
+    shown = np.unique(np.linspace(0, len(found) - 1, _MOST_POINTS).astype(np.intp))
+    with panels() as (figure, (axes,)):
+        axes.plot([0, 1], [0, 1], "--", color=MUTED, lw=1)
+        axes.plot(alarms[shown], found[shown], color=colour(0))
+        axes.plot(*(side @ flagged for side in sides), "o", color=colour(1))
+        axes.set(title="ROC (the dot is the model's threshold)", xlabel="Share of the other rows flagged")
+        axes.set(ylabel=f"Share of {short(classes[positive])} found")
+    return figure
+
+
 def survival_figure(outcomes: Outcomes, model: RuleModel) -> Figure:
     """For each third of the rows by risk: what the model says, and Kaplan and Meier's estimate of what happened."""
     ratios, truth, times = outcomes.predicted, outcomes.truth, np.linspace(0, model.survival[-1][0], 200)
@@ -109,6 +125,13 @@ def plot_confusion(model: Any, rows: Any, target: Any) -> Figure:
 
 def plot_calibration(model: Any, rows: Any, target: Any) -> Figure:
     return calibration_figure(*_outcomes(model, rows, target, of_classes=True), model_of(model).schema.positive_index)
+
+
+def plot_roc(model: Any, rows: Any, target: Any) -> Figure:
+    outcomes, classes = _outcomes(model, rows, target, of_classes=True)
+    if len(classes) != 2:
+        raise InputError("This plot is for a model of two classes.")
+    return roc_figure(outcomes, classes, model_of(model).schema.positive_index)
 
 
 def plot_residuals(model: Any, rows: Any, target: Any) -> Figure:

@@ -1,0 +1,98 @@
+"""What each column does to the answer, beside what happened."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rulewright.compiled import Floats
+from rulewright.errors import InputError
+from rulewright.evaluation.scoring import scored_rows
+from rulewright.export.plots.style import INK, colour, panels, short
+from rulewright.model.reasons import squared_shares, watched_score
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import UNSEEN, Column
+from rulewright.model.shares import lone_scores, typical_fits
+from rulewright.model.storage import model_of
+
+MOST_EFFECTS = 9
+_BINS, _MOST_CATEGORIES, _POINTS = 10, 8, 200
+_LABELS = ("A typical row with this value", "Predicted, by bin", "Observed, by bin")
+
+
+def has_effects(model: Any) -> bool:
+    return isinstance(model, RuleModel) and bool(model.tested_columns) and len(model.schema.classes) <= 2
+
+
+def _means(bins: Any, weights: Floats, *series: Floats) -> list[Floats]:
+    _, position = np.unique(bins, return_inverse=True)
+    return [np.bincount(position, weights * each) / np.bincount(position, weights) for each in series]
+
+
+def _draw_bins(axes: Axes, places: Any, predicted: Floats, observed: Floats) -> None:
+    axes.plot(places, predicted, "o", ms=6, mfc="none", color=colour(1), label=_LABELS[1])
+    if not np.isnan(observed).all():
+        axes.plot(places, observed, "o", ms=3.5, color=INK, label=_LABELS[2])
+
+
+def _draw_numbers(axes: Axes, column: Column, cells: Floats, weights: Floats, series: Floats) -> None:
+    """The curve leaves out the last hundredth at each end, where a few values would take most of the axis."""
+    known = np.flatnonzero(np.isfinite(cells))
+    if not len(known):
+        return
+    order = known[np.argsort(cells[known])]
+    curve = order[np.linspace(len(order) // 100, len(order) - 1 - len(order) // 100, _POINTS).astype(np.intp)]
+    bins = cells[order[len(order) * np.arange(1, _BINS) // _BINS]].searchsorted(cells[order])
+    inside = cells[order].clip(cells[curve[0]], cells[curve[-1]])
+    places, predicted, observed = _means(bins, weights[order], inside, *series[1:, order])
+    along = [cells[curve], places]
+    if column.kind == "date":
+        along = [np.round(days * 86_400).astype("datetime64[s]") for days in along]
+        axes.tick_params(axis="x", labelrotation=35)
+    else:
+        axes.locator_params(axis="x", nbins=5)
+    axes.plot(along[0], series[0, curve], color=colour(0), label=_LABELS[0])
+    _draw_bins(axes, along[1], predicted, observed)
+
+
+def _draw_categories(axes: Axes, column: Column, cells: Floats, weights: Floats, series: Floats) -> None:
+    """The commonest ones."""
+    names = [*column.categories, "(missing)", "(other)"]
+    codes = np.where(np.isnan(cells), UNSEEN - 1, cells).astype(np.intp) % len(names)
+    shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: min(_MOST_CATEGORIES, len(set(codes.tolist())))])
+    kept = np.isin(codes, shown)
+    effect, predicted, observed = _means(codes[kept], weights[kept], *series[:, kept])
+    axes.plot(effect, "_", ms=16, mew=2, color=colour(0), label=_LABELS[0])
+    _draw_bins(axes, range(len(shown)), predicted, observed)
+    axes.set_xticks(range(len(shown)), [short(names[code], 14) for code in shown], rotation=35, ha="right")
+    axes.set_xlim(-0.5, len(shown) - 0.5)
+
+
+def plot_effects(model: Any, rows: Any, target: Any = None) -> Figure:
+    """For the columns that matter most: the answer for a typical row as that column alone varies, and the rows' mean
+    prediction and outcome in each tenth or category."""
+    model = model_of(model)
+    if not has_effects(model):
+        raise InputError("Effects are for rules that test a column, and predict a number or one of two classes.")
+    schema, values = model.schema, model.read(rows)
+    typical = typical_fits(model, None if model.summary else rows)
+    weights, observed = np.ones(len(values)), np.full(len(values), np.nan)
+    if target is not None and schema.task != "survival":
+        outcomes, kept = scored_rows(model, rows, target)
+        values, weights = values[kept], outcomes.weights
+        observed = outcomes.truth == schema.positive_index if schema.classes else outcomes.truth
+        values.flags.writeable = False
+    output, predicted = schema.positive_index if schema.classes else 0, watched_score(model, values)[1]
+    players = np.argsort(-squared_shares(model, values, typical), kind="stable")[:MOST_EFFECTS]
+    unit = f"Share that is {short(schema.classes[output], 16)}" if schema.classes else short(schema.target)
+    with panels(len(players), width=3.5, height=2.7) as (figure, all_axes):
+        for axes, player in zip(all_axes, players, strict=True):
+            column = schema.by_name()[model.tested_columns[player]]
+            effect = model.link_function.inverse(lone_scores(model, values, typical, column.name))[:, output]
+            draw = _draw_categories if column.kind == "category" else _draw_numbers
+            cells = values[:, model.matrix_columns.index(column.name)]
+            draw(axes, column, cells, weights, np.array([effect, predicted, observed]))
+            axes.set(title=short(column.name), ylabel="Hazard ratio" if schema.task == "survival" else unit)
+        figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=min(len(players), 3))
+    return figure
