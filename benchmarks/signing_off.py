@@ -1,15 +1,15 @@
 """Whether intervals cover as they say, whether drift and importance are right, and what reasons and resamples cost."""
 
+import tempfile
 import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.inspection import permutation_importance
-from sklearn.model_selection import KFold, cross_val_predict
 
-from benchmarks.common import best_time, cpu_timed, duration, print_table, shared_dir, split_target
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, score
+from benchmarks.common import best_time, cpu_timed, duration, print_table, run_command, shared_dir, split_target
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, load, score
 
 ROWS = 12_000
 PLANTED = np.array([1.2, -0.8, 1.5])
@@ -25,11 +25,15 @@ def halves(shared, name):
 def interval_line(shared, name):
     """Errors come from cross-validation on one half of the rows, and the bounds are judged on the other."""
     (rows, target), (new_rows, truth) = halves(shared, f"regression/{name}")
-    held_out = cross_val_predict(FuzzyRuleRegressor(), rows, target, cv=KFold(5))
-    fitted = FuzzyRuleRegressor().fit(rows, target)
-    lower, upper = fitted.model_.with_intervals(target, held_out).predict_interval(new_rows, 0.9).T
+    with tempfile.TemporaryDirectory() as folder:
+        rows.assign(target=target).to_csv(f"{folder}/table.csv", index=False)
+        run_command("learn", f"{folder}/table.csv", "-o", f"{folder}/model.json")
+        model = load(f"{folder}/model.json")
+    lower, upper = model.predict_interval(new_rows, 0.9).T
     covered = pd.Series((lower <= np.asarray(truth)) & (np.asarray(truth) <= upper))
-    fifths = covered.groupby(pd.qcut(fitted.predict(new_rows), 5, labels=False, duplicates="drop")).mean()
+    # By rank, since many rows may share one prediction.
+    fifths = covered.groupby(pd.qcut(pd.Series(model.predict(new_rows)).rank(method="first"), 5, False)).mean()
+    fitted = FuzzyRuleRegressor().fit(rows, target)
     shuffled = permutation_importance(fitted, new_rows, truth, n_repeats=1, random_state=0).importances_mean
     first = shuffled.argmax()
     return {

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from textwrap import fill, indent
-from typing import Any
+from typing import Any, cast
 
 from rulewright.cli.console import note, save_model
 from rulewright.cli.options import Knowledge, Outcome
@@ -16,12 +16,12 @@ from rulewright.design.learner_files import Learner, resolve_learner
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import HeldOut, PlanContender
 from rulewright.evaluation.figures import held_out_lines
-from rulewright.evaluation.metrics import Metric, headlines, metric_for
+from rulewright.evaluation.metrics import Metric, Outcomes, headlines, metric_for
 from rulewright.evaluation.resampling import resampled_lines, resampled_rules
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
-from rulewright.model.bands import with_bands
+from rulewright.model.bands import takes_intervals, with_bands
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
@@ -158,15 +158,31 @@ def learn_and_print(
             trials = list(results)
     held_out = HeldOut(table, trials)
     if trials:
-        truth, _, weights, predicted = held_out.outcomes
-        model = with_bands(model, truth, predicted, weights)
-        if model.bands and output is not None and output.is_file():
-            model.save(output)
         lines = held_out_lines(held_out, metrics, plan.loss, model.threshold, manner)
         if isinstance(plan.method, RuleModel) or plan.guidance.initial_rules:
             lines.append("If the given rules were made from these rows, this figure flatters them.")
         print("", *map(_comment, lines), sep="\n")
+    if trials and takes_intervals(model) and output is not None and output.is_file():
+        _with_held_out_errors(plan, model, held_out, jobs).save(output)
     return model, held_out
+
+
+def _with_held_out_errors(plan: Plan, model: RuleModel, held_out: HeldOut, jobs: int | None) -> RuleModel:
+    """Rules that add err otherwise than rules that multiply, so a fold that chose the other way is learned again."""
+    multiplies, table = model.link == "log", held_out.table
+    alike = [trial for trial in held_out.trials if (trial.link == "log") == multiplies]
+    others = [
+        fold for fold, trial in zip(table.folds, held_out.trials, strict=True) if (trial.link == "log") != multiplies
+    ]
+    if others:
+        guidance = replace(plan.guidance, loss=replace(plan.guidance.loss, multiplies=multiplies))
+        with (
+            open_workers((replace(plan, guidance=guidance), table), jobs) as workers,
+            showing_progress("Taking errors"),
+        ):
+            alike += workers.map(_fit, others)
+    truth, _, weights, predicted = Outcomes.joined([trial.outcomes for trial in alike])
+    return cast(RuleModel, with_bands(model, truth, predicted, weights))
 
 
 def print_resampled(plan: Plan, model: RuleModel, dataset: Dataset, count: int, jobs: int | None) -> None:

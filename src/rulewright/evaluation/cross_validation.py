@@ -31,6 +31,7 @@ class Trial(NamedTuple):
     seconds: float  # Processor time of the fit.
     rules: float = nan
     conditions: float = nan
+    link: str | None = None
 
 
 # Anything that can be cross-validated. It may be sent to other processes.
@@ -46,7 +47,7 @@ class PlanContender:
         start = thread_time()
         model = self.plan.learn(training, cancel)
         seconds = thread_time() - start
-        return Trial(model_outcomes(model, test), seconds, model.n_rules, model.n_conditions)
+        return Trial(model_outcomes(model, test), seconds, model.n_rules, model.n_conditions, model.link)
 
 
 def model_outcomes(model: RuleModel, test: Dataset) -> Outcomes:
