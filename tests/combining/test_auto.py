@@ -256,10 +256,10 @@ def test_a_few_large_rows_do_not_decide_the_weights():
 def test_recent_rows_count_more_when_skill_has_changed_hands():
     random = np.random.default_rng(0)
     time, y = np.repeat(np.arange(110), 20), random.normal(size=2200)
-    X = y[:, None] + np.where(time[:, None] < 55, [0.2, 1, 1], [1, 0.2, 1]) * random.normal(size=(2200, 3))
-    model, _, fixed = fitted(X[:2000], y[:2000], time=time[:2000])
-    weights = (fixed or model).importances(X[2000:])
-    assert weights["x1"] > 1.5 * weights["x0"]  # Over the whole history, the first was the better.
+    X = y[:, None] + np.where(time[:, None] < 35, [0.2, 1, 1], [1, 0.2, 1]) * random.normal(size=(2200, 3))
+    fits = (fitted(X[:2000], y[:2000], time=each) for each in (time[:2000], None))
+    timed, untimed = (error(fit.fixed or fit.model, X[2000:], y[2000:]) for fit in fits)
+    assert timed < 0.75 * untimed
 
 
 def test_no_answer_is_negative_for_a_target_that_never_is():

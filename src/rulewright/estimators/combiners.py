@@ -129,10 +129,8 @@ class _Combiner(TableEstimator):
         self
         """
         roles = {"time": time, "groups": groups, "sample_weight": sample_weight, "known_at": known_at}
-        context = (
-            [self.context] if isinstance(self.context, str | int) else [] if self.context is None else self.context
-        )
-        context = [name if isinstance(name, str) else f"x{name}" for name in context]
+        listed: Any = [self.context] if isinstance(self.context, str | int) else self.context
+        context = [name if isinstance(name, str) else f"x{name}" for name in (() if listed is None else listed)]
         tasks: tuple[str, ...] = ()
         if self._task == "regression" and is_long(X):
             X, y, tasks = _from_long_form(X, y, roles)

@@ -170,7 +170,7 @@ def _squared_log_errors(outcomes: Outcomes) -> Floats:
     return (np.log1p(np.maximum(outcomes.predicted, 0)) - np.log1p(outcomes.truth)) ** 2
 
 
-def _pinball_losses(quantile: float, outcomes: Outcomes) -> Floats:
+def _pinball_losses(quantile: float | Floats, outcomes: Outcomes) -> Floats:
     shortfall = outcomes.truth - outcomes.predicted
     return np.maximum(quantile * shortfall, (quantile - 1) * shortfall)
 
@@ -205,7 +205,7 @@ _CLASSES: tuple[Task, ...] = ("classification", "ordinal")
 _NUMBERS: tuple[Task, ...] = ("regression",)
 
 
-def pinball(quantile: float) -> Metric:
+def pinball(quantile: float | Floats) -> Metric:
     return Metric("pinball", "pinball loss", _NUMBERS, partial(_pinball_losses, quantile))
 
 

@@ -105,7 +105,7 @@ def numbered(frame: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.intp]:
     """A number for each line, the same where these columns are, in order of first appearance."""
     if not columns:
         return np.zeros(len(frame), np.intp)
-    return frame.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy(np.intp)
+    return frame.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup().to_numpy().astype(np.intp)
 
 
 class Wide(NamedTuple):
@@ -136,7 +136,7 @@ def widened(lines: pd.DataFrame, tasks: Sequence[str]) -> Wide:
         )
     firsts = lines.iloc[np.unique(task, return_index=True)[1]].drop(columns=[MODEL, VALUE]).reset_index(drop=True)
     forecasts = pd.DataFrame(cells, columns=[str(name) for name in names])
-    return Wide(firsts, forecasts[sorted(forecasts)], task)
+    return Wide(firsts, forecasts.sort_index(axis=1), task)
 
 
 def uncrossed(answers: Floats, tasks: pd.DataFrame) -> Floats:
@@ -167,9 +167,8 @@ def forecast(model: "CombinerModel", rows: Any) -> pd.DataFrame:
     rows = as_pandas(rows)
     wide, names = rows_for(model, rows), hub_names(rows.columns)
     values = uncrossed(model.predict(wide), wide[list(model.tasks)])
-    lines = wide[[name for name in wide.columns if name in (*model.tasks, KIND)]].assign(
-        **{MODEL: OUR_NAME, VALUE: values}
-    )
+    lines = wide[[name for name in wide.columns if name in (*model.tasks, KIND)]].copy()
+    lines[MODEL], lines[VALUE] = OUR_NAME, values
     if LEVEL in names and LEVEL not in lines:
         lines[LEVEL] = np.nan
     lines = lines.rename(columns=names)[~np.isnan(values)].reset_index(drop=True)

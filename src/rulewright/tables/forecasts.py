@@ -88,7 +88,8 @@ def read_forecasts(
     `first` is the first file, if it has been opened already. `ignore` may name models as well as columns.
     """
     options = ReadingOptions(**asdict(given))
-    frames, notes, unused, n_named = [], [], {part for each in options.ignore for part in each.split(",")}, 0
+    frames: list[pd.DataFrame] = []
+    notes, unused, n_named = [], {part for each in options.ignore for part in each.split(",")}, 0
     for path in files:
         with naming(path):
             table = first if first is not None and not frames else raw_table(path, options)

@@ -113,7 +113,7 @@ def _recentred(stack: Stack, errors: Floats) -> float:
     if stack.levels is None:
         return 0.0
     order, weights = np.argsort(errors), stack.weights / np.sqrt(stack.scales)
-    return float(errors[order][min(weights[order].cumsum().searchsorted(weights @ stack.levels), len(errors) - 1)])
+    return float(errors[order][min(int(weights[order].cumsum().searchsorted(weights @ stack.levels)), len(errors) - 1)])
 
 
 def _number_candidates(stack: Stack) -> Candidates:

@@ -152,7 +152,8 @@ class Stack:
             return self.class_losses(self.answers(totals))
         if self.levels is None:
             return self.weights / self.scales * likelihood_losses(totals, self.target)
-        return self.weights / np.sqrt(self.scales) * pinball(self.levels).row_losses(Outcomes.of(self.target, totals))
+        losses = pinball(self.levels).row_losses(Outcomes.of(self.target, totals))
+        return losses * self.weights / np.sqrt(self.scales)
 
     def class_losses(self, chances: Floats) -> Floats:
         """Accuracy and its like are too coarse to choose by, so log loss stands in for them."""
@@ -233,7 +234,7 @@ def penalised_fit(
     def objective(changes: Floats) -> float:
         chances = stack.answers(fixed + stack.totals(changes, shares))
         loss = 2 * stack.weights @ likelihood_losses(chances, stack.target)
-        return loss + changes.ravel() @ stiffness @ changes.ravel()
+        return float(loss + changes.ravel() @ stiffness @ changes.ravel())
 
     for _ in range(_NEWTON_STEPS if stack.n_outputs > 1 else 1 if stack.levels is None else 3):
         curvature, slope = _normal_equations(stack, shares, fixed + stack.totals(changes, shares))

@@ -48,7 +48,7 @@ def rounded_blend(stack: Stack, coefficients: Floats, shares: Floats, names: Seq
         offsets = units.centre * (1 - weights.sum()) + units.scale * (offsets + inputs @ (exact - weights))
     if stack.n_outputs > 1:
         offsets = offsets - offsets[0]  # Only their differences count.
-    used = np.flatnonzero(weights[:-1])
+    used = np.flatnonzero(weights[:-1]).tolist()
     return Linear(
         tuple(names[member] for member in used),
         tuple(weights[used].tolist()),

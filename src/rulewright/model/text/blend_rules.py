@@ -124,9 +124,9 @@ def _rule(statement: BlendStatement, blend: Blend, model: CombinerModel) -> Blen
 
 def read_combiner(heading: Heading, lines: Sequence[tuple[int, str]], source: str) -> CombinerModel:
     document = Document(source, [])
-    for line in lines:
-        start = "weights" if _WEIGHTS_LINE.match(line[1]) else "combiner_statement"
-        document.statements.extend(read_statements([line], start, source).statements)
+    for line, text in lines:
+        start = "weights" if _WEIGHTS_LINE.match(text) else "combiner_statement"
+        document.statements.extend(read_statements([(line, text)], start, source).statements)
     model, statements = _without_rules(heading, document), document.each(BlendStatement)
     if model.shares_missing:
         statements = statements or [(lines[0][0], BlendStatement((), None, 1.0, None, False))]

@@ -151,7 +151,9 @@ def _notes(model: BlendRuleBase) -> list[str]:
     notes = ["A row mixes the rules' weights in proportion to how well each fits it."] * (
         model.shares_missing and len(rules) > 1
     )
-    notes += shape_notes([each.set for rule in rules for each in (*rule.gates, *rule.conditions)])
+    notes += shape_notes(
+        [gate.set for rule in rules for gate in rule.gates] + [each.set for rule in rules for each in rule.conditions]
+    )
     notes += ["AND multiplies fits."] * any(len(rule.gates) + len(rule.conditions) > 1 for rule in rules)
     notes += ["otherwise fits as far as no other rule does."] * any(rule.otherwise for rule in rules)
     notes += [note for kind, note in _SIGNAL_NOTES.items() if any(signal.kind == kind for signal in model.signals)]
