@@ -52,7 +52,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_factors_match_a_generalised_linear_model(loss, power, random):
     exposure = random.uniform(0.2, 3, ROWS)
     y = random.gamma(2 * exposure, np.exp(SCORE)) if power == 2 else random.poisson(exposure * np.exp(SCORE))
-    ours = FuzzyRuleRegressor(loss=loss).fit(X, y, exposure=exposure)
+    ours = FuzzyRuleRegressor(loss=loss, max_conditions=3).fit(X, y, exposure=exposure)  # Few, so none are alike.
     theirs = TweedieRegressor(power=power, link="log", alpha=0, tol=1e-8).fit(fits_of(ours), y / exposure, exposure)
     np.testing.assert_allclose(weights_of(ours)[:, 0], theirs.coef_, atol=0.03, rtol=0.02)  # Rounded, and with a ridge.
     np.testing.assert_allclose(ours.predict(X), theirs.predict(fits_of(ours)), rtol=0.04)
