@@ -15,6 +15,7 @@ ROWS = 12_000
 PLANTED = np.array([1.2, -0.8, 1.5])
 PLANTED_RULES = "IF a is high (0 -> 1)\nIF b >= 1\nIF c >= 0.6 AND d >= 0.4"
 REPEATS = 60
+NUMBERS = ("ames", "diamonds", "injury_claim_cost")
 
 
 def halves(shared, name):
@@ -22,24 +23,38 @@ def halves(shared, name):
     return split_target(table[::2]), split_target(table[1::2])
 
 
-def interval_line(shared, name):
-    """Errors come from cross-validation on one half of the rows, and the bounds are judged on the other."""
-    (rows, target), (new_rows, truth) = halves(shared, f"regression/{name}")
+def bounded(learned, tested):
     with tempfile.TemporaryDirectory() as folder:
-        rows.assign(target=target).to_csv(f"{folder}/table.csv", index=False)
+        learned.to_csv(f"{folder}/table.csv", index=False)
         run_command("learn", f"{folder}/table.csv", "-o", f"{folder}/model.json")
         model = load(f"{folder}/model.json")
-    lower, upper = model.predict_interval(new_rows, 0.9).T
-    covered = pd.Series((lower <= np.asarray(truth)) & (np.asarray(truth) <= upper))
+    covered = tested["target"].between(*model.predict_interval(tested, 0.9).T).to_numpy()
     # By rank, since many rows may share one prediction.
-    fifths = covered.groupby(pd.qcut(pd.Series(model.predict(new_rows)).rank(method="first"), 5, False)).mean()
+    fifth = pd.qcut(pd.Series(model.predict(tested)).rank(method="first"), 5, labels=False)
+    return pd.DataFrame({"covered": covered, "fifth": fifth})
+
+
+def interval_line(shared, name):
+    """Fifths of the rows are kept back in turn, until 4,000 rows or all have been tested."""
+    table = pd.read_csv(shared / "real/regression" / f"{name}.csv.gz").sample(frac=1, random_state=0)
+    parts = [table[start::5] for start in range(min(5, 1 + 20_000 // len(table)))]
+    results = pd.concat([bounded(table.drop(part.index)[: ROWS // 2], part) for part in parts])
+    fifths = results.groupby("fifth")["covered"].mean()
+    return {
+        "Table": name,
+        "Rows tested": len(results),
+        "90% intervals cover": f"{results['covered'].mean():.1%}",
+        "By fifth": f"{fifths.min():.1%} to {fifths.max():.1%}",
+    }
+
+
+def importance_line(shared, name):
+    (rows, target), (new_rows, truth) = halves(shared, f"regression/{name}")
     fitted = FuzzyRuleRegressor().fit(rows, target)
     shuffled = permutation_importance(fitted, new_rows, truth, n_repeats=1, random_state=0).importances_mean
     first = shuffled.argmax()
     return {
         "Table": name,
-        "90% intervals cover": f"{covered.mean():.1%}",
-        "By fifth": f"{fifths.min():.1%} to {fifths.max():.1%}",
         "First column": rows.columns[first],
         "Importance": f"{fitted.feature_importances_[first]:.0%}",
         "By permutation": f"{shuffled[first] / shuffled.sum():.0%}",
@@ -95,7 +110,8 @@ def main():
     shared = shared_dir(__doc__)
     events = {"hmeq": "DEBTINC", "lending_club": "int_rate"}
     print_table("Reasons, reach and drift", [event_line(shared, *each) for each in events.items()])
-    print_table("Intervals", [interval_line(shared, name) for name in ("ames", "diamonds", "injury_claim_cost")])
+    print_table("Intervals", [interval_line(shared, name) for name in NUMBERS])
+    print_table("Importance", [importance_line(shared, name) for name in NUMBERS])
     print_table("Planted weights", [planted_line(for_classes) for for_classes in (False, True)])
     print_table("200 resamples of 5,000 rows", [resampling_line(shared, name) for name in ("taiwan_default", "hmeq")])
 

@@ -105,3 +105,9 @@ def test_resamples_print_as_comments_and_do_not_depend_on_the_workers(capsys):
     Path("printed.txt").write_text(printed[0], encoding="utf-8")
     assert load("printed.txt").n_rules == load("model.json").n_rules
     assert main(["learn", PIMA, "--resamples", "3"]) == 2
+
+
+def test_a_model_without_rules_has_no_reasons(capsys):
+    assert main(["learn", PIMA, "--no-validate", "--max-conditions", "0", "-o", "bare.json"]) == 0
+    assert main(["explain", "bare.json", PIMA, "--row", "1", "--reasons", "2", "--reach", "positive"]) == 0
+    assert "Reasons: none.\nNo change to its columns reaches" in capsys.readouterr().out

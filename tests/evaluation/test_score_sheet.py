@@ -97,3 +97,13 @@ def test_counts_and_times_are_scored_by_their_own_metrics():
 def test_mistakes(model, options, message):
     with pytest.raises(InputError, match=message):
         score(model, *loans(300, 0), **options)
+
+
+def test_the_intervals_of_a_weak_model_of_a_number_are_as_wide_as_its_scores_vary():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.random(40_000)})
+    target = 10 + rows["x"] + rng.normal(0, 1, 40_000)
+    model = FuzzyRuleRegressor().fit(rows[:1000], target[:1000])
+    figures = score(model, rows, target, by=np.arange(40_000) % 100).metrics.dropna().drop("(all)", level="group")
+    widths = (figures["upper"] - figures["lower"]).groupby("metric").mean()
+    np.testing.assert_allclose(widths, 2 * 1.96 * figures["value"].groupby("metric").std(), rtol=0.2)

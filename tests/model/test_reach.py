@@ -68,3 +68,9 @@ def test_no_change_on_the_whole_grid_is_smaller():
     for row, move in zip(rows.to_numpy(), moves, strict=False):
         best = min((np.count_nonzero(each), each.sum()) for each in np.abs(goals - row))
         assert (np.count_nonzero(move), move.sum()) == best
+
+
+def test_an_ordered_column_moves_to_the_nearest_grade_that_works():
+    grades = pd.Categorical(np.repeat(list("ABCDE"), 40), ordered=True)
+    model = FuzzyRuleClassifier().fit(pd.DataFrame({"grade": grades}), grades >= "D").model_
+    assert model.reach({"grade": ["E"]}, False)["new: grade"].tolist() == ["C"]

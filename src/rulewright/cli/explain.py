@@ -69,6 +69,8 @@ def explain(
         raise InputError("--reasons, --toward and --reach are for rule models, and this is a combiner.")
     if (rows := read_long_rows(table, loaded, reading)) is None:
         rows = read_rows(table, loaded.schema, loaded.used_columns, reading)
+    # A frame without columns, which is all that a model without rules reads, would be taken for an array.
+    rows = rows if len(rows.columns) else rows.assign(row=0)
     for number in row:
         if not 1 <= number <= len(rows):
             raise InputError(f"There is no row {number}: the table's rows are numbered from 1 to {len(rows):,}.")

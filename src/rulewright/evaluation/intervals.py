@@ -24,11 +24,19 @@ class Estimate(NamedTuple):
 
 def _spread(size: float, error: float) -> float:
     """The factor from a positive `size` to its bounds. An interval of logarithms leans as such figures' errors do."""
-    return exp(min(_DEVIATE * error / size, 100.0)) if size > 0 and 0 < error < inf else nan
+    return exp(min(_DEVIATE * error / size, 100.0)) if size > 0 and 1e-12 * size < error < inf else nan
+
+
+def _r2_error(outcomes: Outcomes, clusters: Rows) -> float:
+    """Of a ratio: a row with a large error mostly adds to the truth's variance as well."""
+    truth, _, weights, predicted = outcomes
+    errors, spreads = (weights * (truth - each) ** 2 for each in (predicted, np.average(truth, weights=weights)))
+    return standard_error((errors - spreads * errors.sum() / spreads.sum()) / spreads.mean(), clusters)
 
 
 def estimate(metric: Metric, outcomes: Outcomes, clusters: Rows) -> Estimate:
-    value, error = metric.score(outcomes), score_error(metric, outcomes, clusters)
+    value = metric.score(outcomes)
+    error = _r2_error(outcomes, clusters) if metric.name == "r2" else score_error(metric, outcomes, clusters)
     if not metric.higher_is_better:
         factor = _spread(value, error)
         return Estimate(value, value / factor, value * factor)

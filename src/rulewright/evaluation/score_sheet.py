@@ -20,7 +20,7 @@ from rulewright.model.frames import frame_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.storage import Model, model_of
-from rulewright.model.text.words import aligned_lines, counted, name_text
+from rulewright.model.text.words import aligned_lines, counted, name_text, quoted
 
 OVERALL = "(all)"
 _MOST_GROUPS = 200
@@ -92,10 +92,14 @@ def metric_table(figures: Any) -> list[list[str]]:
     return table
 
 
+def _group_text(group: str) -> str:
+    return group if group.isprintable() else quoted(group)
+
+
 def _metric_lines(metrics: pd.DataFrame) -> Iterator[list[str]]:
     for group in metrics.index.unique("group") if len(metrics) else ():
         frame = metrics.xs(group)
-        title = f"{'All' if group == OVERALL else name_text(group)}: {counted(int(frame['rows'].iloc[0]), 'row')}"
+        title = f"{'All' if group == OVERALL else _group_text(group)}: {counted(int(frame['rows'].iloc[0]), 'row')}"
         yield aligned_lines([[title, "", "95% interval" * bool(frame["lower"].notna().any())], *metric_table(frame)], 1)
 
 

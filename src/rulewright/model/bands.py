@@ -147,7 +147,7 @@ class Bounded(msgspec.Struct, frozen=True):
         model = with_bands(model, truth, answers, np.ones(len(truth)))
         if model.bands is None:
             raise InputError(f"Intervals need at least {_FEWEST_ERRORS} rows with both a target and a prediction.")
-        return model  # type: ignore[no-any-return]
+        return model
 
     def predict_interval(self, rows: Any, level: float = 0.9) -> Floats:
         """Give bounds that the true number lies between, by the held-out errors of like predictions.

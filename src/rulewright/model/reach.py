@@ -3,10 +3,11 @@
 Smallest means the fewest columns, and among those the least movement: a number's move counts as a part of its
 training span, and another category, or a value for a blank, counts 1. Between the corners of its fuzzy sets a rule's
 fit is straight in each column. So the corners are tried, one more column at a time, and a change that works is then
-drawn back toward the row for as long as it still does.
+drawn back toward the row for as long as it still does, and its moves are traded against each other.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations, product
 from math import floor, isfinite, log10
 from typing import Any, Literal, NamedTuple
 
@@ -28,6 +29,8 @@ Status = Literal["already", "reached", "impossible", "not found"]
 # The changes that are tried for each number of columns. Past this, only the most promising are carried on.
 _MOST_TRIED = 20_000
 _MOST_DRAWN_BACK = 300
+# The sets of columns within which one move is traded against another.
+_MOST_TRADED = 3
 # Where fits are not straight between corners, this many more values are tried across the span.
 _GRID = 33
 
@@ -42,7 +45,7 @@ class _Lever(NamedTuple):
 
     position: int
     stops: Floats  # The values to try.
-    width: float = 0.0  # Of the span; 0 for categories.
+    width: float = 0.0  # Of the span; 0 for categories in no order.
     digits: int = 0  # New values have this many decimals.
 
 
@@ -61,7 +64,8 @@ def _lever(model: RuleBase, column: Column, cells: Floats, straight: bool) -> _L
     if column.kind == "category":
         # Categories that no rule names are not listed, and all act alike.
         other = column.unlisted and not column.ordered and (not column.shares or column.shares[-1] > 0)
-        return _Lever(position, np.array([*range(len(column.categories)), *[UNSEEN] * other], np.float64))
+        codes = np.array([*range(len(column.categories)), *[UNSEEN] * other], np.float64)
+        return _Lever(position, codes, len(codes) - 1.0 if column.ordered else 0.0)
     tested = [each.set for rule in model.rules for each in rule.conditions if each.column == column.name]
     marks = np.array([corner for fuzzy_set in tested for corner in _corners(fuzzy_set)])
     known = np.array([*column.span, *column.cuts]) if column.span else np.r_[cells[np.isfinite(cells)], marks]
@@ -143,10 +147,24 @@ class _Search:
         rows = rows[np.argsort(self.costs(rows, row), kind="stable")[:_MOST_DRAWN_BACK]]
         sliding = [each for each in self.levers if each.width and isfinite(row[each.position])]
         rows = np.concatenate([rows, *(self.drawn_back(rows, row, lever) for lever in sliding)])
+        rows = rows[np.argsort(self.costs(rows, row), kind="stable")]
+        _, firsts = np.unique(differs(rows, row), axis=0, return_index=True)
+        rows = np.array([self.traded(rows[first], row, sliding) for first in np.sort(firsts)[:_MOST_TRADED]])
         best = rows[[self.costs(rows, row).argmin()]]
         for lever in sliding:
             best = self.drawn_back(best, row, lever)
         return np.asarray(best[0])
+
+    def traded(self, best: Floats, row: Floats, sliding: Sequence[_Lever]) -> Floats:
+        """Two columns of one rule multiply, so a part of each move may cost less than the whole of either."""
+        moved = [lever for lever in sliding if best[lever.position] != row[lever.position]]
+        for first, second in combinations(moved, 2):
+            across = np.unique(np.linspace(first.stops[0], first.stops[-1], 2 * _GRID).round(first.digits))
+            trials = np.tile(best, (len(across) * len(second.stops), 1))
+            trials[:, [first.position, second.position]] = list(product(across, second.stops))
+            trials = np.vstack([best, self.drawn_back(trials[self.arrived(trials)], row, second)])
+            best = trials[self.costs(trials, row).argmin()]
+        return best
 
     def reach(self, row: Floats) -> Reach:
         rows, exhaustive = row[None], True

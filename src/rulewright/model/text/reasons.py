@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rulewright.model.encoding import encode_as_written
 from rulewright.model.reach import differs, reaches
 from rulewright.model.reasons import class_position, ranking, shares_of
 from rulewright.model.rule_model import RuleModel
@@ -36,19 +37,22 @@ def share_accounts(model: RuleModel, rows: Any, count: int | None, toward: Any, 
         yield "\n".join([f"Each column's share of {_unit(model, classes[row])}:", *grid(table), *reasons])
 
 
-def _change_text(column: Column, old: float, new: float) -> str:
+def _change_text(column: Column, old: str, new: float) -> str:
     unnamed = column.kind == "category" and new == UNSEEN
     goal = "any category that the rules do not name" if unnamed else value_text(new, column)
-    return f"{name_text(column.name)} from {value_text(old, column)} to {goal}"
+    return f"{name_text(column.name)} from {old} to {goal}"
 
 
 def reach_accounts(model: RuleModel, rows: Any, label: Any, change: Sequence[str] | None) -> Iterator[str]:
     goal, values, columns = class_position(model, label), model.read(rows), model.schema.by_name()
     wanted = f"{name_text(model.schema.target)} = {label_text(model.schema.classes[goal])}"
     allowed = ", ".join(map(name_text, change)) if change else "its columns"
-    for row, (status, new) in zip(values, reaches(model, values, goal, change), strict=True):
-        cells = zip(model.used_columns, row.tolist(), new.tolist(), strict=False)
-        changes = [_change_text(columns[name], old, value) for name, old, value in cells if differs(value, old)]
+    written, read_as = encode_as_written(rows, model.schema, model.used_columns)
+    for row, cells, (status, new) in zip(values, written, reaches(model, values, goal, change), strict=True):
+        changes = [
+            _change_text(columns[read_as[at].name], value_text(cells[at], read_as[at]), new[at])
+            for at in np.flatnonzero(differs(new, row[: len(new)]))
+        ]
         yield {
             "already": f"It has {wanted} already.",
             "reached": f"To reach {wanted}, change {', and '.join(changes)}.",
