@@ -110,8 +110,9 @@ def column_named(column: Any, schema: Schema) -> str:
 def _ordered_column(column: Any, schema: Schema, purpose: str) -> str:
     name = column_named(column, schema)
     if (found := schema.by_name()[name]).kind == "category" and not (found.ordered and purpose == _MONOTONE):
-        advice = f" If they have an order, give it by an ordered type or {option('order')}." * (purpose == _MONOTONE)
-        raise InputError(f"The column {name!r} holds categories, so it cannot {purpose}.{advice}")
+        advice = " To give them one, use an ordered type, or --order in a command." * (purpose == _MONOTONE)
+        kind = "ordered categories" if found.ordered else "categories, which have no order"
+        raise InputError(f"The column {name!r} holds {kind}, so it cannot {purpose}.{advice}")
     return name
 
 

@@ -65,7 +65,7 @@ def in_order(cells: pd.Series, levels: Sequence[str]) -> pd.Series:
             raise InputError(f"The order of {cells.name!r} lacks its category {category_text(cell)!r}.")
         labels[int(place)] = cell
     codes = np.array([*places, -1], np.intp)[indices]
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels, object), ordered=True), name=cells.name)
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels, dtype="object"), ordered=True), name=cells.name)
 
 
 def _named(pattern: re.Pattern[str], name: object) -> bool:
