@@ -59,7 +59,9 @@ def test_a_winner_that_pays_is_delivered_with_its_models(tmp_path, weak_default)
     losses = np.empty((2, 4, 200))
     for fit, (seen, unseen) in enumerate(map(X["a"].isin, fold) for fold in folds):
         for side, learner in enumerate((found.best_learner_, weak_default)):
-            chances = FuzzyRuleClassifier(learner, random_state=fit).fit(X[seen], y[seen]).predict_proba(X[unseen])
+            # Odds are rounded toward the class that is rarer in the whole table.
+            estimator = FuzzyRuleClassifier(learner, random_state=fit, positive_class=bool(y.mean() <= 0.5))
+            chances = estimator.fit(X[seen], y[seen]).predict_proba(X[unseen])
             losses[side, fit] = -np.log(np.where(y[unseen], chances[:, 1], chances[:, 0]))
     assert (verdict.score, verdict.baseline_score) == pytest.approx(losses.mean(axis=(1, 2)), rel=1e-4)
     of_rows = (losses[0] - losses[1]).mean(axis=0).var(ddof=1) / 200

@@ -178,9 +178,10 @@ def test_the_corners_of_a_fuzzy_set_are_of_their_columns_kind():
             FuzzyRuleClassifier(fuzzy_sets={column: {"late": corners}}).fit(X, y)
 
 
-def test_score_merges_the_spellings_that_fit_merges():
+def test_score_keeps_apart_the_labels_that_fit_keeps_apart():
     X, y = np.arange(40.0)[:, None], ["no", "No "] * 10 + ["yes", "YES"] * 10
-    assert FuzzyRuleClassifier().fit(X, y).score(X, y) == 1
+    fitted = FuzzyRuleClassifier().fit(X, y)
+    assert len(fitted.classes_) == 4 and fitted.score(X, y) == np.mean(fitted.predict(X) == np.array(y)) < 1
 
 
 def test_a_dict_of_columns_is_refused_by_name():

@@ -184,7 +184,7 @@ class FuzzyRuleClassifier(ClassifierMixin, _FuzzyRules):
         return self.model_.predict_proba(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. As in `fit`, labels that differ only in letter case or surrounding spaces are the same.
+        """Accuracy.
 
         Parameters
         ----------
