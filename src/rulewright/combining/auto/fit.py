@@ -47,7 +47,7 @@ _REACH_MARGIN = 2.0
 # For classes, fitted weights must beat the plain averages by the first. For numbers they already lean on the median as
 # far as validation asks, so they give way to it only if they are behind by the others.
 _CLASS_MARGIN, _MARGIN, _MARGIN_OVER_TIME = 0.5, -2.0, -1.0
-# On a short history, weights whose loss is within this share of a plain average's are not worth having.
+# On a short history, weights whose loss is within this share of the mean's are not worth having.
 _SLIGHT = 0.01
 
 
@@ -138,16 +138,15 @@ def _without_gates(
         (model, validation.of_answers(sample.answers_of(model(sample))), name)
         for model, name in ((median_of, "the median"), (mean_of, "the mean"))
     ]
-    model, simple, name = min(averages, key=lambda each: each[1].losses.mean())
+    (_, median, _), (_, mean, _) = averages
     if sample.schema.classes:
+        model, simple, name = min(averages, key=lambda each: each[1].losses.mean())
         gives_way = validation.lead(plain.record, simple) < _CLASS_MARGIN
-    elif sample.spells() < LEAST_SPELLS and np.isclose(plain.record.losses.mean(), simple.losses.mean(), _SLIGHT, 0):
-        gives_way = True
+    elif sample.spells() < LEAST_SPELLS and np.isclose(plain.record.losses.mean(), mean.losses.mean(), _SLIGHT, 0):
+        (model, simple, name), gives_way = averages[1], True
     else:
-        model, simple, name = averages[0]
-        gives_way = validation.lead(plain.record, simple) <= (
-            _MARGIN if sample.truth.time is None else _MARGIN_OVER_TIME
-        )
+        margin = _MARGIN if sample.truth.time is None else _MARGIN_OVER_TIME
+        (model, simple, name), gives_way = averages[0], validation.lead(plain.record, median) <= margin
     if gives_way:
         return model(table), simple, name
     return _fixed_model(table, validation.stack.units, plain.mixture, seed), plain.record, "fixed weights"
