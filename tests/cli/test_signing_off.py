@@ -111,3 +111,10 @@ def test_a_model_without_rules_has_no_reasons(capsys):
     assert main(["learn", PIMA, "--no-validate", "--max-conditions", "0", "-o", "bare.json"]) == 0
     assert main(["explain", "bare.json", PIMA, "--row", "1", "--reasons", "2", "--reach", "positive"]) == 0
     assert "Reasons: none.\nNo change to its columns reaches" in capsys.readouterr().out
+
+
+def test_a_rule_that_adds_to_a_class_can_stand_among_odds():
+    model, rows = load("model.json"), pd.read_csv(PIMA)
+    Path("edited.txt").write_text(f"{model.to_text()}\nIF Age >= 60 THEN positive +0.5\n", encoding="utf-8")
+    gains = (load("edited.txt").scores(rows) - model.scores(rows)) @ [-1, 1]
+    assert gains.tolist() == pytest.approx((0.5 * (rows["Age"] >= 60)).tolist())

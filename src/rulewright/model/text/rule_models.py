@@ -85,6 +85,15 @@ def _factor(statement: RuleStatement, model: RuleModel) -> tuple[float, ...]:
     return class_weights(weight, model.schema.positive_index) if model.link == "odds" else (weight,)
 
 
+def _stated_weights(statement: RuleStatement, model: RuleModel) -> tuple[float, ...]:
+    """Among rules that multiply the odds, one may also add to a class's total, which is to its log odds."""
+    adds = not any(isinstance(weight, Factor) or word.text == "odds" for word, weight in statement.outcomes)
+    if model.link == "odds" and adds and statement.opening == "if":
+        return _weights(statement, model.schema)
+    _check_notation(statement, model)
+    return _factor(statement, model) if model.link_function.subject else _weights(statement, model.schema)
+
+
 def _at_risk(heading: Heading, schema: Schema) -> tuple[Schema, tuple[float, ...]]:
     """The schema with the class that the heading gives the risk of, and the base."""
     start = re.search(START, heading.sentences)
@@ -158,8 +167,7 @@ def read_rule_model(heading: Heading, document: Document, given: Schema | None) 
     rules = []
     for line, statement in statements:
         with document.at(line):
-            _check_notation(statement, model)
-            weights = _factor(statement, model) if model.link_function.subject else _weights(statement, schema)
+            weights = _stated_weights(statement, model)
             if line == base_line:
                 model = replace(model, base=weights)
                 check_base(model)
