@@ -27,7 +27,7 @@ from rulewright.model.combiner_inference import (
 LEAST_SAMPLE = 400
 LEAST_NOISE = 1e-12
 # The last fit takes a sample only if its design would have more cells than this.
-_FINAL_CELLS = 25_000_000
+_FINAL_CELLS = 5_000_000
 # A design is built so many cells at a time.
 _BLOCK_CELLS = 400_000
 _NEWTON_STEPS = 12
