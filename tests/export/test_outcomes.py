@@ -125,7 +125,7 @@ def test_hand_worked_models():
         (RISK, "20%", "120%", "between 0 and 100%"),
         (RISK, "classes no, yes", "", "must name the two classes"),
         (RISK, "= yes:", "= maybe:", "no class 'maybe'"),
-        (RISK, "odds * 4", "yes +4", "THEN odds × 1.5"),
+        (RISK, "odds * 4", "odds +4", "THEN odds × 1.5"),
         (RISK, "threshold 0.5", "threshold 5", "between 0 and 1"),
         (RISK, "threshold 0.5", "threshold 0.5\ncosts missed = 9", "threshold of 0.1"),
         (RISK, '"C"', '"Z"', "no category 'Z'"),

@@ -109,6 +109,8 @@ def residuals_figure(outcomes: Outcomes) -> Figure:
         residuals.set(title="Residuals", xlabel="Predicted", ylabel="True less predicted")
         spread.stairs(*np.histogram(errors, 31, (-widest, widest)), fill=True, color=colour(0), alpha=0.6)
         spread.set(title="Their spread", xlabel="True less predicted", ylabel="Rows")
+        for axes in (against, residuals, spread):  # Prices have long labels.
+            axes.locator_params(axis="x", nbins=4)
     return figure
 
 
