@@ -1,8 +1,10 @@
+from functools import partial
 from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 
 from rulewright import FuzzyRuleRegressor, LearnerSearch, load
 from rulewright.cli.main import main
@@ -112,3 +114,13 @@ def test_a_search_resumes_exactly_from_within_and_after_its_inventing(tmp_path, 
         assert Search(tables, folder=tmp_path, **choices).execute(Budget(2), 2).formulas is None
     Search(tables, folder=tmp_path, **choices).execute(Budget(1), 2)
     assert Search(tables, folder=tmp_path, **choices).execute(Budget(2), 2) == whole
+
+
+def test_a_cluster_invents_holds_heats_and_makes_models_as_threads_do(tmp_path, monkeypatch):
+    monkeypatch.setattr("rulewright.design.search_tables.HEATS", {"first heat": 100})
+    search = partial(Search, {"t": make_dataset(*planted(600, 5), "regression")}, population=10, folds=2)
+    here = search(folder=tmp_path / "here").execute(Budget(2), 1)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=1, processes=True, **options) as cluster, Client(cluster) as client:
+        assert search(folder=tmp_path / "there").execute(Budget(2), scheduler=client) == here
+    assert here.formulas and load(tmp_path / "here/model.json") == load(tmp_path / "there/model.json")

@@ -178,6 +178,8 @@ class Search:
     def _invent(self, workers: Workers) -> None:
         if self.settings.invent and self.run.formulas is None:
             formulas = Invention(self.race, workers, self.unfinished).formulas()
+            for formula in formulas:
+                logging.getLogger(__name__).info("Invented the column %s.", formula)
             self.run, self.evolution = replace(self.run, formulas=formulas), self.space.evolution(None, formulas)
             self._report_front()
             self._save()
