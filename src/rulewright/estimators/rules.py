@@ -65,8 +65,8 @@ class _FuzzyRules(TableEstimator):
         self.learner_ = learner
         if self.resamples is not None:
             self.resampled_ = resampled_rules(plan, self.model_, dataset, self.resamples, n_jobs=None)
-        else:
-            vars(self).pop("resampled_", None)
+        elif hasattr(self, "resampled_"):
+            del self.resampled_
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's class, or its number.
