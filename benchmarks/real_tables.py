@@ -39,7 +39,7 @@ def row_losses(fitted, X, y):
 
 def fit_lightgbm(X, y, classes):
     """A rate of 0.05, with the rounds chosen on 15% of the rows, and then a refit on all."""
-    X = X.astype({name: "category" for name in X.select_dtypes(exclude=["number", "bool"])})
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
     X.columns = [f"x{place}" for place in range(X.shape[1])]
     make = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
     settings = {"learning_rate": 0.05, "n_jobs": 1, "verbose": -1}

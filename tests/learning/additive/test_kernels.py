@@ -10,6 +10,7 @@ from scipy.special import expit, logit, logsumexp
 from sklearn.metrics import mean_tweedie_deviance
 
 from rulewright.data.dataset import make_dataset
+from rulewright.learning.additive import quadratic
 from rulewright.learning.additive.binning import prepare_table
 from rulewright.learning.additive.optimiser import BLOCK, TunerSettings, penalised_loss, tune
 from rulewright.learning.additive.quadratic import estimate_gains
@@ -301,3 +302,12 @@ def test_the_quadratic_model_is_exact_for_ridge_regression(replaced, added):
 
     assert candidates.changes["gain"][0] == pytest.approx(before - after, rel=1e-3, abs=1e-2)
     np.testing.assert_allclose(estimated[0, 0, kept], expected, atol=2e-3)
+
+
+def test_products_summed_row_by_row_are_the_dense_ones():
+    rng = np.random.default_rng(0)
+    memberships = np.float32(rng.random((4, 64)) * (rng.random((4, 64)) < 0.4))
+    hessian, fitting, sums = np.float32(rng.random((3, 64))), np.empty((64, 12), np.float32), np.empty((4, 3))
+    quadratic._list_fitting_rules(memberships, hessian, fitting)
+    quadratic._sum_products(memberships[1], fitting, sums)
+    np.testing.assert_allclose(sums, np.einsum("n,rn,kn->rk", memberships[1], memberships, hessian), rtol=1e-5)
