@@ -28,6 +28,8 @@ PROGRESS = logging.getLogger("rulewright.progress")
 
 # A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
 _PROBE, _STRONG = 18, 0.25
+# One that gains less than the first for each row, and less than this share of the loss, has found only faint effects.
+_FAINT, _FAINT_SHARE = 0.125, 0.4
 # Whoever allows more conditions than this gets the deep search for a noisy outcome too.
 _ONE_SCREEN = 40
 _MORE_SHORTLIST, _MORE_REVISITS, _MORE_STEPS, _FEW_OUTPUTS = 2, 2, 2, 10
@@ -36,7 +38,7 @@ _PULL_ROWS = 500
 # In conditions. Each stage doubles the last, but adds no more than the longest does.
 _FIRST_STAGE, _LONGEST_STAGE = 10, 50
 _HELD_SHARE, _FEWEST_HELD = 0.2, 500
-# Changes in the held-out loss: a lower price or another ridge must gain the first, and the second ends growth for good.
+# Changes in the held-out loss: a lower price or another ridge must gain the first, and the second lowers the budget.
 _CLEAR_GAIN, _CLEAR_LOSS = 0.5, 10.0
 # The share of the price that is left when it is lowered.
 _BARGAIN = 0.6
@@ -94,9 +96,16 @@ class DeepSearch:
         draft = search.run(start.rules, start.weights.copy(), min(budget, _PROBE))
         explained = (start.loss - draft.loss) / search.targets.total_weight
         noisy = 0 <= explained < search.objective.deep_gain and budget <= _ONE_SCREEN
-        if noisy or (draft.conditions < min(budget, _PROBE) - 1 and explained < _STRONG):
+        # Where a class is rare there is little loss to explain, so its share counts too.
+        faint = (
+            _FAINT
+            if search.objective.surcharge
+            else min(_FAINT, _FAINT_SHARE * start.loss / search.targets.total_weight)
+        )
+        stalled = draft.conditions < min(budget, _PROBE) - 1
+        if noisy or explained < (_STRONG if stalled else faint):
             budget = min(budget, _PROBE) if noisy and total <= 2 * self.rows else budget
-            if total > self.rows:
+            if total > self.rows or not (stalled or noisy):
                 self._learn_from(total)
                 draft = search.finished(search.polished(search.grown(search.polished(draft), search.price(), budget)))
             return draft
@@ -166,7 +175,7 @@ class DeepSearch:
             if held is not None:
                 draft, loss = self._with_best_ridge(draft, held)
                 if loss > record + (-_CLEAR_GAIN if discount < best.discount else _CLEAR_LOSS):
-                    return best, budget if discount < best.discount else best.draft.conditions
+                    return best, budget if discount < best.discount else min(budget, 2 * best.draft.conditions)
             best, record = _State(draft, self.columns, search.ridge, discount), loss
             if (held is None or not bargains) if stalled else size == budget:
                 break
