@@ -209,6 +209,8 @@ def _scoring(
     """The metric, and each row's quantile if it has one."""
     of_quantiles = LEVEL in tasks or quantile is not None
     metric = metric or METRICS["log_loss" if dataset.schema.classes else "pinball" if of_quantiles else "rmse"]
+    if of_quantiles and dataset.schema.classes:
+        raise InputError("Classes have no quantiles.")
     if of_quantiles and metric.name != "pinball":
         raise InputError(f"Forecasts of quantiles are judged by pinball, not by {metric.name}.")
     if metric.name == "rmsle" and dataset.target.min() < 0:

@@ -217,6 +217,8 @@ class FuzzyCombinerClassifier(ClassifierMixin, _Combiner):
     ----------
     method, metric, context, gap, check_leaks, random_state
         As for `FuzzyCombinerRegressor`, whose attributes it has too.
+    quantile : None
+        Classes have no quantiles, so any other value is refused.
     """
 
     _task = "classification"
