@@ -3,7 +3,7 @@
 import msgspec
 
 from rulewright.compiled import CancelFlag, cancel_flag
-from rulewright.data.dataset import Dataset
+from rulewright.data.dataset import Dataset, sampled_rows
 from rulewright.data.evidence import given_weights
 from rulewright.learning.additive.fit import fit_weights
 from rulewright.learning.family import Recipe
@@ -13,11 +13,17 @@ from rulewright.model.packed import INFERENCES
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
 
+# Derived columns need a copy of the rows, so the rules' coverage is then measured on no more than these.
+_ROWS_TO_WIDEN = 250_000
+
 
 def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) -> RuleModel:
     training = training.on(training.dataset.with_positive())
     fit = recipe.fit(training, cancel_flag() if cancel is None else cancel)
-    widened = training.on(training.dataset.with_derived(fit.derived))
+    rows = training.dataset
+    if fit.derived and len(rows) > _ROWS_TO_WIDEN:
+        rows = rows.take(sampled_rows(len(rows), _ROWS_TO_WIDEN, 0))
+    widened = training.on(rows.with_derived(fit.derived))
     model = _model(fit, recipe.premises(widened, fit), widened.dataset)
     return msgspec.structs.replace(model, rules=recipe.arranged(training, model.rules))
 

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from rulewright.compiled import Floats, read_only
 from rulewright.data.dataset import Dataset, sampled_rows
+from rulewright.learning.monotone import cells_by_name
 from rulewright.learning.summarising import summary_of
+from rulewright.model.expressions import evaluate
 from rulewright.model.fingerprint import fingerprint
 from rulewright.model.inference import rule_fits
 from rulewright.model.packed import pack_conditions
@@ -30,14 +32,17 @@ def published(
 
     If the learner saw missing values filled in, `observed` holds its rows as they were.
     """
-    filled, learned = observed not in (None, learned), _with_columns_of(model, learned)
-    cells = {name: learned.values[:, learned.schema.positions[name]] for name in model.matrix_columns}
+    cells = _cells_of(model, learned)
     complete = {name for name, column in cells.items() if not np.isnan(column.min())}
-    if observed is not None and filled:
-        observed = _with_columns_of(model, observed)
-        cells = {name: observed.values[:, observed.schema.positions[name]] for name in cells}
+    if observed is not None and observed is not learned:
+        cells = _cells_of(model, observed)
     stated = {condition for rule in given for condition in rule.conditions if condition.gap == 1}
-    sample = read_only(learned.values[sampled_rows(len(learned), _SAMPLE_ROWS, 0)])
+    if len(learned) > _SAMPLE_ROWS:
+        learned = learned.take(sampled_rows(len(learned), _SAMPLE_ROWS, 0))
+    learned = learned.with_derived(
+        [each for each in model.derived_columns if each.name not in learned.schema.positions]
+    )
+    sample = learned.values
     rules = tuple(
         replace(
             rule,
@@ -62,8 +67,13 @@ def published(
     return replace(model, schema=replace(schema, columns=columns), rules=rules, trained_on=trace, summary=summary)
 
 
-def _with_columns_of(model: RuleModel, rows: Dataset) -> Dataset:
-    return rows.with_derived([column for column in model.derived_columns if column.name not in rows.schema.positions])
+def _cells_of(model: RuleModel, rows: Dataset) -> dict[str, Floats]:
+    """Of each column that the model reads or derives, without a copy of the table."""
+    cells, columns = cells_by_name(rows), model.schema.by_name()
+    return {
+        name: cells[name] if name in cells else evaluate(columns[name].expression or name, cells)
+        for name in model.matrix_columns
+    }
 
 
 def _named_categories(model: RuleModel) -> dict[str, set[str]]:

@@ -41,7 +41,7 @@ from rulewright.model.schema import Column
 
 # A deep search has at most so many rows, and in a wide table so many cells, but never fewer rows than another.
 _DEEP_ROWS, _DEEP_CELLS = 64_000, 3_000_000
-# The ramps of a model with more conditions than the first are last tuned on the second number of rows, and not on all.
+# For memory's sake, ramps are last tuned on fewer rows if they are many, or if the table is too large to use whole.
 _MANY_CONDITIONS, _FEWER_ROWS = 64, 250_000
 # A large table is to fit faster than by boosting, whose time grows with the rows, so it has to earn its cycles.
 _LARGE_ROWS, _ROWS_PER_CYCLE = 100_000, 250_000
@@ -49,7 +49,7 @@ _UNNAMED = "Rules can name only the %d commonest categories of %r. The others we
 
 
 def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag) -> Fit:
-    whole, budget = training.dataset, condition_budget(training, recipe.limit)
+    whole, budget = training.dataset, condition_budget(training, recipe.limit, recipe.per_class)
     deep, longest = 0 < recipe.deep_rows <= whole.weights.sum(), training.guidance.max_rule_length or 99
     recipe = replace(recipe, length=min(recipe.length, longest), deep_length=min(recipe.deep_length, longest))
     if len(whole) > _LARGE_ROWS:
@@ -106,7 +106,9 @@ def _prepared(recipe: AdditiveOptions, training: Training, deep: bool) -> tuple[
 
 def _tuned_on_all_rows(search: Search, draft: Draft, columns: Columns, training: Training) -> Draft:
     many = np.count_nonzero(draft.rules["kind"] != UNUSED) > _MANY_CONDITIONS
-    dataset, _, search.targets, _ = training_sample(training, _FEWER_ROWS if many else REFIT_ROWS)
+    dataset, _, search.targets, _ = training_sample(
+        training, _FEWER_ROWS if many or len(training.dataset) > REFIT_ROWS else REFIT_ROWS
+    )
     search.table = columns.on_rows(dataset, draft.rules)
     return search.finished(search.polished(draft))
 

@@ -20,8 +20,6 @@ from rulewright.model.sets import Falling, Known, Missing, Rising
 
 # Without `max_conditions`: more than this is not a model that anyone reads.
 MOST_CONDITIONS = 120
-# Past this many classes a recipe's limit grows with them, up to threefold.
-_FEW_CLASSES = 10
 _DIRECTIONS: Mapping[type, int] = {Rising: 1, Falling: -1}
 _CHUNK = 16384
 
@@ -42,12 +40,12 @@ def demanded_sign(conditions: Sequence[Condition], monotone: Mapping[str, int]) 
     return float(sum(signs))
 
 
-def condition_budget(training: Training, limit: int) -> int:
-    """The conditions that may be learned beside those of the given rules. `limit` is the recipe's, or 0."""
+def condition_budget(training: Training, limit: int, per_class: int) -> int:
+    """The conditions that may be learned beside those of the given rules. The last two are the recipe's."""
     guidance, schema = training.guidance, training.dataset.schema
     if guidance.max_conditions is None:
         classes = len(schema.classes) if schema.task == "classification" else 0
-        return limit * min(max(classes, _FEW_CLASSES), 3 * _FEW_CLASSES) // _FEW_CLASSES or MOST_CONDITIONS
+        return max(limit, min(per_class * classes, MOST_CONDITIONS)) if limit else MOST_CONDITIONS
     rules = (rule.conditions for rule in guidance.initial_rules)
     given = count_conditions(pack_conditions(rules, schema.columns, True))
     given += count_operators(column for column in schema.derived_columns if column.name in _given_columns(guidance))

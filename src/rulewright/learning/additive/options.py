@@ -220,7 +220,7 @@ class AdditiveOptions(Recipe, frozen=True):
             gene="limit",
             low=1,
             high=1000,
-            says="up to {} conditions, and a tenth more for each class past ten",
+            says="up to {} conditions",
             step="loop",
         ),
     ] = 0
@@ -333,3 +333,16 @@ class AdditiveOptions(Recipe, frozen=True):
             after="dates",
         ),
     ] = ""
+    per_class: Annotated[
+        int,
+        Option(
+            {"": 0},
+            gene="perClass",
+            low=1,
+            high=120,
+            idle=lambda options: not options.limit,
+            says="or {} for each class if that is more",
+            step="loop",
+            after="limit",
+        ),
+    ] = 0
