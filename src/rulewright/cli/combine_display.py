@@ -53,6 +53,12 @@ def _difference(verdict: Verdict) -> str:
     return f"{(verdict.score - verdict.baseline) / abs(verdict.baseline):+.1%}{error}"
 
 
+def _in_words(verdict: Verdict) -> str:
+    share = (verdict.score - verdict.baseline) / abs(verdict.baseline)
+    error = f" (± {verdict.standard_error / abs(verdict.baseline):.1%})" if isfinite(verdict.standard_error) else ""
+    return f"{abs(share):.1%}{error} {'higher' if share > 0 else 'lower'}"
+
+
 def _names(tested: Backtest) -> dict[str, str]:
     (best, times), n_folds = tested.best_models.most_common(1)[0], tested.best_models.total()
     return {
@@ -69,7 +75,7 @@ def _verdict_line(tested: Backtest, winner: str, fitted: Combination) -> str:
     if winner in (MEDIAN, MEAN):
         return f"Held out, fitted weights did not beat {names[winner]}, so the combiner is {names[winner]}."
     verdict = tested.verdict(winner)
-    size = f": its {label} is {_difference(verdict)}" if verdict.gain and verdict.baseline else ""
+    size = f": its {label} is {_in_words(verdict)}" if verdict.gain and verdict.baseline else ""
     comparison = {"better": "better than", "level": "level with", "worse": "worse than"}[verdict.word]
     line = f"Held out, the combiner is {comparison} the median{size}."
     if verdict.word == "level" and size:

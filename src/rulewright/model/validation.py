@@ -263,7 +263,7 @@ def check_blend_rule(rule: BlendRule, model: BlendRuleBase) -> None:
     if model.shares_missing:
         require(isinstance(rule.blend, Linear), "with `shares_missing`, each blend is a weighted sum.")
     else:
-        newer = rule.conditions or rule.otherwise or getattr(rule.blend, "median", 0)
+        newer = rule.conditions or rule.otherwise or (isinstance(rule.blend, Linear) and rule.blend.median)
         require(not newer, "context, `otherwise` and a weight on the median need `shares_missing`.")
     for name in models_in(rule.blend):
         _check_known(name, model.positions, "listed model")

@@ -2,6 +2,7 @@
 
 from itertools import product
 from math import ceil, floor
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def fix_whole_ends(rules: Records, columns: Records, share: float) -> bool:
     """
     loose = (rules["kind"] == RAMP) & ~rules["fixed"]
     loose[loose] = columns["whole"][rules["column"][loose]]
-    moves = []
+    moves: list[tuple[Any, ...]] = []
     for rule, position in np.argwhere(loose).tolist():
         condition = rules[rule, position]
         column, sign = columns[condition["column"]], float(condition["sign"])
