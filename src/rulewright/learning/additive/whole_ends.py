@@ -28,13 +28,13 @@ def fix_whole_ends(rules: Records, columns: Records, share: float) -> bool:
         start, end = (origin + spread * edge for edge in ramp_ends(condition))
         if end - start < _WIDE and abs(origin) < 1e12:
             # An interval's two ramps meet at `highest`, which both must round alike.
-            top: float = sign * floor(sign * (origin + spread * float(condition["highest"])) + 0.5001)
+            top = sign * floor(sign * (origin + spread * float(condition["highest"])) + 0.5001)
             change, *ends = _whole_ends(start, end, top)
             moves.append((change, rule, position, *((edge - origin) / spread for edge in (*ends, top))))
-    for _, rule, position, start, end, top in sorted(moves)[: ceil(share * len(moves))]:
+    for _, rule, position, low, high, highest in sorted(moves)[: ceil(share * len(moves))]:
         condition = rules[rule, position]
-        condition["lowest"], condition["highest"], condition["fixed"] = min(condition["lowest"], start), top, True
-        condition["centre"], condition["log_width"] = (start + end) / 2, np.log(end - start)
+        condition["lowest"], condition["highest"], condition["fixed"] = min(condition["lowest"], low), highest, True
+        condition["centre"], condition["log_width"] = (low + high) / 2, np.log(high - low)
     return bool(moves)
 
 
