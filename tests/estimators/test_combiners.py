@@ -38,7 +38,7 @@ def test_each_method_beats_the_mean_and_explains_itself(method):
     predictions = estimator.predict(X[list(reversed(estimator.model_.used_columns))])
     assert np.mean((predictions - y) ** 2) < 0.95 * np.mean((X.mean(axis=1) - y) ** 2)
     lines = estimator.model_.explain(X)
-    weighted = sum(lines[f"weight: {name}"] * lines[f"value: {name}"] for name in estimator.model_.input_names)
+    weighted = sum(lines[f"weight: {name}"] * X[name] for name in estimator.model_.used_columns)
     np.testing.assert_allclose((weighted + lines["offset"]).clip(0 if method == "auto" else None), predictions)
     assert estimator.predict(X[3:4]) == pytest.approx(predictions[3])
 

@@ -119,11 +119,19 @@ def test_explanations_and_files_reproduce_predictions(tmp_path):
     assert load(tmp_path / "model.json") == model
 
 
+def test_weights_are_on_what_the_models_said_even_if_one_is_pulled_in():
+    model = combiner(always(Linear(("a", "c"), (0.5, 0.3), (0.0,), 0.2)), shares_missing=True, reach=2.0)
+    lines = model.explain(rows((1, 2, 6), (1, 2, 999)))
+    # The median is b, and c counts as at most 2 from it: half of its distance, and then none of it.
+    np.testing.assert_allclose(lines.filter(like="weight: "), [[0.5, 0.35, 0.15], [0.5, 0.5, 0]], atol=1e-12)
+    np.testing.assert_allclose(lines[["offset", "total", "value: c"]], [[0, 2.1, 6], [0, 1.5, 999]], atol=1e-12)
+
+
 def test_a_missing_model_leaves_its_weight_to_the_others_in_proportion():
     model = combiner(always(Linear(("a", "b"), (0.6, 0.3), (0.0,), 0.1)), shares_missing=True)
     table = rows((1, 2, 9), (NAN, 2, 10), (NAN, NAN, 7), (NAN, NAN, NAN))
     np.testing.assert_allclose(model.predict(table), [1.4, 0.75 * 2 + 0.25 * 6, 7, NAN])
-    assert model.explain(table).filter(like="weight: ").loc[1].tolist() == pytest.approx([0, 0.75, 0, 0.25])
+    assert model.explain(table).filter(like="weight: ").loc[1].tolist() == pytest.approx([0, 0.875, 0.125])
     assert combiner(always(only("a")), shares_missing=True).predict(rows((NAN, 2, 4))) == [3]
 
 

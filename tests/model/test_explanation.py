@@ -101,4 +101,4 @@ def test_a_combiners_explanation_has_the_rows_index(kind):
 
 def test_precision_is_not_measured_on_labels_of_another_kind():
     with pytest.raises(ValueError, match="No label is one of the model's classes"):
-        MODEL.to_frame(ROWS, [0, 1, 1, 0])
+        MODEL.to_frame(ROWS, [3, 4, 4, 3])

@@ -18,6 +18,7 @@ from rulewright.model.combiner_inference import (
     equal_weights,
     filled,
     medians,
+    on_predictions,
     pooled,
     rule_shares,
     signal_values,
@@ -298,15 +299,17 @@ class CombinerModel(
         Returns
         -------
         pandas.DataFrame
-            A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M`. M is
-            one of `input_names`, and its value is what it counts as. For regression the total is the prediction, before
-            any logs are undone and a negative one is raised. `share: N` is the part that rule N has in the row.
+            A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M` over the
+            members. The median's weight is on the members in the middle, and so is part of a wild prediction's. For
+            regression the total is the prediction, before any logs are undone and a negative one is raised.
+            `share: N` is the part that rule N has in the row.
         """
         import pandas as pd
 
         predictions = self.read(rows)
         trace = self.trace(predictions, self.read_context(rows))
-        weights = self.model_weights(predictions, trace)
+        said = pooled(predictions, self.log_floor)
+        weights, inputs = on_predictions(self.model_weights(predictions, trace), trace.inputs, said)
         count, outputs = trace.totals.shape
         lines: dict[str, Any] = {
             "row": np.repeat(np.arange(count), outputs),
@@ -315,10 +318,10 @@ class CombinerModel(
         if self.schema.classes:
             lines |= {"class": np.tile(self.schema.classes, count), "probability": trace.answers.ravel()}
         lines["total"] = trace.totals.ravel()
-        lines["offset"] = (trace.totals - (weights * trace.inputs).sum(axis=2)).ravel()
+        lines["offset"] = (trace.totals - (weights * inputs).sum(axis=2)).ravel()
         lines |= {f"share: {number}": np.repeat(share, outputs) for number, share in enumerate(trace.shares, 1)}
-        for label, values in (("weight", weights), ("value", trace.inputs)):
-            lines |= {f"{label}: {name}": values[:, :, at].ravel() for at, name in enumerate(self.input_names)}
+        for label, values in (("weight", weights), ("value", inputs)):
+            lines |= {f"{label}: {name}": values[:, :, at].ravel() for name, at in self.positions.items()}
         labels = row_labels(rows)
         return pd.DataFrame(lines, None if labels is None else labels.repeat(outputs))
 

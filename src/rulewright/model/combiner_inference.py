@@ -78,6 +78,20 @@ def within(predictions: Floats, median: Floats, limit: Floats) -> Floats:
     return np.where(np.abs(predictions - median) > WILD * limit, median, pulled)
 
 
+def on_predictions(weights: Floats, inputs: Floats, said: Floats) -> tuple[Floats, Floats]:
+    """Weights on `inputs`, which end with the median, as weights on what the members said; and those values.
+
+    A prediction that was pulled in is a mix of itself and the median, and the median is one of the middle members.
+    """
+    median, missing = inputs[..., -1:], np.isnan(said)
+    values = np.where(missing, inputs[..., :-1], said)
+    kept = np.divide(inputs[..., :-1] - median, values - median, out=np.ones(said.shape), where=values != median)
+    own = weights[..., :-1] * kept
+    on_median = weights[..., -1:] + (weights[..., :-1] - own).sum(axis=-1, keepdims=True)
+    rank, count = np.argsort(np.argsort(said, kind="stable")), np.count_nonzero(~missing, axis=-1, keepdims=True)
+    return own + on_median * np.add(rank == (count - 1) // 2, rank == count // 2, dtype=float) / 2, values
+
+
 def stand_in_shares(present: NDArray[np.bool_], weights: Floats) -> Floats:
     """Each column's part in what stands in for a missing one. If none with a weight is there, it is the median."""
     shares = present * np.maximum(weights, 0)
