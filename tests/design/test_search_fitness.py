@@ -7,14 +7,16 @@ from rulewright.data.dataset import make_dataset
 from rulewright.design.fitness import Trials, measure
 from rulewright.design.racing import Race, _mean_gap
 from rulewright.design.run_record import measurement
+from rulewright.design.search_metrics import table_metric
 from rulewright.design.search_settings import search_settings
 from rulewright.design.search_tables import fold_tables
 from rulewright.design.sentences import sentence_of
+from rulewright.evaluation.metrics import Outcomes
 from rulewright.evolution.front import WORST
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.covering.classics import CLASSICS
 from rulewright.learning.engine import learn
-from rulewright.learning.training import Training
+from rulewright.learning.training import Loss, Training
 from rulewright.parallel.workers import open_workers
 
 
@@ -136,3 +138,13 @@ def test_work_has_a_price_and_a_cap():
     assert priced.loss - free.loss == pytest.approx(0.01 * np.log2(work))
     assert race(entrant, max_work=work * 0.99, racing=False)[1][0].loss == WORST
     assert race(entrant, max_work=work * 1.01, racing=False)[1][0].loss < WORST
+
+
+def test_a_relative_deviance_does_not_depend_on_the_targets_units():
+    counts = np.arange(40) % 5
+    losses = []
+    for unit in (1, 100):
+        dataset = make_dataset(np.zeros((40, 1)), unit * counts, "regression")
+        metric = table_metric("deviance", dataset, Loss("poisson"), None)
+        losses.append(metric.loss(Outcomes.of(dataset.target, np.full((40, 1), 2.0 * unit))))
+    assert losses == pytest.approx([1, 1])

@@ -83,6 +83,7 @@ def learn(
         print_learners,
         print_resampled,
         print_sizes,
+        read_as_before,
         shown_metrics,
     )
     from rulewright.cli.out_of_fold import check_out_of_fold, save_out_of_fold
@@ -104,6 +105,7 @@ def learn(
         check_resamples(resamples)
     refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
+    reading, outcome = read_as_before(knowledge.refit or knowledge.start_from, reading, outcome)
     (problem,) = read_problems([table], reading, time=time, group=group, outcome=outcome)
     dataset = problem.dataset()
     unseen = set(map(folded, problem.left_out)) - set(map(folded, dataset.schema.positions))

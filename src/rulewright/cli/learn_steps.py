@@ -7,7 +7,7 @@ from textwrap import fill, indent
 from typing import Any, cast
 
 from rulewright.cli.console import note, save_model
-from rulewright.cli.options import Knowledge, Outcome
+from rulewright.cli.options import Knowledge, Outcome, TableOptions
 from rulewright.cli.progress import showing_progress
 from rulewright.compiled import CancelFlag
 from rulewright.data.dataset import Dataset
@@ -24,7 +24,7 @@ from rulewright.learning.plan import Plan
 from rulewright.model.bands import takes_intervals, with_bands
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Schema
+from rulewright.model.schema import Schema, folded
 from rulewright.model.storage import load
 from rulewright.model.text.words import aligned_lines, label_text
 from rulewright.parallel.workers import open_workers
@@ -41,6 +41,32 @@ def print_learners(chosen: str | None) -> None:
     note("For a learner's pseudocode: rulewright learn --learner NAME")
 
 
+def read_as_before(path: Path | None, reading: TableOptions, outcome: Outcome) -> tuple[TableOptions, Outcome]:
+    """A table that refits or extends a model is read as the model's own was, unless the user says otherwise."""
+    try:
+        model = load(path) if path else None
+    except (InputError, OSError):  # Bare rules make sense only beside the table. Any fault is reported then.
+        model = None
+    if not isinstance(model, RuleModel):
+        return reading, outcome
+    schema = model.schema
+    columns = [*schema.columns, *filter(None, [schema.target_reading])]
+    codes = tuple(dict.fromkeys([*reading.missing, *(code for column in columns for code in column.missing)]))
+    conventions: dict[str, Any] = {
+        field: getattr(reading, field) or next(filter(None, (getattr(column, field) for column in columns)), None)
+        for field in ("decimal", "date_order")
+    }
+    ordered = {folded(order.partition("=")[0]) for order in outcome.order}
+    orders = [
+        f"{column.name}={','.join(column.categories)}"
+        for column in schema.columns
+        if column.ordered and column.name in model.used_columns and folded(column.name) not in ordered
+    ]
+    if outcome.event and outcome.positive is None and schema.event and schema.positive is not None:
+        outcome = replace(outcome, positive=str(schema.positive))
+    return replace(reading, missing=codes, **conventions), replace(outcome, order=(*outcome.order, *orders))
+
+
 def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, seed: int, outcome: Outcome) -> Plan:
     class_weight = _class_weight(knowledge.class_weight, schema)
     if knowledge.refit is not None:
@@ -51,7 +77,9 @@ def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, see
         if learner or knowledge != type(knowledge)(refit=knowledge.refit, class_weight=knowledge.class_weight):
             raise InputError("--refit keeps the rules as they are, so only --class-weight can guide it.")
         return Plan(_model_for(schema, knowledge.refit), class_weight=class_weight)
-    widened = schema.with_derived(make_guidance(schema, derive=knowledge.derive).derived)
+    widened = schema.with_derived(
+        make_guidance(schema, initial_rules=knowledge.start_from, derive=knowledge.derive).derived
+    )
     rising, falling = (
         {column_named(name, widened) for name in names} for names in (knowledge.increasing, knowledge.decreasing)
     )

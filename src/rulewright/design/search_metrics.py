@@ -32,8 +32,8 @@ def table_metric(name: str, dataset: Dataset, loss: Loss, scorer: Scorer | None)
     if schema.task != "regression" or name == "r2":
         return metric
     rows = dataset.without_columns()
-    if abs(metric.loss(answered(rows, truths(rows)[0][:, None]))) > 1e-9:  # A score, which is best at other than 0.
-        return metric
+    if own and abs(metric.loss(answered(rows, truths(rows)[0][:, None]))) > 1e-9:
+        return metric  # A score, which is best at other than 0.
     level = 0.5 if name == "mae" or (name == "pinball" and loss.level is None) else loss.level
     constant = metric.loss(constant_outcomes(rows, rows, level if name in ("mae", "pinball") else None))
     return replace(metric, shares=partial(_scaled, metric.shares, 1 / (abs(constant) or 1.0)))

@@ -60,6 +60,11 @@ class Plan:
             raise InputError(f"Costs set the threshold, so give {option('threshold')} or {option('cost')}, not both.")
         if threshold is None and not costs and isinstance(self.method, RuleModel):
             threshold, costs = self.method.threshold, self.method.costs
+            turned = schema.positive is not None and len(schema.classes) == 2
+            if threshold is not None and turned and schema.positive_index != self.method.schema.positive_index:
+                # The same decision, stated for the other class.
+                other = {"missed": "false_alarm", "false_alarm": "missed"}
+                threshold, costs = round(1 - threshold, 12), tuple((other[name], cost) for name, cost in costs)
         elif costs:
             threshold = float(f"{threshold_of(dict(costs)):.6g}")
         if threshold is None:

@@ -132,7 +132,9 @@ def _problem(
         columns[key] = in_order(pd.Series(columns[key], name=key), orders[key]).array
     target = in_order(target, orders[name]) if name in orders else target
     record_readings(target, [table.readings[name]])
-    candidates = {key: pd.Series(cells, copy=False) for key, cells in columns.items() if key not in {name, *roles}}
+    candidates = {
+        key: pd.Series(cells, name=key, copy=False) for key, cells in columns.items() if key not in {name, *roles}
+    }
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
     wanted = {*kept, *candidates.keys() - left_out.keys()}
     features = frame_from({key: cells for key, cells in columns.items() if key in wanted}, table)

@@ -152,7 +152,7 @@ def implied_columns(conditions: Iterable[Condition], definitions: Mapping[str, O
             columns.append(Column(name, kinds[name]))
         elif all(isinstance(each, Categories | Missing | Known) for each in tested):
             named = {value for each in tested if isinstance(each, Categories) for value in each.values}
-            columns.append(Column(name, "category", tuple(sorted(named))))
+            columns.append(Column(name, "category", tuple(sorted(named)), unlisted=True))
         else:
             columns.append(Column(name, "date" if any(map(_has_dates, tested)) else "number"))
     return tuple(columns)

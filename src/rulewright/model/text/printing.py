@@ -166,7 +166,10 @@ def _wrapped(declaration: str) -> list[str]:
 def _schema_lines(model: RuleBase) -> tuple[list[str], list[str]]:
     """The schema's declarations that the answers depend on, and those that only a file has."""
     shown = {"exposure", "event"}
-    shown |= {"classes"} if model.link == "odds" else {"positive"} if model.threshold is not None else set()
+    if model.link == "odds":
+        shown.add("classes")
+    elif model.threshold is not None or model.schema.event:
+        shown.add("positive")
     # The heading or `start` says these already.
     said = {"odds": "positive", "ordinal": "grades"}.get(model.link or "")
     lines = declaration_lines(model.schema, {key: each for key, each in OF_SCHEMAS.items() if key != said})
