@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -100,3 +101,15 @@ def test_dates_in_text_give_the_time_and_the_gap():
     verdict = FuzzyCombinerRegressor().fit(X, y).verdict_
     assert "'issued' is the time" in verdict and "only after its 'target_date'" in verdict
     assert X["issued"].dtype.kind == "O"
+
+
+@pytest.mark.parametrize(
+    ("metric", "loss"), [("brier", brier_score_loss), ("auc", lambda y, chance: 1 - roc_auc_score(y, chance))]
+)
+def test_brier_and_auc_beat_the_median_on_new_rows(metric, loss):
+    random = np.random.default_rng(0)
+    log_odds = random.normal(size=2000) * 2
+    y = random.random(2000) < expit(log_odds)
+    X = expit(log_odds[:, None] + random.normal(size=(2000, 4)) * [0.3, 3, 3, 3])
+    chances = FuzzyCombinerClassifier(metric=metric).fit(X[:1000], y[:1000]).predict_proba(X[1000:])[:, 1]
+    assert loss(y[1000:], chances) < 0.9 * loss(y[1000:], np.median(X[1000:], axis=1))
