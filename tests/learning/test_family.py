@@ -21,7 +21,8 @@ from rulewright.model.text.parsing import parse_derived
 
 # Between them, these leave no option idle.
 DEEP = "addRules limit=8 deepFrom=1 invent=4 cycles=1"
-BASES = [recipe_of(text) for text in ("addRules prunings=1", DEEP, "triangles", "cuts fuzzify")]
+BASES = [recipe_of(text) for text in ("addRules prunings=1", DEEP, "addRules carry=9", "triangles", "cuts fuzzify")]
+CARRYING = ("carry", "firmness", "freedom", "carry_price")
 OPTIONS = [(family, name) for family in FAMILIES for name in options_of(family)]
 
 
@@ -63,7 +64,8 @@ def training(name):
     return Training(make_dataset(table.drop(columns="target"), table["target"], "classification"))
 
 
-@pytest.mark.parametrize("name", options_of(AdditiveRecipe))
+# The blocks for carried rules need some, and have this test in test_carried.py.
+@pytest.mark.parametrize("name", [name for name in options_of(AdditiveRecipe) if name not in CARRYING])
 def test_every_additive_block_changes_what_is_learned(name):
     recipes = variants(AdditiveRecipe, name)
     if options_of(AdditiveRecipe)[name].gene:  # To have no limit or threshold is to have one that is never reached.

@@ -75,6 +75,7 @@ def learn(
     if table is None and learner is None and not list_learners:
         raise InputError("Give a table to learn from, as in: rulewright learn table.csv")
     # Numerical libraries load only now, so that help is quick.
+    from rulewright.cli.console import note
     from rulewright.cli.inputs import read_problems, refuse_overwrite, refuse_table_name
     from rulewright.cli.learn_steps import (
         costs_of,
@@ -84,6 +85,7 @@ def learn(
         print_resampled,
         print_sizes,
         read_as_before,
+        read_as_carried,
         shown_metrics,
     )
     from rulewright.cli.out_of_fold import check_out_of_fold, save_out_of_fold
@@ -106,6 +108,7 @@ def learn(
     refuse_table_name(output)
     chosen = None if learner is None else resolve_learner(learner)
     reading, outcome = read_as_before(knowledge.refit or knowledge.start_from, reading, outcome)
+    reading = read_as_carried(chosen, reading)
     (problem,) = read_problems([table], reading, time=time, group=group, outcome=outcome)
     dataset = problem.dataset()
     unseen = set(map(folded, problem.left_out)) - set(map(folded, dataset.schema.positions))
@@ -114,6 +117,11 @@ def learn(
     plan = replace(plan, threshold=threshold, costs=costs_of(cost))
     dataset = plan.with_positive(dataset)
     metrics = shown_metrics(plan, dataset.schema, metric)
+    if validate and (cause := plan.flattery(dataset)):
+        if sizes or out_of_fold is not None:
+            raise InputError(f"{'--sizes' if sizes else '--out-of-fold'} needs rows that are held out, but {cause}.")
+        note(f"There is no held-out figure, since {cause}.")
+        validate = False
     with_folds = FoldedTable(problem.name, dataset, make_folds(dataset, folds, seed) if validate else [])
     model, held_out = learn_and_print(plan, with_folds, chosen, validation_manner(time, group), metrics, output, jobs)
     if out_of_fold is not None:

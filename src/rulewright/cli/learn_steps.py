@@ -50,12 +50,6 @@ def read_as_before(path: Path | None, reading: TableOptions, outcome: Outcome) -
     if not isinstance(model, RuleModel):
         return reading, outcome
     schema = model.schema
-    columns = [*schema.columns, *filter(None, [schema.target_reading])]
-    codes = tuple(dict.fromkeys([*reading.missing, *(code for column in columns for code in column.missing)]))
-    conventions: dict[str, Any] = {
-        field: getattr(reading, field) or next(filter(None, (getattr(column, field) for column in columns)), None)
-        for field in ("decimal", "date_order")
-    }
     ordered = {folded(order.partition("=")[0]) for order in outcome.order}
     orders = [
         f"{column.name}={','.join(column.categories)}"
@@ -64,7 +58,22 @@ def read_as_before(path: Path | None, reading: TableOptions, outcome: Outcome) -
     ]
     if outcome.event and outcome.positive is None and schema.event and schema.positive is not None:
         outcome = replace(outcome, positive=str(schema.positive))
-    return replace(reading, missing=codes, **conventions), replace(outcome, order=(*outcome.order, *orders))
+    return _read_as(schema, reading), replace(outcome, order=(*outcome.order, *orders))
+
+
+def read_as_carried(learner: Learner | None, reading: TableOptions) -> TableOptions:
+    """A site is read as its family was, unless the user says otherwise."""
+    return _read_as(learner.rules.schema, reading) if learner and learner.rules else reading
+
+
+def _read_as(schema: Schema, reading: TableOptions) -> TableOptions:
+    columns = [*schema.columns, *filter(None, [schema.target_reading])]
+    codes = tuple(dict.fromkeys([*reading.missing, *(code for column in columns for code in column.missing)]))
+    conventions: dict[str, Any] = {
+        field: getattr(reading, field) or next(filter(None, (getattr(column, field) for column in columns)), None)
+        for field in ("decimal", "date_order")
+    }
+    return replace(reading, missing=codes, **conventions)
 
 
 def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, seed: int, outcome: Outcome) -> Plan:
@@ -180,7 +189,7 @@ def learn_and_print(
         if output is not None:
             save_model(model, output)
         if learner is not None:
-            print(_comment(str(learner)), end="\n\n")
+            print(_comment(learner.steps()), end="\n\n")
         print(model, flush=True)
         with showing_progress(f"Cross-validating in {len(table.folds)} folds"):
             trials = list(results)

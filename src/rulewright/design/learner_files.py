@@ -7,24 +7,29 @@ from pathlib import Path
 import msgspec
 
 from rulewright.design.sentences import Families, pseudocode, recipe_of, sentence_of
-from rulewright.errors import InputError, suggestion
+from rulewright.errors import InputError, concerning, suggestion
 from rulewright.files import PathLike, read_document, write_document
+from rulewright.learning.additive.recipe import carried_by, holding
+from rulewright.learning.carried import Carried
 from rulewright.learning.family import Recipe
 from rulewright.learning.named import named_learners
+from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Task
+from rulewright.model.validation import check_fingerprint, check_rule_model
 
 LEARNER_FILE = "learner.json"  # In a run's folder.
 
 
-class _Stored(msgspec.Struct):
+class _Stored(msgspec.Struct, omit_defaults=True):
     """The sentence outlives any change in how recipes are laid out."""
 
     sentence: str
+    carried: Carried | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Learner:
-    """A rule-learning algorithm. Printing it shows its pseudocode and its sentence.
+    """A rule-learning algorithm. Printing it shows its pseudocode, its sentence and any rules that it carries.
 
     Parameters
     ----------
@@ -39,8 +44,18 @@ class Learner:
 
     @property
     def sentence(self) -> str:
-        """Its building blocks, which work wherever a learner's name does."""
+        """Its building blocks, which work wherever a learner's name does. They do not hold its `rules`."""
         return sentence_of(self.recipe)
+
+    @property
+    def rules(self) -> RuleModel | None:
+        """The rules that it carries to each table, if it has any."""
+        carried = carried_by(self.recipe)
+        return carried.model if carried else None
+
+    def steps(self) -> str:
+        """Its pseudocode and its sentence."""
+        return f"{pseudocode(self.recipe)}\n\nSentence: {self.sentence}"
 
     def save(self, path: PathLike) -> None:
         """Write a JSON file, which `load_learner` opens and `learner=` takes.
@@ -49,10 +64,13 @@ class Learner:
         ----------
         path : str or path
         """
-        save_sentence(path, self.sentence)
+        save_sentence(path, self.sentence, carried_by(self.recipe))
 
     def __str__(self) -> str:
-        return f"{pseudocode(self.recipe)}\n\nSentence: {self.sentence}"
+        if not (carried := carried_by(self.recipe)):
+            return self.steps()
+        origin = f", from {carried.sites:,} sites" * (carried.sites > 1)
+        return f"{self.steps()}\n\nThe carried rules{origin}:\n{carried.model}"
 
     def __repr__(self) -> str:
         return f"<Learner {self.name or self.sentence}>"
@@ -61,8 +79,17 @@ class Learner:
 LearnerLike = PathLike | Learner | Recipe
 
 
-def save_sentence(path: PathLike, sentence: str) -> None:
-    write_document(path, "learner", _Stored(sentence))
+def save_sentence(path: PathLike, sentence: str, carried: Carried | None = None) -> None:
+    write_document(path, "learner", _Stored(sentence, carried))
+
+
+def check_carried(carried: Carried | None, path: PathLike) -> None:
+    """Kernels trust a model, so one from a file is checked first."""
+    if carried:
+        with concerning(f"{path} is damaged"):
+            check_rule_model(carried.model)
+            for trace in carried.traces:
+                check_fingerprint(trace.fingerprint)
 
 
 def named_recipes(task: Task) -> dict[str, Recipe]:
@@ -77,7 +104,7 @@ def load_learner(path: PathLike, families: Families = ()) -> Learner:
     ----------
     path : str or path
     families : list of recipe classes, optional
-        Your own, if the learner is of one. A file holds a sentence and never any code.
+        Your own, if the learner is of one. A file holds a sentence, perhaps rules, and never any code.
 
     Returns
     -------
@@ -86,9 +113,10 @@ def load_learner(path: PathLike, families: Families = ()) -> Learner:
     file = Path(path, LEARNER_FILE) if Path(path).is_dir() else Path(path)
     if not file.exists():
         raise InputError(f"There is no learner file {file}.")
-    sentence = read_document(file, "learner", _Stored).sentence
+    stored = read_document(file, "learner", _Stored)
+    check_carried(stored.carried, file)
     try:
-        return Learner(recipe_of(sentence, families), os.fspath(path))
+        return Learner(holding(recipe_of(stored.sentence, families), stored.carried), os.fspath(path))
     except InputError as error:
         raise InputError(f"{file}: {error} A family of your own opens by load_learner(path, families).") from error
 
@@ -101,7 +129,7 @@ def resolve_learner(learner: LearnerLike) -> Learner:
         return load_learner(learner)
     if isinstance(learner, Recipe):
         # Kernels trust the ranges that sentences check.
-        return Learner(recipe_of(sentence_of(learner), [type(learner)]))
+        return Learner(holding(recipe_of(sentence_of(learner), [type(learner)]), carried_by(learner)))
     if not isinstance(learner, str):
         raise InputError(f"A learner is a name, a file, a sentence or a Learner, not {learner!r}.")
     named, name = named_learners(), learner.casefold()

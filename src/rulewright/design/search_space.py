@@ -8,6 +8,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from msgspec.structs import replace
+
 from rulewright.design.invention import carrying
 from rulewright.design.learner_files import named_recipes
 from rulewright.design.run_record import Run
@@ -19,6 +21,7 @@ from rulewright.evolution.engine import REMEMBERED, Evolution, State
 from rulewright.evolution.grammar import Grammar, Words, parse_grammar, sentence
 from rulewright.evolution.trees import Trees
 from rulewright.files import PathLike
+from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.named import EVOLVED, named_learners
 from rulewright.model.schema import Task
 
@@ -77,6 +80,8 @@ class SearchSpace:
             recipe = recipe_of(sentence(words), self.families)
         except InputError:
             return None
+        if isinstance(recipe, AdditiveRecipe):  # There are no rules to carry.
+            recipe = replace(recipe, carry=0)
         return sentence_of(carrying(recipe, formulas)) if self.task in recipe.tasks else None
 
     def _starters(self) -> list[str]:

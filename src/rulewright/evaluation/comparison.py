@@ -10,8 +10,8 @@ from scipy import stats
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.folds import FoldedTable, common_task
-from rulewright.errors import concerning
-from rulewright.evaluation.cross_validation import Contender, HeldOut, Trial
+from rulewright.errors import InputError, concerning
+from rulewright.evaluation.cross_validation import Contender, HeldOut, PlanContender, Trial
 from rulewright.evaluation.metrics import Metric, headlines, metric_for
 from rulewright.learning.training import Loss
 from rulewright.model.schema import Schema
@@ -57,6 +57,12 @@ def compare_contenders(
     firsts = [each[0] for each in shown] if metric is None else list(map(metric, schemas))
     metrics = [[first, *(m for m in rest if m.name != first.name)] for first, rest in zip(firsts, shown, strict=True)]
     pairs = list(product(range(len(tables)), contenders))
+    for table, name in pairs:
+        contender = contenders[name]
+        if isinstance(contender, PlanContender) and (cause := contender.plan.flattery(tables[table].dataset)):
+            raise InputError(
+                f"{name} cannot be measured fairly on {tables[table].name}: {cause}. Leave one of them out."
+            )
     jobs = [(table, name, fold) for table, name in pairs for fold in range(len(tables[table].folds))]
     trials: dict[tuple[int, str], list[Trial]] = {pair: [] for pair in pairs}
     with open_workers((tables, contenders), n_jobs, scheduler) as workers:

@@ -46,6 +46,8 @@ class Option:
     after : str
         The field that it follows in a sentence, if not the one declared before it. Pickled recipes fix the fields'
         order, and stored runs the sentences'.
+    held : bool
+        Whether the field is data that the recipe holds beside its sentence, and no building block.
     """
 
     words: Mapping[str, Any] = field(default_factory=dict)
@@ -59,6 +61,7 @@ class Option:
     silent_at: object = None
     step: str = ""
     after: str = ""
+    held: bool = False
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -135,8 +138,9 @@ def options_of(family: type[Recipe]) -> dict[str, Option]:
         option = next((note for note in getattr(hints[name], "__metadata__", ()) if isinstance(note, Option)), None)
         if option is None:
             raise InputError(f"The field {name!r} of {family.__name__} must be annotated with an Option.")
-        order.insert(order.index(option.after) + 1 if option.after else len(order), name)
-        options[name] = option
+        if not option.held:
+            order.insert(order.index(option.after) + 1 if option.after else len(order), name)
+            options[name] = option
     return {name: options[name] for name in order}
 
 

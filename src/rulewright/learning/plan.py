@@ -11,6 +11,8 @@ from rulewright.compiled import CancelFlag, read_only
 from rulewright.data.dataset import Dataset, with_class_weights
 from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
+from rulewright.learning.additive.carried_rules import unsuited, with_carried_categories
+from rulewright.learning.additive.recipe import carried_by
 from rulewright.learning.engine import learn, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
@@ -41,6 +43,11 @@ class Plan:
         decision = self.decision(dataset.schema)
         model = self._learn(self.with_positive(dataset), cancel)
         return msgspec.structs.replace(model, **decision) if decision else model
+
+    def flattery(self, dataset: Dataset) -> str:
+        """Why a figure from held-out rows of this table could be too good, or nothing if it would be fair."""
+        carried = carried_by(self.method)
+        return "" if not carried or unsuited(carried.model, dataset, self.loss) else carried.doubt(dataset)
 
     def with_positive(self, dataset: Dataset) -> Dataset:
         """Unless the table names its positive class, a model that is refitted keeps its own."""
@@ -76,6 +83,8 @@ class Plan:
         return {"threshold": float(threshold), "costs": costs}
 
     def _learn(self, dataset: Dataset, cancel: CancelFlag | None) -> RuleModel:
+        if (carried := carried_by(self.method)) and not unsuited(carried.model, dataset, self.loss):
+            dataset = with_carried_categories(carried.model, dataset)
         weighted = dataset if self.class_weight is None else with_class_weights(dataset, self.class_weight)
         if isinstance(self.method, RuleModel):
             rows = as_evidence(weighted).with_derived(self.method.derived_columns)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 
 from rulewright.errors import concerning
+from rulewright.learning.carried import Carried
 from rulewright.learning.family import Option, Recipe
 
 
@@ -17,6 +18,10 @@ def _has_single_columns(options: "AdditiveOptions") -> bool:
 
 def _is_shallow(options: "AdditiveOptions") -> bool:
     return not options.deep_rows
+
+
+def _carries_nothing(options: "AdditiveOptions") -> bool:
+    return not options.carry
 
 
 def _tidy_formulas(text: str) -> str:
@@ -52,6 +57,10 @@ class AdditiveOptions(Recipe, frozen=True):
         "hold": (1, ""),
         "cycle": (1, ""),
         "tidy": (0, ""),
+        "carry": (0, ""),
+        "firm": (1, ""),
+        "free": (1, ""),
+        "shed": (1, ""),
         "finish": (0, "round the numbers, then fit the weights on all rows"),
         "predict": (0, "predict by adding each rule's weight times its fit"),
     }
@@ -346,3 +355,58 @@ class AdditiveOptions(Recipe, frozen=True):
             after="limit",
         ),
     ] = 0
+    carry: Annotated[
+        int,
+        Option(
+            {"": 0},
+            gene="carry",
+            low=1,
+            high=1000,
+            says="make a model of up to {} conditions from the carried rules",
+            step="carry",
+        ),
+    ] = 0
+    firmness: Annotated[
+        float,
+        Option(
+            gene="firmness",
+            low=0.0,
+            high=100.0,
+            idle=_carries_nothing,
+            says=lambda options: (
+                f"hold their weights {options.firmness:g} times as firmly as the known sites agree on them"
+                if options.firmness
+                else "fit their weights afresh"
+            ),
+            step="firm",
+        ),
+    ] = 1.0
+    freedom: Annotated[
+        float,
+        Option(
+            gene="freedom",
+            low=0.0,
+            high=100.0,
+            idle=_carries_nothing,
+            says=lambda options: (
+                f"add rules found as above that still gain enough, with a freedom of {options.freedom:g}, "
+                "or use those alone if they promise more"
+                if options.freedom
+                else "add none of the rules found as above, which serve only where the carried ones cannot"
+            ),
+            step="free",
+        ),
+    ] = 0.5
+    carry_price: Annotated[
+        float,
+        Option(
+            gene="carryPrice",
+            low=0.0,
+            high=1000.0,
+            idle=_carries_nothing,
+            says="drop rules that move the fit by less than {} for each condition",
+            silent_at=0,
+            step="shed",
+        ),
+    ] = 0.02
+    carried: Annotated[Carried | None, Option(held=True)] = None

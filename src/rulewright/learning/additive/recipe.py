@@ -1,10 +1,13 @@
 """The family of learners whose rules add up."""
 
-from typing import ClassVar, Self
+from functools import partial
+from typing import ClassVar, Self, TypeVar
 
 from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag
+from rulewright.data.dataset import Dataset
+from rulewright.learning.additive.carried_fit import fit_carried
 from rulewright.learning.additive.fit import fit_additive
 from rulewright.learning.additive.guidance import named_conditions
 from rulewright.learning.additive.options import AdditiveOptions
@@ -12,7 +15,10 @@ from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.plain import by_column, with_true_words
 from rulewright.learning.additive.sampling import without_wild_rows
 from rulewright.learning.additive.weighting import for_search
+from rulewright.learning.carried import Carried, traces_of
+from rulewright.learning.family import Recipe
 from rulewright.learning.training import Fit, Training
+from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule, sway
 from rulewright.model.schema import Task
 
@@ -24,7 +30,12 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression", "ordinal", "survival")
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
-        linked, pilot_work = after_pilots(without_wild_rows(for_search(training)))
+        training = without_wild_rows(for_search(training))
+        alone = partial(self._fit_alone, training, cancel)
+        return fit_carried(self, training, alone) if self.carry else alone()
+
+    def _fit_alone(self, training: Training, cancel: CancelFlag) -> Fit:
+        linked, pilot_work = after_pilots(training)
         fit = fit_additive(self, linked, cancel)
         return fit._replace(work=fit.work + pilot_work)
 
@@ -41,5 +52,34 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
         return (*rules[:given], *(by_column(learned) if self.plain else learned))
 
     def canonical(self) -> Self:
-        recipe = super().canonical()
+        recipe = super().canonical() if self.carry else replace(super().canonical(), carried=None)
         return replace(recipe, refit="weights") if self.cuts == "crisp" and self.refit == "ramps" else recipe
+
+
+AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
+
+
+def carried_by(recipe: object) -> Carried | None:
+    return recipe.carried if isinstance(recipe, AdditiveRecipe) and recipe.carry else None
+
+
+def holding(recipe: AnyRecipe, carried: Carried | None) -> AnyRecipe:
+    """With these rules, if its sentence says to carry any."""
+    return replace(recipe, carried=carried) if isinstance(recipe, AdditiveRecipe) and recipe.carry else recipe
+
+
+def with_rules(recipe: AdditiveRecipe, model: RuleModel, rows: Dataset | None) -> AdditiveRecipe:
+    """The recipe, carrying the model's rules. If its sentence does not say how, it refits their weights and no more.
+
+    `rows` are all that helped to make the model. Without them, the learner gets no held-out figure on any table.
+    """
+    if not recipe.carry:
+        recipe = replace(
+            recipe, carry=min(max(model.n_conditions, 1), 1000), firmness=0.0, freedom=0.0, carry_price=0.0
+        )
+    return replace(recipe, carried=Carried(bare(model), () if rows is None else traces_of(model, rows)))
+
+
+def bare(model: RuleModel) -> RuleModel:
+    """Without what only reports use."""
+    return replace(model, trained_on=None, summary=None, bands=None)
