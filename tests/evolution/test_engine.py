@@ -8,7 +8,7 @@ import pytest
 from rulewright.errors import InputError
 from rulewright.evolution import engine
 from rulewright.evolution.codons import Codons
-from rulewright.evolution.engine import Breeding, Evolution, State
+from rulewright.evolution.engine import Breeding, Evolution, State, spelling
 from rulewright.evolution.front import Scored, front_of, front_order
 from rulewright.evolution.grammar import parse_grammar, sentence
 from rulewright.evolution.trees import Trees
@@ -67,7 +67,9 @@ def test_a_run_continued_from_json_is_the_same_run(representation):
 
 def test_the_best_travel_round_the_ring():
     breeding = Breeding(population=40, islands=4, migrants=1, migration_interval=2, crossover=0, mutation=0)
-    evolution = Evolution(Trees(DIGITS), breeding, key=sentence, starters=["0 " * 10, "not a sentence"])
+    evolution = Evolution(
+        Trees(DIGITS), breeding, key=sentence, starters=spelling(Trees(DIGITS), ["0 " * 10, "not a sentence"])
+    )
     holders = []
     for _ in range(6):
         advance(evolution, 1)

@@ -17,7 +17,7 @@ from rulewright.design.search_settings import GRAMMARS, SearchSettings
 from rulewright.design.sentences import Families, recipe_of, sentence_of
 from rulewright.errors import InputError, suggestion
 from rulewright.evolution.codons import Codons
-from rulewright.evolution.engine import REMEMBERED, Evolution, State
+from rulewright.evolution.engine import REMEMBERED, Evolution, State, spelling
 from rulewright.evolution.grammar import Grammar, Words, parse_grammar, sentence
 from rulewright.evolution.trees import Trees
 from rulewright.files import PathLike
@@ -71,7 +71,12 @@ class SearchSpace:
         """Every learner that can carries the `formulas`."""
         settings, key = self.settings, lru_cache(REMEMBERED // 5)(partial(self._canonical, formulas))
         return Evolution(
-            self.representation, settings.breeding(), settings.seed, starters=self._starters(), key=key, state=state
+            self.representation,
+            settings.breeding(),
+            settings.seed,
+            starters=spelling(self.representation, self._starters()),
+            key=key,
+            state=state,
         )
 
     def _canonical(self, formulas: Sequence[str], words: Words) -> str | None:

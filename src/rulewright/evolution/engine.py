@@ -23,14 +23,31 @@ _RETRIES = 10
 
 
 class Representation(Protocol[Genes]):
-    grammar: Grammar
-
     def create(self, random: Random, /) -> Genes: ...
-    def encode(self, tree: Tree, random: Random, /) -> Genes: ...
     def words(self, genes: Genes, /) -> Words | None: ...
     def cross(self, genes: Genes, donor: Genes, random: Random, /) -> Genes: ...
     def mutate(self, genes: Genes, rate: float, random: Random, /) -> Genes: ...
     def change(self, genes: Genes, random: Random, /) -> Genes: ...
+
+
+class Grammatical(Representation[Genes], Protocol):
+    grammar: Grammar
+
+    def encode(self, tree: Tree, random: Random, /) -> Genes: ...
+
+
+Starters = Callable[[Random], Iterable[Genes]]
+
+
+def spelling(representation: Grammatical[Genes], sentences: Iterable[str]) -> Starters[Genes]:
+    """The genes of these sentences. Those that the grammar cannot derive are passed over."""
+    sentences = tuple(sentences)
+
+    def starters(random: Random) -> list[Genes]:
+        trees = (derive(representation.grammar, each) for each in sentences)
+        return [representation.encode(tree, random) for tree in trees if tree]
+
+    return starters
 
 
 class Breeding(msgspec.Struct, frozen=True):
@@ -80,7 +97,7 @@ class State(msgspec.Struct, Generic[Genes, Key]):
 
 
 class Evolution(Generic[Genes]):
-    """`key` turns words into what is scored and cached, or None if they are invalid. `starters` are sentences."""
+    """`key` turns words into what is scored and cached, or None if they are invalid."""
 
     def __init__(
         self,
@@ -88,15 +105,15 @@ class Evolution(Generic[Genes]):
         breeding: Breeding,
         seed: int = 0,
         *,
-        starters: Iterable[str] = (),
+        starters: Starters[Genes] = lambda _: (),
         key: Callable[[Words], Any] = tuple,
         state: State[Genes, Any] | None = None,
     ) -> None:
         self.representation, self.breeding, self.seed = representation, breeding, seed
-        self.starters, self.key = tuple(starters), key
+        self.starters, self.key = starters, key
         self.state: State[Genes, Any] = state or State()
         self._brood: list[list[Individual[Genes, Any]]] = []
-        self._asked: dict[Any, None] = {}
+        self._asked: dict[Any, Genes] = {}
 
     @property
     def front(self) -> list[Scored[Any]]:
@@ -134,6 +151,24 @@ class Evolution(Generic[Genes]):
             self._brood = self._first_generation(random)
         return list(self._asked)
 
+    def genes_of(self, key: Any) -> Genes:
+        """Of one that was just asked for."""
+        return self._asked[key]
+
+    def tell_developed(self, adults: Iterable[Individual[Genes, Any]]) -> None:
+        """Finish a generation whose members changed while they were scored, and pass that on, as Lamarck had it.
+
+        There is one of `adults` for each key asked. Of those that end with one key, only the best may breed.
+        """
+        state, became = self.state, dict(zip(self._asked, adults, strict=True))
+        for place, island in enumerate(self._brood):
+            distinct: dict[Any, Individual[Genes, Any]] = {}
+            ranked = self._ranked([became.get(each.key, each) for each in island])
+            spare = [each for each in ranked if distinct.setdefault(each.key, each) is not each]
+            self._brood[place] = [*distinct.values(), *(Individual(each.genes, None) for each in spare)]
+        state.front = front_of([*state.front, *(Scored(each.key, each.loss, each.size) for each in became.values())])
+        self._finish(len(became))
+
     def tell(self, losses: Iterable[float], sizes: Iterable[float] | None = None) -> None:
         """Finish the generation, given a loss for each key asked. A loss that is not finite marks an invalid one."""
         state = self.state
@@ -149,18 +184,20 @@ class Evolution(Generic[Genes]):
                     individual.loss, individual.size = state.scores.get(individual.key, (WORST, 0.0))
         for key in list(islice(state.scores, max(0, len(state.scores) - REMEMBERED))):
             del state.scores[key]
-        state.generation += 1
-        state.evaluations += len(scored)
         state.front = front_of(state.front + scored)
+        self._finish(len(scored))
+
+    def _finish(self, evaluations: int) -> None:
+        state = self.state
+        state.generation += 1
+        state.evaluations += evaluations
         state.islands = [self._ranked(island) for island in self._brood]
         if len(state.islands) > 1 and state.generation % self.breeding.migration_interval == 0:
             state.islands = self._migrated(state.islands)
 
     def _first_generation(self, random: Random) -> list[list[Individual[Genes, Any]]]:
-        """Starters that the grammar cannot derive are passed over."""
         representation, count = self.representation, self.breeding.islands
-        trees = (derive(representation.grammar, starter) for starter in self.starters)
-        genomes = [representation.encode(tree, random) for tree in trees if tree][: self.breeding.population]
+        genomes = list(self.starters(random))[: self.breeding.population]
         genomes += [representation.create(random) for _ in range(self.breeding.population - len(genomes))]
         present: Counter[Any] = Counter()
         return [[self._admit(genes, present, random) for genes in genomes[island::count]] for island in range(count)]
@@ -201,7 +238,7 @@ class Evolution(Generic[Genes]):
         if score := scores.get(key):
             return Individual(genes, key, *score)
         if key is not None:
-            self._asked[key] = None
+            self._asked[key] = genes
         return Individual(genes, key)
 
     def _key(self, genes: Genes) -> Any:

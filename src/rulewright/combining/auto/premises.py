@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rulewright.combining.auto.ramps import LeastSquares, Ramps
 from rulewright.combining.grammar_files import combiner_grammar
 from rulewright.compiled import Floats
-from rulewright.evolution.engine import Breeding, Evolution
+from rulewright.evolution.engine import Breeding, Evolution, spelling
 from rulewright.evolution.grammar import Words, sentence
 from rulewright.evolution.trees import Trees
 
@@ -48,7 +48,8 @@ class PremiseSearch:
         """Premises under which a blend of their own would best explain `residuals`, no two on the same signals."""
         gain = _Gain(problem, residuals)
         scores = dict(zip(self._singles, gain(self._single_fits) - GATE_PRICE, strict=True))
-        evolution = Evolution(self._trees, _BREEDING, seed, starters=map(sentence, _best_of_each(scores, _STARTERS)))
+        starters = spelling(self._trees, map(sentence, _best_of_each(scores, _STARTERS)))
+        evolution = Evolution(self._trees, _BREEDING, seed, starters=starters)
         for _ in range(_GENERATIONS):
             if not (asked := evolution.ask()):
                 break

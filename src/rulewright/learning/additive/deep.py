@@ -51,7 +51,7 @@ _CUT_BACK = 0.6
 _WORTH_A_CYCLE = 0.002
 
 
-def _deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOptions:
+def deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOptions:
     """The recipe's settings for a deep search. Many rows speak for themselves, so widths are pulled less."""
     recipe = replace(recipe, length=recipe.deep_length)
     if (
@@ -109,7 +109,7 @@ class DeepSearch:
                 self._learn_from(total)
                 draft = search.finished(search.polished(search.grown(search.polished(draft), search.price(), budget)))
             return draft
-        search.recipe = _deepened(search.recipe, self.sample.targets.total_weight, search.targets.outputs)
+        search.recipe = deepened(search.recipe, self.sample.targets.total_weight, search.targets.outputs)
         search.deep, search.ridge = True, float(search.recipe.ridge)
         return self._searched(start.rules, start.weights, budget)
 

@@ -120,7 +120,7 @@ def _pairings(first: _Operand, second: _Operand) -> Iterator[Operation]:
     (variance, covariance), (_, other_variance) = np.cov(first.cells / first.spread, second.cells / second.spread)
     correlation = covariance / np.sqrt(variance * other_variance)
     alike = 1 / _LIKE_SPREADS < first.spread / second.spread < _LIKE_SPREADS
-    if alike and (correlation > _TIED or _stems(left) & _stems(right)):
+    if alike and (correlation > _TIED or stems(left) & stems(right)):
         yield Operation("difference", (left, right))
         yield _folded("sum", left, right)
         if abs(first.median - second.median) < max(first.spread, second.spread) / 2:
@@ -135,7 +135,7 @@ def _pairings(first: _Operand, second: _Operand) -> Iterator[Operation]:
         yield Operation("difference" if slope > 0 else "sum", (left, Operation("product", (abs(slope), right))))
 
 
-def _stems(expression: Expression) -> set[str]:
+def stems(expression: Expression) -> set[str]:
     """The words in its columns' names: `V13` and `V14` share one, as do `FloorArea` and `lot_area`."""
     names = " ".join(sources(Operation("sum", (expression,))))
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", names).casefold()))

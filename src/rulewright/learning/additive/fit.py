@@ -54,7 +54,7 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
     recipe = replace(recipe, length=min(recipe.length, longest), deep_length=min(recipe.deep_length, longest))
     if len(whole) > _LARGE_ROWS:
         recipe = replace(recipe, cycles=min(recipe.cycles, len(whole) // _ROWS_PER_CYCLE))
-    sample, columns = _prepared(recipe, training, deep)
+    sample, columns = prepared_table(recipe, training, deep)
     given, signs, start = _given(training, sample.rows.targets.outputs)
     rules = given_rules(signs, len(columns.own.columns))
 
@@ -69,7 +69,7 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
     if deep and len(whole) > _most_rows(training, deep):
         draft = _tuned_on_all_rows(search, draft, columns, training)
 
-    learned, tested = _readable(recipe, draft.rules[len(start) :], columns)
+    learned, tested = readable_rules(recipe, draft.rules[len(start) :], columns)
     derived = {column: direction for column, direction in tested.items() if column.name not in whole.schema.positions}
     learned, merged = without_repeats(learned, draft.weights[len(start) :])
     weights = np.vstack([draft.weights[: len(start)], *merged])
@@ -84,7 +84,7 @@ def _most_rows(training: Training, deep: bool) -> int:
     return max(SEARCH_ROWS, min(_DEEP_ROWS, _DEEP_CELLS // training.dataset.values.shape[1])) if deep else SEARCH_ROWS
 
 
-def _prepared(recipe: AdditiveOptions, training: Training, deep: bool) -> tuple[SearchSample, Columns]:
+def prepared_table(recipe: AdditiveOptions, training: Training, deep: bool) -> tuple[SearchSample, Columns]:
     """The search's rows and their table, which also has the recipe's own derived columns and the parts of dates."""
     most, guidance = _most_rows(training, deep), training.guidance
     sample = training.shared(("additive search rows", deep), lambda: search_sample(training, most, shuffled=deep))
@@ -113,7 +113,9 @@ def _tuned_on_all_rows(search: Search, draft: Draft, columns: Columns, training:
     return search.finished(search.polished(draft))
 
 
-def _readable(recipe: AdditiveOptions, rules: Records, columns: Columns) -> tuple[list[Premise], dict[Column, int]]:
+def readable_rules(
+    recipe: AdditiveOptions, rules: Records, columns: Columns
+) -> tuple[list[Premise], dict[Column, int]]:
     """The rules' conditions, and the columns that they test, each with its monotone direction."""
     schema, records = columns.dataset.schema, columns.table.columns
     described: dict[int, Column | Values] = dict(enumerate(schema.columns))

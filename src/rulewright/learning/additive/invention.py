@@ -108,7 +108,7 @@ class Inventor:
     def offered(self, columns: Columns, draft: Draft) -> tuple[Columns, Draft]:
         """With the most promising extra columns in place of those that no rule tests."""
         columns, draft = columns.without_unused(draft)
-        pool = [each for each in self._pool(columns, draft) if each not in columns.extras]
+        pool = [each for each in self.pool(columns, draft) if each not in columns.extras]
         pool = [each for each in pool if columns.direction(each) is not None]
         chosen = self._most_promising(pool, columns, draft) if pool else []
         if not chosen:
@@ -130,7 +130,7 @@ class Inventor:
     def _lists(self) -> dict[int, Values | None]:
         return {}
 
-    def _pool(self, columns: Columns, draft: Draft) -> list[Extra]:
+    def pool(self, columns: Columns, draft: Draft) -> list[Extra]:
         own, first, schema = len(columns.own.columns), columns.first_extra, self.dataset.schema
         usefulness, promise = columns.uses(draft.rules).astype(np.float64), self.search.promise[:own]
         usefulness[: len(promise)] += 0.9 * promise / (promise.max(initial=0) + 1e-9)

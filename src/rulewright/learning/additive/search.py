@@ -159,9 +159,9 @@ class Search:
         signed = (draft.rules["weight_sign"] != 0) & (draft.rules["kind"] != UNUSED)
         stays = (signed.any(axis=1)[:, None] & (weights * draft.weights <= 0)) | (draft.weights == 0)
         weights = np.delete(np.where(stays, draft.weights, weights), rule, 0)
-        return self.polished(draft._replace(rules=rules, weights=weights, conditions=self._count(rules)))
+        return self.polished(draft._replace(rules=rules, weights=weights, conditions=self.count(rules)))
 
-    def _count(self, rules: Records) -> int:
+    def count(self, rules: Records) -> int:
         learned = ~np.isin(rules["kind"], (UNUSED, GIVEN))
         tested = [set(rule["column"][used].tolist()) for rule, used in zip(rules, learned, strict=True)]
         columns = self.table.columns

@@ -13,6 +13,11 @@ from rulewright.learning.additive.rules import RAMP, ramp_ends
 _WIDE = 17
 
 
+def has_whole_ends(start: float, end: float) -> bool:
+    """Whether a ramp is as `fix_whole_ends` leaves one."""
+    return start == round(start) and end == round(end) and end - start < _WIDE
+
+
 def fix_whole_ends(rules: Records, columns: Records, share: float) -> bool:
     """Give this `share` of the narrow ramps that are not yet fixed the whole ends that change them least, and fix them.
 
