@@ -28,6 +28,25 @@ def test_reasons_in_words_and_in_a_file(capsys):
     assert f"Reasons: {expected['reason_1'][0]}, {expected['reason_2'][0]}." in capsys.readouterr().out
 
 
+def test_an_identifier_stays_with_its_reasons():
+    rows = pd.read_csv(PIMA)
+    rows.assign(id=[f"{number:04}" for number in rows.index], row="=1+1").to_csv("named.csv", index=False)
+    options = ["--reasons", "1", "--row", "9", "--row", "2", "--keep", "id", "--keep", "row", "-o", "out.csv"]
+    assert main(["explain", "model.json", "named.csv", *options]) == 0
+    written = pd.read_csv("out.csv", dtype={"id": str})
+    assert written.iloc[:, :3].to_numpy().tolist() == [[9, "0008", "'=1+1"], [2, "0001", "'=1+1"]]
+    assert written["reason_1"].tolist() == load("model.json").reasons(rows)["reason_1"][[8, 1]].tolist()
+
+
+def test_directions_and_a_threshold_are_never_about_different_classes(capsys):
+    pd.read_csv(PIMA).replace({"positive": "ill", "negative": "well"}).to_csv("named.csv", index=False)
+    command = ["learn", "named.csv", "--no-validate", "--increasing", "Plas", "-o", "ill.json"]
+    assert main([*command, "--cost", "missed=3"]) == 2
+    assert "add --positive ill" in capsys.readouterr().err
+    assert main([*command, "--cost", "missed=3", "--positive", "ill"]) == 0
+    assert load("ill.json").importances().idxmax() == "Plas"
+
+
 def test_a_models_text_is_explained_beside_the_tables_average(capsys):
     load("model.json").save("model.txt")
     assert main(["explain", "model.txt", PIMA, "--reasons", "1", "-o", "out.csv"]) == 0

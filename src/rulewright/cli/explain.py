@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import read_long_rows, read_rows, refuse_overwrite
+from rulewright.cli.inputs import read_long_rows, read_rows_keeping, refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
 from rulewright.errors import InputError
 from rulewright.files import replacing
@@ -32,6 +32,7 @@ def explain(
     reach: str | None = None,
     change: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     output: Output = None,
+    keep: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
     """Show why a model gives a row its answer: the rules that fit it, and each column's share of the answer.
@@ -54,6 +55,8 @@ def explain(
         A column that --reach may change. Repeat for several. By default it may change any.
     output
         A CSV file to write in place of the text. Without --row it explains every row.
+    keep
+        A column to copy into that file, such as an identifier. Repeat for several.
     """
     from rulewright.export.explanations import Question, write_explanations
     from rulewright.model.rule_model import RuleModel
@@ -64,11 +67,17 @@ def explain(
         raise InputError("--change names a column for --reach. Add --reach CLASS.")
     if output is not None and toward is not None and reasons is None:
         raise InputError("In a file, --toward is for --reasons. Add --reasons N.")
+    if keep and output is None:
+        raise InputError("--keep copies a column into a file. Add -o FILE.csv.")
     loaded = load(model)
     if not isinstance(loaded, RuleModel) and (reasons, toward, reach) != (None, None, None):
         raise InputError("--reasons, --toward and --reach are for rule models, and this is a combiner.")
     if (rows := read_long_rows(table, loaded, reading)) is None:
-        rows = read_rows(table, loaded.schema, loaded.used_columns, reading)
+        rows, kept = read_rows_keeping(keep, table, loaded.schema, loaded.used_columns, reading)
+    elif keep:
+        raise InputError("Forecasts in long form keep the columns that name their tasks, and take no --keep.")
+    else:
+        kept = rows[list(getattr(loaded, "tasks", ()))]
     # A frame without columns, which is all that a model without rules reads, would be taken for an array.
     rows = rows if len(rows.columns) else rows.assign(row=0)
     for number in row:
@@ -88,7 +97,7 @@ def explain(
             note(f"These are {len(shown)} of {len(rows):,} rows. Choose with --row, or write all with -o FILE.csv.")
         return
     with replacing(output) as stream:
-        write_explanations(loaded, chosen, stream, question)
+        write_explanations(loaded, chosen, stream, question, kept)
     note(f"Wrote {output}.")
 
 

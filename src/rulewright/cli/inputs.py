@@ -116,13 +116,29 @@ def read_rows(
     path: Path, schema: Schema, names: Sequence[str], reading: FormatOptions, *, optional: Sequence[str] = ()
 ) -> "pd.DataFrame":
     """The columns `names`, and those of `optional` that the file has, read as the schema says."""
+    return read_rows_keeping((), path, schema, names, reading, optional)[0]
+
+
+def read_rows_keeping(
+    keep: Sequence[str],
+    path: Path,
+    schema: Schema,
+    names: Sequence[str],
+    reading: FormatOptions,
+    optional: Sequence[str] = (),
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """What `read_rows` gives, and the file's columns `keep` as they were written."""
     import pandas as pd
 
     from rulewright.tables.rows import open_rows
 
-    with open_rows(path, schema, names, reading, optional=optional) as rows:
-        frames = [pd.DataFrame(block.columns, index=range(block.n_rows)) for block in rows.blocks]
+    frames, kept = [], []
+    with open_rows(path, schema, names, reading, optional=optional, keep=keep) as rows:
+        for block in rows.blocks:
+            frames.append(pd.DataFrame(block.columns, index=range(block.n_rows)))
+            texts = {name: cells.to_pandas() for name, cells in zip(rows.kept_names, block.kept, strict=True)}
+            kept.append(pd.DataFrame(texts, index=range(block.n_rows)))
         if not frames:
             raise InputError("The table is empty: it has column names but no rows.")
     note(*rows.notes)
-    return pd.concat(frames, ignore_index=True)
+    return pd.concat(frames, ignore_index=True), pd.concat(kept, ignore_index=True)

@@ -78,6 +78,7 @@ def learn(
     from rulewright.cli.console import note
     from rulewright.cli.inputs import read_problems, refuse_overwrite, refuse_table_name
     from rulewright.cli.learn_steps import (
+        check_directions,
         costs_of,
         learn_and_print,
         make_plan,
@@ -116,6 +117,7 @@ def learn(
     plan = make_plan(dataset.schema, chosen, replace(knowledge, forbid=forbid), seed, outcome)
     plan = replace(plan, threshold=threshold, costs=costs_of(cost))
     dataset = plan.with_positive(dataset)
+    check_directions(plan, dataset, named=outcome.positive is not None)
     metrics = shown_metrics(plan, dataset.schema, metric)
     if validate and (cause := plan.flattery(dataset)):
         if sizes or out_of_fold is not None:

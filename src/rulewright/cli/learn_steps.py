@@ -115,6 +115,17 @@ def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, see
     return Plan((learner or resolve_learner("default")).recipe, seed, guidance, knowledge.forbid, class_weight)
 
 
+def check_directions(plan: Plan, dataset: Dataset, *, named: bool) -> None:
+    """Unless the positive class is `named`, directions are about the later class, while the risk is the rarer one's."""
+    if named or not plan.guidance.monotone or len(dataset.schema.classes) != 2 or dataset.schema.positive_index:
+        return
+    event, later = map(label_text, dataset.schema.classes)
+    advice = f"If you mean the risk of {event}, add --positive {event}."
+    if plan.threshold is not None or plan.costs:
+        raise InputError(f"The directions would be about {later}, but the threshold about {event}. {advice}")
+    note(f"These directions are about {later}, though the rules give the risk of {event}. {advice}")
+
+
 def costs_of(settings: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
     costs = {}
     for setting in settings:

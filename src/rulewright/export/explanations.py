@@ -7,6 +7,8 @@ import pandas as pd
 
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
+from rulewright.tables.grid import distinct_names
+from rulewright.tables.options import FileOptions
 from rulewright.tables.writing import csv_column, csv_header, csv_lines, csv_numbers
 
 # An explanation is many times as wide as its table, so it is made in blocks.
@@ -37,13 +39,18 @@ def _frame(model: Model, rows: pd.DataFrame, question: Question) -> pd.DataFrame
     return pd.concat(parts, axis=1)
 
 
-def write_explanations(model: Model, rows: pd.DataFrame, stream: IO[bytes], question: Question) -> None:
-    """The column `row` is the frame's index plus 1."""
+def write_explanations(
+    model: Model, rows: pd.DataFrame, stream: IO[bytes], question: Question, kept: pd.DataFrame
+) -> None:
+    """The column `row` is the frame's index plus 1. `kept` has the columns to carry along, by the same index."""
     for first in range(0, len(rows), _BLOCK_ROWS):
         block = rows[first : first + _BLOCK_ROWS]
         frame = _frame(model, block, question)
         # A combiner has a line for each class, and says which row it belongs to.
         numbers = (block.index + 1)[frame.pop("row") if "row" in frame else slice(None)]
         if not first:
-            stream.write(csv_header(["row", *frame]))
-        stream.write(csv_lines([csv_numbers(numbers.to_numpy()), *(csv_column(column) for _, column in frame.items())]))
+            own = ["row", *frame]
+            names = distinct_names([*own, *kept], FileOptions(case="keep", rename_duplicates=True))
+            stream.write(csv_header(["row", *names[len(own) :], *frame]))
+        columns = (column for part in (kept.loc[numbers - 1], frame) for _, column in part.items())
+        stream.write(csv_lines([csv_numbers(numbers.to_numpy()), *map(csv_column, columns)]))
