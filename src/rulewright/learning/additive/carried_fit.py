@@ -12,12 +12,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from rulewright.compiled import Floats
+from rulewright.compiled import CancelFlag, Floats
 from rulewright.learning.additive.carried_rules import Premises, class_places, unsuited, usable_rules
+from rulewright.learning.additive.drafting import Found
+from rulewright.learning.additive.fit import fit_additive
 from rulewright.learning.additive.guidance import condition_budget
 from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.posterior import Likelihood, Point, Posterior, Prior, among, saliences, without_weight
 from rulewright.learning.additive.refit import refit
 from rulewright.learning.additive.sampling import REFIT_ROWS, training_sample
@@ -64,7 +68,7 @@ def linked(training: Training, link: str | None) -> Training:
     return training.shared(("linked", multiplies), lambda: Training(training.dataset, training.seed, guidance))
 
 
-def fit_carried(recipe: AdditiveOptions, training: Training, fit_alone: Callable[[], Fit]) -> Fit:
+def fit_carried(recipe: AdditiveOptions, training: Training, fit_alone: Callable[[], Fit], cancel: CancelFlag) -> Fit:
     """`fit_alone` gives what the learner makes of the table without its rules."""
     carried, guidance = recipe.carried, training.guidance
     cause = unsuited(carried.model, training.dataset, guidance.loss) if carried else "a sentence does not hold them"
@@ -72,9 +76,14 @@ def fit_carried(recipe: AdditiveOptions, training: Training, fit_alone: Callable
         logging.getLogger(__name__).warning("The learner does without its carried rules: %s.", cause)
         return fit_alone()
     places, rules = usable_rules(carried.model, training)
-    if not places and (carried.model.rules or recipe.freedom):
+    if not places and (carried.model.rules or recipe.freedom or recipe.retune):
         return fit_alone()
     condition_budget(training, 0, 0)  # It refuses given rules that are over the limit by themselves.
+    if recipe.retune:
+        (settled, work), own = after_pilots(training), rules.premises[len(guidance.initial_rules) :]
+        limited = msgspec.structs.replace(recipe, limit=recipe.carry, per_class=0)
+        fit = fit_additive(limited, linked(settled, carried.model.link), cancel, Found(own, rules.derived))
+        return fit._replace(work=fit.work + work)
     if not recipe.freedom:
         return _Adaptation(recipe, linked(training, carried.model.link), rules, carried, places).fit()[0]
     alone, given = fit_alone(), len(guidance.initial_rules)

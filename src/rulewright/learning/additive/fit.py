@@ -24,6 +24,7 @@ from rulewright.compiled import CancelFlag, Floats
 from rulewright.learning.additive.binning import ALL_BINS, RARE_BIN, Records
 from rulewright.learning.additive.deep import DeepSearch
 from rulewright.learning.additive.derived import Values, date_parts, fixed_columns, named
+from rulewright.learning.additive.drafting import Found, resumed
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.guidance import condition_budget, guided_table, named_conditions
 from rulewright.learning.additive.invention import Columns
@@ -48,9 +49,11 @@ _LARGE_ROWS, _ROWS_PER_CYCLE = 100_000, 250_000
 _UNNAMED = "Rules can name only the %d commonest categories of %r. The others were left unnamed, and count as unseen."
 
 
-def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag) -> Fit:
+def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag, found: Found | None = None) -> Fit:
+    """With rules that were `found` before, the search goes on from those."""
     whole, budget = training.dataset, condition_budget(training, recipe.limit, recipe.per_class)
-    deep, longest = 0 < recipe.deep_rows <= whole.weights.sum(), training.guidance.max_rule_length or 99
+    deep = found is not None or 0 < recipe.deep_rows <= whole.weights.sum()
+    longest = training.guidance.max_rule_length or 99
     recipe = replace(recipe, length=min(recipe.length, longest), deep_length=min(recipe.deep_length, longest))
     if len(whole) > _LARGE_ROWS:
         recipe = replace(recipe, cycles=min(recipe.cycles, len(whole) // _ROWS_PER_CYCLE))
@@ -59,7 +62,9 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
     rules = given_rules(signs, len(columns.own.columns))
 
     search = Search(recipe, sample.rows.objective, sample.rows.targets, columns.table, cancel, float(recipe.ridge))
-    if deep:
+    if found is not None:
+        columns, draft = resumed(search, columns, rules, start, found, budget)
+    elif deep:
         deep_search = DeepSearch(search, sample.rows, columns)
         draft, columns = deep_search.run(rules, start, budget), deep_search.columns
     else:

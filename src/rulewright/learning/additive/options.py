@@ -24,6 +24,10 @@ def _carries_nothing(options: "AdditiveOptions") -> bool:
     return not options.carry
 
 
+def _has_no_prior(options: "AdditiveOptions") -> bool:
+    return not options.carry or options.retune
+
+
 def _tidy_formulas(text: str) -> str:
     """Expressions with semicolons between them."""
     from rulewright.model.text.declarations import expression_text
@@ -58,6 +62,7 @@ class AdditiveOptions(Recipe, frozen=True):
         "cycle": (1, ""),
         "tidy": (0, ""),
         "carry": (0, ""),
+        "retune": (1, ""),
         "firm": (1, ""),
         "free": (1, ""),
         "shed": (1, ""),
@@ -372,7 +377,7 @@ class AdditiveOptions(Recipe, frozen=True):
             gene="firmness",
             low=0.0,
             high=100.0,
-            idle=_carries_nothing,
+            idle=_has_no_prior,
             says=lambda options: (
                 f"hold their weights {options.firmness:g} times as firmly as the known sites agree on them"
                 if options.firmness
@@ -387,7 +392,7 @@ class AdditiveOptions(Recipe, frozen=True):
             gene="freedom",
             low=0.0,
             high=100.0,
-            idle=_carries_nothing,
+            idle=_has_no_prior,
             says=lambda options: (
                 f"add rules found as above that still gain enough, with a freedom of {options.freedom:g}, "
                 "or use those alone if they promise more"
@@ -403,10 +408,19 @@ class AdditiveOptions(Recipe, frozen=True):
             gene="carryPrice",
             low=0.0,
             high=1000.0,
-            idle=_carries_nothing,
+            idle=_has_no_prior,
             says="drop rules that move the fit by less than {} for each condition",
             silent_at=0,
             step="shed",
         ),
     ] = 0.02
     carried: Annotated[Carried | None, Option(held=True)] = None
+    retune: Annotated[
+        bool,
+        Option(
+            {"": False, "retuneRules": True},
+            idle=_carries_nothing,
+            says={True: "tune their ramps and weights to the table, then prune and grow them as above"},
+            step="retune",
+        ),
+    ] = False

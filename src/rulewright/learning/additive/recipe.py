@@ -32,7 +32,7 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
         training = without_wild_rows(for_search(training))
         alone = partial(self._fit_alone, training, cancel)
-        return fit_carried(self, training, alone) if self.carry else alone()
+        return fit_carried(self, training, alone, cancel) if self.carry else alone()
 
     def _fit_alone(self, training: Training, cancel: CancelFlag) -> Fit:
         linked, pilot_work = after_pilots(training)
