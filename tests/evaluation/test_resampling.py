@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, load
+from rulewright.evaluation import resampling
 
 
 def planted(count, seed):
@@ -37,3 +38,23 @@ def test_votes_have_no_interval_and_no_rules_have_no_lines():
     assert votes["lower"].isna().all()
     assert votes["found"].max() > 0.8
     assert FuzzyRuleRegressor(resamples=20).fit(rows[["flag"]] * 0, rng.random(300)).resampled_.empty
+
+
+def test_costly_searches_are_fewer_and_leave_the_intervals_as_they_are(monkeypatch):
+    rows, signal, rng = planted(300, 3)
+    target = signal + rng.normal(0, 1, 300)
+    ample = FuzzyRuleRegressor(resamples=30).fit(rows, target).model_.resampled
+    monkeypatch.setattr(resampling, "_WORK_PER_ROW", 1)
+    scant = FuzzyRuleRegressor(resamples=30).fit(rows, target).model_.resampled
+    assert (ample.searches, scant.searches) == (30, 20)
+    assert (scant.count, scant.lower, scant.upper) == (30, ample.lower, ample.upper)
+
+
+def test_the_figures_are_saved_with_the_rules_that_they_are_of(tmp_path):
+    rows, signal, rng = planted(300, 4)
+    fitted = FuzzyRuleRegressor(resamples=20).fit(rows, signal + rng.normal(0, 1, 300))
+    fitted.model_.save(path := tmp_path / "model.json")
+    pd.testing.assert_frame_equal(resampling.resampled_frame(load(path)), fitted.resampled_)
+    path.write_text(path.read_text().replace('"found": [', '"found": [0.5, '))
+    with pytest.raises(InputError, match="`resampled` is not of these rules"):
+        load(path)

@@ -68,7 +68,7 @@ def learn(
         A CSV file for each row's cross-validated prediction and its truth, in the form that combine takes.
     resamples
         Learn again from this many resamples, such as 200, to give each weight an interval and say how often each rule
-        is found.
+        is found. The saved model keeps these figures for its report.
     jobs
         The number of threads. By default, one for each core.
     """
@@ -129,6 +129,6 @@ def learn(
     if out_of_fold is not None:
         save_out_of_fold(held_out, out_of_fold)
     if resamples is not None:
-        print_resampled(plan, model, dataset, resamples, jobs)
+        print_resampled(plan, model, dataset, resamples, output, jobs)
     if sizes:
         print_sizes(plan, with_folds, metrics, jobs)

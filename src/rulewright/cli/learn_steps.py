@@ -17,7 +17,7 @@ from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import HeldOut, PlanContender
 from rulewright.evaluation.figures import held_out_lines
 from rulewright.evaluation.metrics import Metric, Outcomes, headlines, metric_for
-from rulewright.evaluation.resampling import resampled_lines, resampled_rules
+from rulewright.evaluation.resampling import resampled_lines, with_resamples
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
@@ -211,7 +211,8 @@ def learn_and_print(
             lines.append("If the given rules were made from these rows, this figure flatters them.")
         print("", *map(_comment, lines), sep="\n")
     if trials and takes_intervals(model) and output is not None and output.is_file():
-        _with_held_out_errors(plan, model, held_out, jobs).save(output)
+        model = _with_held_out_errors(plan, model, held_out, jobs)
+        model.save(output)
     return model, held_out
 
 
@@ -233,11 +234,15 @@ def _with_held_out_errors(plan: Plan, model: RuleModel, held_out: HeldOut, jobs:
     return cast(RuleModel, with_bands(model, truth, predicted, weights))
 
 
-def print_resampled(plan: Plan, model: RuleModel, dataset: Dataset, count: int, jobs: int | None) -> None:
+def print_resampled(
+    plan: Plan, model: RuleModel, dataset: Dataset, count: int, output: Path | None, jobs: int | None
+) -> None:
     if model.rules:
         with showing_progress(f"Learning from {count:,} resamples"):
-            frame = resampled_rules(plan, model, dataset, count, jobs)
-        print(_comment("\n".join(["", *resampled_lines(model, frame, count)])))
+            model = with_resamples(plan, model, dataset, count, jobs)
+        print(_comment("\n".join(["", *resampled_lines(model)])))
+        if output is not None and output.is_file():
+            model.save(output)
 
 
 def _fit_at_size(shared: tuple[Plan, FoldedTable], task: tuple[int, Fold], cancel: CancelFlag) -> Any:

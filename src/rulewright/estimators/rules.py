@@ -15,7 +15,7 @@ from rulewright.design.learner_files import LearnerLike, resolve_learner
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, seed_of
 from rulewright.evaluation.metrics import METRICS
-from rulewright.evaluation.resampling import resampled_rules
+from rulewright.evaluation.resampling import resampled_frame, with_resamples
 from rulewright.evaluation.scoring import outcomes_of
 from rulewright.learning.guidance import make_guidance
 from rulewright.learning.plan import Plan
@@ -64,7 +64,8 @@ class _FuzzyRules(TableEstimator):
                 (self.model_,) = workers.map(_learn, [dataset])
         self.learner_ = learner
         if self.resamples is not None:
-            self.resampled_ = resampled_rules(plan, self.model_, dataset, self.resamples, n_jobs=None)
+            self.model_ = with_resamples(plan, self.model_, dataset, self.resamples, n_jobs=None)
+            self.resampled_ = resampled_frame(self.model_)
         elif hasattr(self, "resampled_"):
             del self.resampled_
 

@@ -18,14 +18,17 @@ from rulewright.learning.plan import Plan
 from rulewright.model.inference import rule_fits
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.shares import contrasts
+from rulewright.model.summary import Resampled
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.words import aligned_lines
-from rulewright.parallel.workers import open_workers
+from rulewright.parallel.workers import Workers, open_workers
 
 _FEWEST, _MOST = 20, 100_000
 # Rules that share a column are one rule if what they add correlates so well.
 _ALIKE = 0.7
 _COMPARED_ROWS = 2000
+# What each resample adds to the searches' allowance: about a tenth of a second for every 5,000 rows.
+_WORK_PER_ROW, _FEWEST_PAYING_ROWS = 16_000, 5000
 
 
 def check_resamples(count: Any) -> None:
@@ -77,49 +80,93 @@ def _as_on_all(plan: Plan, share: float) -> Plan:
     return replace(plan, method=structs.replace(plan.method, deep_rows=int(np.ceil(plan.method.deep_rows * share))))
 
 
-def _resample(bootstrap: _Bootstrap, number: int, cancel: CancelFlag) -> Floats:
-    """(2, rules): the weights and whether each rule is found, or NaN for what does not apply."""
-    plan, model, rows = bootstrap.plan, bootstrap.model, bootstrap.draws(number)
-    drawn = bootstrap.dataset.take(rows)
-    result = np.full((2, model.n_rules), np.nan)
-    if not np.ptp(drawn.target) or (drawn.event is not None and not drawn.event.any()):
-        return result
-    if model.inference == "add":
-        result[0] = _leads(refit(model, drawn.with_derived(model.derived_columns)), model)
-    if not isinstance(plan.method, RuleModel):
-        # Each row once: a learner that holds rows back would meet their copies, and keep rules for noise.
-        distinct = bootstrap.dataset.take(np.unique(rows))
-        other = _as_on_all(plan, distinct.weights.sum() / bootstrap.dataset.weights.sum()).learn(distinct, cancel)
-        result[1] = _found(model, other, bootstrap.dataset.sample(_COMPARED_ROWS, 0))
-    return result
+def _is_varied(rows: Dataset) -> bool:
+    return bool(np.ptp(rows.target)) and (rows.event is None or bool(rows.event.any()))
 
 
-def resampled_rules(plan: Plan, model: RuleModel, dataset: Dataset, count: int, n_jobs: int | None) -> pd.DataFrame:
-    """`model` is what `plan` learned from `dataset`. Where rules multiply, the weights are given as factors."""
+def _refitted(bootstrap: _Bootstrap, number: int, cancel: CancelFlag) -> Floats | None:
+    """Each rule's weight on a resample."""
+    model, drawn = bootstrap.model, bootstrap.dataset.take(bootstrap.draws(number))
+    return _leads(refit(model, drawn.with_derived(model.derived_columns)), model) if _is_varied(drawn) else None
+
+
+def _searched(bootstrap: _Bootstrap, number: int, cancel: CancelFlag) -> tuple[Floats | None, int]:
+    """Whether the learner finds each rule in a resample, and its work."""
+    # Each row once: a learner that holds rows back would meet their copies, and keep rules for noise.
+    distinct = bootstrap.dataset.take(np.unique(bootstrap.draws(number)))
+    if not _is_varied(distinct):
+        return None, 0
+    plan = _as_on_all(bootstrap.plan, distinct.weights.sum() / bootstrap.dataset.weights.sum())
+    other, work = plan.learn_with_work(distinct, cancel)
+    return _found(bootstrap.model, other, bootstrap.dataset.sample(_COMPARED_ROWS, 0)), work
+
+
+def _searches(workers: Workers, count: int, rows: int) -> list[Floats]:
+    """As many as the resamples' allowance of work pays for.
+
+    A quicker search would find other rules, and so be wrong by far more than chance makes a few true searches.
+    """
+    results = list(workers.map(_searched, range(_FEWEST)))
+    allowance = count * _WORK_PER_ROW * max(rows, _FEWEST_PAYING_ROWS)
+    affordable = allowance * _FEWEST // max(sum(work for _, work in results), 1)
+    results += workers.map(_searched, range(_FEWEST, min(count, affordable)))
+    return [found for found, _ in results if found is not None]
+
+
+def _as_printed(model: RuleModel, weights: Floats) -> Floats:
+    return np.exp(weights) if model.link_function.multiplies else weights
+
+
+def with_resamples(plan: Plan, model: RuleModel, dataset: Dataset, count: int, n_jobs: int | None) -> RuleModel:
+    """`model`, which `plan` learned from `dataset`, with the figures of so many resamples."""
     check_resamples(count)
+    if not model.rules:
+        return model
     dataset = dataset.with_positive(model.schema.positive) if len(model.schema.classes) == 2 else dataset
     # Rows that are evidence already are not merged again, so a row that is drawn twice counts twice.
     evidence = as_evidence(with_class_weights(dataset, plan.class_weight))
     bootstrap = _Bootstrap(replace(plan, class_weight=None), model, evidence, evidence.clusters())
     with open_workers(bootstrap, n_jobs) as workers:
-        results = np.array(list(workers.map(_resample, range(count))))
-    weights, found = (pd.DataFrame(each) for each in results.reshape(count, 2, model.n_rules).swapaxes(0, 1))
-    figures = pd.DataFrame(
-        {"weight": _leads(model, model), "lower": weights.quantile(0.025), "upper": weights.quantile(0.975)}
-    )
-    if model.inference != "add":
-        figures["weight"] = model.packed.weights.max(axis=1)
-    figures = figures.apply(np.exp) if model.link_function.multiplies else figures
-    figures.insert(0, "conditions", [premise_text(rule.conditions, model.schema.by_name()) for rule in model.rules])
-    return figures.assign(found=found.mean()).set_axis(pd.RangeIndex(1, model.n_rules + 1, name="rule"))
+        refits = workers.map(_refitted, range(count if model.inference == "add" else 0))
+        weights = [each for each in refits if each is not None]
+        found = [] if isinstance(plan.method, RuleModel) else _searches(workers, int(count), len(evidence))
+    # At rank (n + 1) × share. NumPy's usual rank would leave 93% between the ends of 100 resamples.
+    ends = _as_printed(model, np.quantile(weights, [0.025, 0.975], axis=0, method="weibull")) if weights else [(), ()]
+    lower, upper = (tuple(float(f"{each:.3g}") for each in end) for end in ends)
+    shares = tuple(np.mean(found, axis=0).round(3).tolist()) if found else ()
+    return structs.replace(model, resampled=Resampled(int(count), lower, upper, len(found), shares))
 
 
-def resampled_lines(model: RuleModel, frame: pd.DataFrame, count: int) -> list[str]:
+def resampled_frame(model: RuleModel) -> pd.DataFrame:
+    """Where rules multiply, the weights are given as factors."""
+    sure, columns = model.resampled or Resampled(0), model.schema.by_name()
+    weights = _leads(model, model) if model.inference == "add" else model.packed.weights.max(axis=1)
+    figures: dict[str, Any] = {name: getattr(sure, name) or np.nan for name in ("lower", "upper", "found")}
+    premises = [premise_text(rule.conditions, columns) for rule in model.rules]
+    index = pd.RangeIndex(1, model.n_rules + 1, name="rule")
+    return pd.DataFrame({"conditions": premises, "weight": _as_printed(model, weights), **figures}, index)
+
+
+def resampled_table(model: RuleModel) -> list[list[str]]:
+    """Headings, then for each rule its weight, the interval, and how often it was found."""
     multiplies = model.link_function.multiplies
-    style = ".3g" if multiplies else "+.3g"
-    table = [["Rule", "Factor" if multiplies else "Lead" if model.n_totals > 2 else "Weight", "95% interval", "Found"]]
-    for number, (_, weight, lower, upper, found) in zip(frame.index, frame.to_numpy().tolist(), strict=True):
-        interval = "" if np.isnan(lower) else f"{lower:{style}} to {upper:{style}}"
-        table.append([str(number), format(weight, style), interval, "" if np.isnan(found) else f"{found:.0%}"])
-    heading = f"In {count:,} resamples: each weight's spread with these conditions, and how often the rule is found."
-    return [heading, *aligned_lines(table, 0)]
+
+    def text(weight: float) -> str:
+        return f"{weight:{'' if multiplies else '+'}{',.0f' if 1000 <= abs(weight) < 1e15 else '.3g'}}"
+
+    table = [["Factor" if multiplies else "Lead" if model.n_totals > 2 else "Weight", "95% interval", "Found"]]
+    for _, weight, lower, upper, found in resampled_frame(model).to_numpy().tolist():
+        interval = "" if np.isnan(lower) else f"{text(lower)} to {text(upper)}"
+        table.append([text(weight), interval, "" if np.isnan(found) else f"{found:.0%}"])
+    return table
+
+
+def resampled_sentences(sure: Resampled) -> list[str]:
+    spread = f"The interval is the weight's spread over {sure.count:,} resamples, with these conditions."
+    found = f"Found is the share of {sure.searches:,} fresh searches, each of a resample, that made a like rule."
+    return [spread] * bool(sure.lower) + [found] * bool(sure.found)
+
+
+def resampled_lines(model: RuleModel) -> list[str]:
+    table = [[str(number or "Rule"), *line] for number, line in enumerate(resampled_table(model))]
+    return [*resampled_sentences(model.resampled or Resampled(0)), *aligned_lines(table, 0)]

@@ -18,6 +18,10 @@ _ROWS_TO_WIDEN = 250_000
 
 
 def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) -> RuleModel:
+    return learn_with_work(recipe, training, cancel)[0]
+
+
+def learn_with_work(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) -> tuple[RuleModel, int]:
     training = training.on(training.dataset.with_positive())
     fit = recipe.fit(training, cancel_flag() if cancel is None else cancel)
     rows = training.dataset
@@ -25,7 +29,7 @@ def learn(recipe: Recipe, training: Training, cancel: CancelFlag | None = None) 
         rows = rows.take(sampled_rows(len(rows), _ROWS_TO_WIDEN, 0))
     widened = training.on(rows.with_derived(fit.derived))
     model = _model(fit, recipe.premises(widened, fit), widened.dataset)
-    return msgspec.structs.replace(model, rules=recipe.arranged(training, model.rules))
+    return msgspec.structs.replace(model, rules=recipe.arranged(training, model.rules)), fit.work
 
 
 def refit(model: RuleModel, dataset: Dataset) -> RuleModel:

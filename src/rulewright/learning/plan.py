@@ -13,7 +13,7 @@ from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
 from rulewright.learning.additive.carried_rules import unsuited, with_carried_categories
 from rulewright.learning.additive.recipe import carried_by
-from rulewright.learning.engine import learn, refit
+from rulewright.learning.engine import learn_with_work, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
 from rulewright.learning.guided_rows import with_users_columns, without_missing
@@ -40,9 +40,13 @@ class Plan:
     costs: tuple[tuple[str, float], ...] = ()
 
     def learn(self, dataset: Dataset, cancel: CancelFlag | None = None) -> RuleModel:
+        return self.learn_with_work(dataset, cancel)[0]
+
+    def learn_with_work(self, dataset: Dataset, cancel: CancelFlag | None = None) -> tuple[RuleModel, int]:
+        """The model, and the work of the search for its rules, as `Fit` counts it."""
         decision = self.decision(dataset.schema)
-        model = self._learn(self.with_positive(dataset), cancel)
-        return msgspec.structs.replace(model, **decision) if decision else model
+        model, work = self._learn(self.with_positive(dataset), cancel)
+        return msgspec.structs.replace(model, **decision) if decision else model, work
 
     def flattery(self, dataset: Dataset) -> str:
         """Why a figure from held-out rows of this table could be too good, or nothing if it would be fair."""
@@ -82,18 +86,18 @@ class Plan:
             raise InputError(f"A threshold is a probability between 0 and 1, such as 0.1, and not {threshold!r}.")
         return {"threshold": float(threshold), "costs": costs}
 
-    def _learn(self, dataset: Dataset, cancel: CancelFlag | None) -> RuleModel:
+    def _learn(self, dataset: Dataset, cancel: CancelFlag | None) -> tuple[RuleModel, int]:
         if (carried := carried_by(self.method)) and not unsuited(carried.model, dataset, self.loss):
             dataset = with_carried_categories(carried.model, dataset)
         weighted = dataset if self.class_weight is None else with_class_weights(dataset, self.class_weight)
         if isinstance(self.method, RuleModel):
             rows = as_evidence(weighted).with_derived(self.method.derived_columns)
-            return published(refit(self.method, rows), rows, dataset, self.method.rules)
+            return published(refit(self.method, rows), rows, dataset, self.method.rules), 0
         training = with_users_columns(Training(self._without_forbidden(weighted), self.seed, self.guidance))
         observed = training.dataset
         training = training if self.guidance.missing_rules else training.on(without_missing(observed, self.seed))
-        model = learn(self.method, training, cancel)
-        return published(model, training.dataset, dataset, self.guidance.initial_rules, observed)
+        model, work = learn_with_work(self.method, training, cancel)
+        return published(model, training.dataset, dataset, self.guidance.initial_rules, observed), work
 
     def _without_forbidden(self, dataset: Dataset) -> Dataset:
         schema = dataset.schema

@@ -19,7 +19,7 @@ from rulewright.model.links import Link, link_for, usual_link
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Label, Schema
-from rulewright.model.summary import TrainingSummary
+from rulewright.model.summary import Resampled, TrainingSummary
 
 
 def count_operators(derived: Iterable[Column]) -> int:
@@ -44,6 +44,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     survival: tuple[tuple[float, float], ...] = ()
     summary: TrainingSummary | None = None
     bands: ErrorBands | None = None
+    resampled: Resampled | None = None
 
     @property
     def n_rules(self) -> int:

@@ -62,6 +62,8 @@ class RuleModel(
         Rounded figures of the training rows, for reasons, importances and drift. A model's text does not hold them.
     bands : ErrorBands or None
         Quantiles of held-out errors, for `predict_interval`. A model's text does not hold them.
+    resampled : Resampled or None
+        If it was learned with resamples: each rule's interval and how often it was found. Nor does the text hold these.
 
     See Also
     --------

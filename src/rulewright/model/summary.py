@@ -14,3 +14,15 @@ class TrainingSummary(msgspec.Struct, frozen=True, omit_defaults=True):
     importances: tuple[float, ...] = ()
     # How the model's score was spread.
     score: Column | None = None
+
+
+class Resampled(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How sure each rule is, by the bootstrap. A figure that does not apply is empty."""
+
+    count: int
+    # The 95% interval of each rule's weight, or of its factor where rules multiply.
+    lower: tuple[float, ...] = ()
+    upper: tuple[float, ...] = ()
+    # In how many of the resamples the learner searched afresh, and for each rule the share of those that found it.
+    searches: int = 0
+    found: tuple[float, ...] = ()

@@ -202,6 +202,12 @@ def _check_summary(model: RuleBase) -> None:
         check_column(summary.score)
 
 
+def _check_resampled(model: RuleBase) -> None:
+    if (sure := model.resampled) is not None:
+        whole = len(sure.lower) == len(sure.upper) and {len(sure.lower), len(sure.found)} <= {0, model.n_rules}
+        require(whole and all(0 <= share <= 1 for share in sure.found), "`resampled` is not of these rules. Delete it.")
+
+
 def check_rule_model(model: RuleBase) -> None:
     check_schema(model.schema)
     check_fingerprint(model.trained_on)
@@ -214,6 +220,7 @@ def check_rule_model(model: RuleBase) -> None:
         with concerning(f"rule {number}"):
             check_rule(rule, model, columns, stretching)
     _check_summary(model)
+    _check_resampled(model)
 
 
 def check_members(model: BlendRuleBase) -> None:

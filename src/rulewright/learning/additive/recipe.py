@@ -82,4 +82,4 @@ def with_rules(recipe: AdditiveRecipe, model: RuleModel, rows: Dataset | None) -
 
 def bare(model: RuleModel) -> RuleModel:
     """Without what only reports use."""
-    return replace(model, trained_on=None, summary=None, bands=None)
+    return replace(model, trained_on=None, summary=None, bands=None, resampled=None)
