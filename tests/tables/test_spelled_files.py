@@ -219,3 +219,25 @@ def test_far_off_codes_and_leaks_are_named_and_ordinary_columns_are_not(saved):
     notes = problem_of(saved(pd.DataFrame(table).to_csv(index=False))).notes
     assert [note.split()[0] for note in notes if "missing=" in note] == ["-200", "9999", "9998"]
     assert [note.split()[0] for note in notes if "gives the target away" in note] == ["'recovered'", "'left_on'"]
+
+
+@pytest.mark.parametrize("words", ["età città è", "½ £ µg", "à Île", "да нет", "ціна Київ"])
+def test_short_words_and_signs_tell_the_code_page(saved, words):
+    text = "a;b\n" + "".join(f"{n}.5;{word}\n" for n, word in enumerate(words.split() * 20))
+    frame = read_table(saved(text.encode("cp1251" if words[0] > "Ѐ" else "cp1252")))
+    assert set(frame["b"]) == set(words.split())
+
+
+def test_one_impossible_day_does_not_put_the_year_first(saved):
+    with pytest.raises(InputError, match=r"line 22.*'31/04/24' is not a date"):
+        column(saved, *(f"{day}/03/24" for day in range(10, 30)), "31/04/24")
+
+
+def test_parquet_keeps_the_order_of_its_categories(tmp_path):
+    sizes = pd.Categorical(["large", "small", None, "medium"] * 5, ["tiny", "small", "medium", "large"], ordered=True)
+    frame = pd.DataFrame({"size": sizes, "stars": pd.Categorical([5, 1, 3, 1] * 5, ordered=True), "y": sizes[::-1]})
+    frame.to_parquet(tmp_path / "t", row_group_size=3)
+    dataset = problem_of(tmp_path / "t").dataset()
+    size, stars = dataset.schema.columns
+    assert (size.categories, size.ordered, stars.kind) == (("tiny", "small", "medium", "large"), True, "number")
+    assert dataset.schema.grades == ("small", "medium", "large")

@@ -73,7 +73,8 @@ def combine(
     from rulewright.evaluation.metrics import named_metric
     from rulewright.files import replacing
     from rulewright.model.bands import with_bands
-    from rulewright.tables.forecasts import forecast_files, write_frame
+    from rulewright.tables.forecasts import forecast_files
+    from rulewright.tables.writing import csv_frame
 
     files = forecast_files([table, *more])
     for written in (output, backtest):
@@ -103,5 +104,5 @@ def combine(
     display.print_comments(display.role_lines(model), lines)
     if backtest is not None and tested is not None:
         with replacing(backtest) as stream:
-            write_frame(display.backtest_frame(tested, winner, given.rows), stream)
+            stream.write(csv_frame(display.backtest_frame(tested, winner, given.rows)))
         note(f"Saved the backtest to {backtest}.")

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.data.limits import check_categories
-from rulewright.data.spellings import describe_merges, merge_spellings
+from rulewright.data.spellings import merge_spellings
 from rulewright.errors import InputError
 from rulewright.model.cells import category_text, is_gap, is_null, is_number, plain_number
 from rulewright.model.frames import Cells, Coded, coded
@@ -74,9 +74,8 @@ def _category_column(read: Column, counts: list[tuple[Any, int]]) -> Column:
         texts[category_text(cell)] += count
     merged = merge_spellings(texts, values=read.categories)
     categories, others = sorted(set(merged.category_of.values())), dict(merged.others())
-    if others:
-        for line in describe_merges(name, merged.category_of):
-            logging.getLogger(__name__).warning(line)
+    for line in merged.notes(name) if others else ():
+        logging.getLogger(__name__).warning(line)
     others |= {
         spelling: category for spelling, category in read.spellings if merged.category_of.get(category) == category
     }

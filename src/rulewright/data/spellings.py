@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from rulewright.model.notation import GAP_WORDS
@@ -23,6 +25,15 @@ class Merged(NamedTuple):
 
     def others(self) -> tuple[tuple[str, str], ...]:
         return tuple(sorted(pair for pair in self.category_of.items() if pair[0] != pair[1]))
+
+    def notes(self, name: str) -> list[str]:
+        """A line for each category that was spelled in several ways."""
+        n_forms = Counter(self.category_of.values())
+        return [
+            f"In {name!r}, read {', '.join(repr(form) for form, _ in pairs)} as {category!r}."
+            for category, pairs in groupby(sorted(self.others(), key=itemgetter(1)), itemgetter(1))
+            if n_forms[category] > 1
+        ]
 
 
 def merge_spellings(
@@ -59,18 +70,6 @@ def gap_words(texts: Collection[str]) -> frozenset[str]:
         if codes or not _REGIONS.isdisjoint(map(folded, others)):
             return GAP_WORDS - {"NA"}
     return GAP_WORDS
-
-
-def describe_merges(name: str, category_of: Mapping[str, str]) -> list[str]:
-    """A line for each category that was spelled in several ways."""
-    spelled: dict[str, list[str]] = defaultdict(list)
-    for spelling, category in sorted(category_of.items()):
-        spelled[category].append(spelling)
-    return [
-        f"In {name!r}, read {', '.join(repr(form) for form in forms if form != category)} as {category!r}."
-        for category, forms in spelled.items()
-        if len(forms) > 1
-    ]
 
 
 def _case_may_matter(key: str, forms: list[str], keys: Collection[str]) -> bool:

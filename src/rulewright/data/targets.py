@@ -135,19 +135,11 @@ def classes_of(name: str, cells: Cells) -> tuple[tuple[Label, ...], NDArray[np.i
     distinct = coded(cells)
     counts = cell_counts(distinct)
     values = [cell.item() if isinstance(cell, np.generic) else cell for cell, _ in counts]
-    classes: tuple[Label, ...]
-    index: dict[Label, int]
-    if all(isinstance(value, bool | int | float) for value in values):
-        classes = tuple(sorted(value for value in values if abs(value) != np.inf))
-        index = {label: code for code, label in enumerate(classes)}
-        codes = distinct.spread([index.get(cell, np.nan) for cell in distinct.cells])
-    else:
-        # As `np.unique` has them: only the file reader tidies labels.
-        classes = tuple(sorted(set(map(category_text, values))))
-        index = {label: code for code, label in enumerate(classes)}
-        codes = distinct.spread(
-            [np.nan if is_null(cell) else index.get(category_text(cell), np.nan) for cell in distinct.cells]
-        )
+    # As `np.unique` has them: only the file reader tidies labels.
+    label: Any = (lambda cell: cell) if all(isinstance(each, bool | int | float) for each in values) else category_text
+    classes = tuple(sorted(set(map(label, values)) - {np.inf, -np.inf}))
+    index = {each: code for code, each in enumerate(classes)}
+    codes = distinct.spread([np.nan if is_null(cell) else index.get(label(cell), np.nan) for cell in distinct.cells])
     _refuse_unknown(name, np.isnan(codes))
     check_classes(name, len(classes))
     return classes, codes.astype(np.int32)

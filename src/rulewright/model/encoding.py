@@ -1,6 +1,7 @@
 """A user's rows as the numbers that kernels read."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Sequence
 from itertools import count
 from typing import Any
 
@@ -13,7 +14,7 @@ from rulewright.model.cells import category_codes, category_text, days_since_epo
 from rulewright.model.expressions import evaluate
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
 from rulewright.model.notation import missing_numbers
-from rulewright.model.schema import UNSEEN, Column, Schema, find_column
+from rulewright.model.schema import UNSEEN, Column, Schema, find_column, folded
 
 Floats = NDArray[np.float64]
 
@@ -148,16 +149,22 @@ def _positions(frame: Frame, schema: Schema, names: Sequence[str]) -> list[int]:
                 f"{len(schema.source_positions)}. Pass all of them in order, or a data frame with named columns."
             )
         return [schema.source_positions[name] for name in names]
-    known = {name: position for position, name in enumerate(frame.names)}
-    if not all(name in known for name in names):
-        # A name that is exactly another of the model's columns cannot stand in for a missing one.
-        spare = [name for name in known if name not in schema.positions]
-        names = [name if name in known else find_column(name, spare) for name in names]
-    if len(known) < frame.n_columns:
-        for name in names:
-            if frame.names.count(name) > 1:
-                raise InputError(f"The table has more than one column named {name!r}.")
-    return [known[name] for name in names]
+    return column_positions(frame.names, names, schema.positions)
+
+
+def column_positions(
+    names: Sequence[str], wanted: Sequence[str], taken: Container[str] = (), hint: str = ""
+) -> list[int]:
+    """Where `names` has each of `wanted`. A name `taken` by another column cannot stand in for an absent one."""
+    known = {name: position for position, name in enumerate(names)}
+    if not all(name in known for name in wanted):
+        spare, alike = [name for name in known if name and name not in taken], defaultdict(list)
+        for name in spare:
+            alike[folded(name)].append(name)
+        wanted = [name if name in known else find_column(name, alike[folded(name)] or spare) for name in wanted]
+    if len(known) < len(names) and (twice := [name for name in wanted if names.index(name) != known[name]]):
+        raise InputError(f"The table has a duplicate name {twice[0]!r}: more than one column is named so.{hint}")
+    return [known[name] for name in wanted]
 
 
 def _numbers_as_names(frame: Frame, schema: Schema) -> Frame:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from rulewright.data.limits import MAX_SPARSE_CELLS
 from rulewright.errors import InputError
@@ -26,19 +26,11 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 Lines = Iterator[tuple[int, str]]
 
 
-class _Attribute(NamedTuple):
-    name: str
-    # Without a name, which only a model's columns have. None for a string.
-    column: Column | None
-    # What a sparse row means by leaving it out.
-    default: str
-
-
 def arff_grid(text: IO[str]) -> Grid:
     n_sparse = sum(piece.count("\n{") for piece in iter(lambda: text.read(1 << 22), ""))
     text.seek(0)
     lines = _content_lines(text)
-    attributes: list[_Attribute] = []
+    attributes: list[tuple[str, Column | None, str]] = []
     roles: dict[str, list[str]] = {}
     for number, line in lines:
         keyword, *rest = line.split(maxsplit=1)
@@ -55,12 +47,13 @@ def arff_grid(text: IO[str]) -> Grid:
         raise InputError("The file declares no @attribute.")
     if (n_cells := n_sparse * len(attributes)) > MAX_SPARSE_CELLS:
         raise InputError(f"The sparse rows stand for {n_cells:,} cells, and the limit is {MAX_SPARSE_CELLS:,}.")
+    names, columns, defaults = map(list, zip(*attributes, strict=True))
     return Grid(
-        [attribute.name for attribute in attributes],
-        _blocks(lines, attributes),
+        names,
+        _blocks(lines, defaults),
         [],
         freeform=False,
-        declared={position: attribute.column for position, attribute in enumerate(attributes) if attribute.column},
+        declared={position: column for position, column in enumerate(columns) if column},
         declared_outputs=roles.get("@output", ()),
         declared_inputs=roles.get("@input"),
     )
@@ -73,18 +66,19 @@ def _content_lines(text: IO[str]) -> Lines:
             yield number, stripped
 
 
-def _attribute(number: int, declaration: str) -> _Attribute:
+def _attribute(number: int, declaration: str) -> tuple[str, Column | None, str]:
+    """The name; the kind, unless it is a string; and what a sparse row means by leaving it out."""
     parts = _ATTRIBUTE.match(declaration)
     if parts and parts[2].startswith("{"):
         values = list(map(_unquoted, _values(parts[2][1:-1])))
         listed = tuple(value for value in values if value not in ("", "?", "<null>"))
-        return _Attribute(_unquoted(parts[1]).strip(), Column("", "category", listed), values[0])
+        return _unquoted(parts[1]).strip(), Column("", "category", listed), values[0]
     if not parts or parts[2].lower() not in _KINDS:
         raise InputError(f"Line {number}: an attribute needs a name, then numeric, string, date or a list in braces.")
     kind: Any = _KINDS[parts[2].lower()]
     pattern = _DATE_PART.sub(_strptime_part, _unquoted(parts[3])) if kind == "date" else ""
     column = Column("", kind, date_order=pattern if "%" in pattern else "") if kind else None
-    return _Attribute(_unquoted(parts[1]).strip(), column, "0" if kind == "number" else "")
+    return _unquoted(parts[1]).strip(), column, "0" if kind == "number" else ""
 
 
 def _strptime_part(part: re.Match[str]) -> str:
@@ -130,7 +124,6 @@ def _sparse_row(number: int, entries: str, defaults: list[str]) -> list[str]:
     return cells
 
 
-def _blocks(lines: Lines, attributes: list[_Attribute]) -> Iterator[Block]:
-    defaults = [attribute.default for attribute in attributes]
-    while batch := list(islice(lines, BLOCK_CELLS // len(attributes) + 100)):
+def _blocks(lines: Lines, defaults: list[str]) -> Iterator[Block]:
+    while batch := list(islice(lines, BLOCK_CELLS // len(defaults) + 100)):
         yield text_block([_row(number, line, defaults) for number, line in batch], [number for number, _ in batch])

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -60,12 +61,17 @@ class ColumnReader:
     options: FileOptions
     # By column: what a model must remember to read it in the same way, as fields of a Column.
     found: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    # By option: the values that some column has shown, and those of them that a model did not expect of that column.
     _shown: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _changed: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def __post_init__(self) -> None:
+        self._shown["decimal"] |= self.grid.decimal_marks
 
     def read(self, requests: Sequence[Request], witnesses: Iterable[Request] = ()) -> list[Values]:
         """`witnesses` are further columns, looked at only if one of `requests` reads two ways."""
         readings = [self._column(request) for request in requests]
-        if any(isinstance(reading, _Either) and not self._shown[reading.option] for reading in readings):
+        if any(isinstance(reading, _Either) and not self._changed[reading.option] for reading in readings):
             for witness in witnesses:
                 with suppress(InputError):
                     self._column(witness)
@@ -74,8 +80,14 @@ class ColumnReader:
             for request, reading in zip(requests, readings, strict=True)
         ]
 
-    def shows_decimal_comma(self) -> bool:
-        return self.options.decimal == "," or self._shown["decimal"] | self.grid.decimal_marks == {","}
+    def reading(self, name: str, values: Any) -> Column:
+        """What a model must remember. Whole numbers have the file's decimal comma, though they do not show it."""
+        if self._has_comma() and values.dtype.kind in "fiu":
+            self.found[name].setdefault("decimal", ",")
+        return Column(name, missing=self.options.missing, **self.found[name])
+
+    def _has_comma(self) -> bool:
+        return self.options.decimal == "," or self._shown["decimal"] == {","}
 
     def _column(self, request: Request) -> Values | _Either:
         cells, kind = request.cells, request.kind
@@ -130,7 +142,7 @@ class ColumnReader:
         if point is False or (point and self.options.decimal == ","):
             return self._spelled(request, pc.if_else(np.isnan(values), None, pc.utf8_trim_whitespace(text)))
         if point:
-            self._shown["decimal"].add(".")
+            self._agreed(request, "decimal", {".": values})
         return without_codes(values, self._missing(request))
 
     def _spelled(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
@@ -156,28 +168,23 @@ class ColumnReader:
         decorated = not unit and numbers.plain_numbers(text) is None
         if len(readings) == 1 and (self.options.decimal or has(text, ",") or "," in readings or decorated):
             self.found[name]["decimal"] = next(iter(readings))
-        elif decorated and self.grid.expects_point and not self.shows_decimal_comma():
+        elif decorated and self.grid.expects_point and not self._has_comma():
             self.found[name]["decimal"] = "."
         return self._agreed(
-            "decimal", {mark: without_codes(each, self._missing(request)) for mark, each in readings.items()}
+            request, "decimal", {mark: without_codes(each, self._missing(request)) for mark, each in readings.items()}
         )
 
     def _dates(self, request: Request, text: pa.ChunkedArray, sample: list[str]) -> Values | _Either:
-        known, given = request.known, self.options.date_order
-        given_orders = [known.date_order] if "%" in known.date_order else [given] if given else []
-        # Dates such as 31 Jan 2024 need no order, and a model's order gives way only to cells that contradict it.
-        for orders in (given_orders or [known.date_order], given_orders or list(DATE_ORDERS)):
-            if orders[0] or all(map(read_date, sample)):
-                readings, unread = _best(
-                    text, orders, lambda part, order: dates.spelled_dates(part, order, known.first_year)
-                )
-                if not unread.any():
-                    break
+        known = request.known
+        given = known.date_order if "%" in known.date_order else self.options.date_order
+        likely = [given] if given else [*filter(None, [known.date_order]), *dates.likely_orders(sample)]
+        orderless = not (given or known.date_order) and all(map(read_date, sample))  # Such as 31 Jan 2024.
+        for orders in ([""], likely) if orderless else (likely,):
+            readings, unread = _best(text, orders, partial(dates.spelled_dates, first_year=known.first_year))
+            if not unread.any():
+                break
         if unread.any():
             return self._mixed(request, next(iter(readings.values())), unread, "date")
-        others = [each for order, each in readings.items() if order != "ymd"]
-        if "ymd" in readings and others and not dates.is_scattered(readings["ymd"], others):
-            del readings["ymd"]
         order, values = next(iter(readings.items()))
         # A model that has no century of its own keeps the usual one.
         if not known.name and (first := dates.first_year_of(text, order, values)):
@@ -186,24 +193,24 @@ class ColumnReader:
             self._note(f"In {request.name!r}, years of two digits are read as {first} to {first + 99}.")
         if len(readings) == 1:
             self.found[request.name]["date_order"] = order
-        return self._agreed("date_order", readings) if order in DATE_ORDERS else readings[order]
+        return self._agreed(request, "date_order", readings) if order in DATE_ORDERS else readings[order]
 
-    def _agreed(self, convention: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
+    def _agreed(self, request: Request, convention: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
         first, *others = readings.values()
         if not others:
             self._shown[convention].update(readings)
+            self._changed[convention].update(readings.keys() - {getattr(request.known, convention)})
         elif not all(np.array_equal(first, other, equal_nan=True) for other in others):
             return _Either(convention, readings)
         return first
 
     def _settled(self, request: Request, either: _Either) -> NDArray[Any]:
-        shown = self._shown[either.option]
-        if either.option == "decimal":
-            shown = (shown | self.grid.decimal_marks) or set(request.known.decimal)
-            if not request.known.decimal and self.grid.expects_point and not has(request.cells, ","):
-                if shown <= {"."}:
-                    return either.readings["."]
-                shown = shown | {"."}
+        remembered = getattr(request.known, either.option)
+        shown = self._shown[either.option] if self._changed[either.option] or not remembered else {remembered}
+        if either.option == "decimal" and not remembered and self.grid.expects_point and not has(request.cells, ","):
+            if shown <= {"."}:
+                return either.readings["."]
+            shown = shown | {"."}
         if len(shown) == 1 and shown <= either.readings.keys():
             self.found[request.name][either.option] = (settled := next(iter(shown)))
             return either.readings[settled]
@@ -211,7 +218,7 @@ class ColumnReader:
         row = int((np.any([first != other for other in others], axis=0) & ~np.isnan(first)).argmax())
         wording, choices = _DOUBTS[either.option]
         doubt = wording.format(option(either.option, *choices))
-        raise InputError(f"{self._place(request, row)}: it is unclear whether {_cell(request, row)!r} {doubt}")
+        raise InputError(f"{self.place(request, row)}: it is unclear whether {_cell(request, row)!r} {doubt}")
 
     def _mixed(
         self, request: Request, values: NDArray[Any], unread: NDArray[np.bool_], kind: str, unit: str = ""
@@ -228,7 +235,7 @@ class ColumnReader:
         word = _cell(request, row)
         if unit == "%" and (bare := read_number(word, request.known.decimal)) is not None:
             raise InputError(
-                f"{self._place(request, row)}: the column holds percentages, so {word!r} could be {bare:g}% or "
+                f"{self.place(request, row)}: the column holds percentages, so {word!r} could be {bare:g}% or "
                 f"{100 * bare:g}%. Write it with its % sign."
             )
         remedies = f"Mend it, or pass {option('missing', word)} if it marks a gap"
@@ -238,10 +245,10 @@ class ColumnReader:
             remedies += f", or {option('categorical', request.name)} to read the column as text"
         others = f", nor are {n_words - 1:,} later cells" if n_words > 1 else ""
         raise InputError(
-            f"{self._place(request, row)}: {word!r} is not a {kind}{f' in {unit}' * bool(unit)}{others}. {remedies}."
+            f"{self.place(request, row)}: {word!r} is not a {kind}{f' in {unit}' * bool(unit)}{others}. {remedies}."
         )
 
-    def _place(self, request: Request, row: int) -> str:
+    def place(self, request: Request, row: int) -> str:
         return f"In {self.grid.unit} {request.lines[row]}, column {request.name!r}"
 
 

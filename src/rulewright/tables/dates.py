@@ -41,10 +41,13 @@ def spelled_dates(text: pa.ChunkedArray, order: str, first_year: int) -> Moments
     return per_distinct(text, read)
 
 
-def is_scattered(moments: Moments, others: Sequence[Moments]) -> bool:
-    """Whether these spread over far more time than `moments`, as 24/02/01 does unless it starts with the year."""
-    spans = [np.ptp(each[~np.isnat(each)].view(np.int64)) for each in (moments, *others)]
-    return all(span > 2 * spans[0] for span in spans[1:])
+def likely_orders(sample: Sequence[str]) -> list[str]:
+    """24/02/01 starts with the year only if the other orders scatter the column over far more time."""
+    read = {order: [moment for cell in sample if (moment := read_date(cell, order))] for order in DATE_ORDERS}
+    spans = {order: max(each) - min(each) for order, each in read.items() if len(each) > 0.6 * len(sample)}
+    year_first = spans.pop("ymd", None)
+    tighter = year_first is not None and all(span > 2 * year_first for span in spans.values())
+    return [order for order in DATE_ORDERS if tighter or order != "ymd"]
 
 
 def first_year_of(text: pa.ChunkedArray, order: str, moments: Moments) -> int:

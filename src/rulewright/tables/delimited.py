@@ -1,16 +1,14 @@
 """CSV, TSV and other text with a row to a line: its dialect, and its rows.
 
 Rows are read in blocks. A large, regular file that is wanted whole takes a short cut: Arrow reads all of it at once,
-and converts the columns that its first rows show to be plain numbers. A later cell that disagrees rules that out.
+and converts the columns that its first rows show to be plain fractions. A later cell that disagrees rules that out.
 """
 
-import codecs
 import csv
-import mmap
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from io import BufferedReader, StringIO, TextIOWrapper
+from io import StringIO, TextIOWrapper
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
@@ -22,9 +20,9 @@ from pyarrow import csv as arrow_csv
 from rulewright.errors import InputError, option
 from rulewright.model.notation import GAP_WORDS
 from rulewright.model.schema import folded
-from rulewright.tables import numbers
-from rulewright.tables.grid import Block, Grid, has, has_byte, text_block
+from rulewright.tables.grid import Block, Grid, has_byte, text_block
 from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout, is_figure, n_filled, usual_width
+from rulewright.tables.numbers import fraction_mark
 from rulewright.tables.options import FileOptions
 
 # On a tie the earlier wins: in 1,5;2,5 both the semicolon and the comma split every line alike.
@@ -41,7 +39,6 @@ _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_SAMPLE_LINES = 20
 _DOS_END = "\x1a"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
-_MOST_LABELS = 100
 
 
 class Dialect(NamedTuple):
@@ -118,8 +115,8 @@ def _dialect_quoting(quote: str, lines: Sequence[str], separator: str | None, ex
             raise InputError(f'A separator is one character, "tab" or "spaces", not {separator!r}.')
         return base._replace(separator=separator)
     wanted = set(map(folded, expected))
-    scores = {base._replace(separator=mark): (0, 0.0) for mark in _SEPARATORS if mark in text}
-    scores = {dialect: _score(dialect, lines, wanted) for dialect in scores}
+    marked = (base._replace(separator=mark) for mark in _SEPARATORS if mark in text)
+    scores = {dialect: _score(dialect, lines, wanted) for dialect in marked}
     best = max(scores, key=scores.__getitem__, default=base)
     score = scores.get(best, (0, 0.0))
     if not score[1]:
@@ -167,20 +164,11 @@ def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collecti
             return
         end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * rows.width)) + 1
         glance = rows.regular(piece[: end or piece.rfind("\n") + 1], layout.first_line)
-        found = glance and _read_in_bulk(_all_bytes(text.buffer), text.encoding, dialect, glance, options, as_text)
-        if found:
+        if glance and (found := _read_in_bulk(text, dialect, glance, options, as_text)):
             grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
 
     grid.gather = gather
     return grid
-
-
-def _all_bytes(stream: Any) -> bytes | mmap.mmap:
-    """A file on disk is mapped, which saves a copy."""
-    if isinstance(stream, BufferedReader):
-        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    stream.seek(0)
-    return stream.read()
 
 
 def _from_line(text: IO[str], line: int) -> IO[str]:
@@ -233,10 +221,7 @@ class _Rows:
         # To Arrow an empty line would be a row of missing values.
         if self.dialect.padded or piece.startswith("\n") or "\n\n" in piece:
             return None
-        table = _arrow_table(piece.encode(), self.dialect, [pa.string()] * self.width, {}, {})
-        if table is None or _spans_lines(table):
-            return None
-        return Block(table.columns, np.arange(line, line + len(table)))
+        return _arrow_block(piece.encode(), self.dialect, [pa.string()] * self.width, line, {})
 
     def _irregular(self, piece: str, text: IO[str], line: int) -> tuple[Block, int]:
         """Reads on past the piece if that ends inside a quoted cell."""
@@ -284,100 +269,40 @@ class _Rows:
         return cells[: self.width] + [""] * (self.width - len(cells))
 
 
-def _arrow_table(
-    data: Any, dialect: Dialect, types: list[pa.DataType], reading: dict[str, Any], converting: dict[str, Any]
-) -> pa.Table | None:
-    """None if a line has another width, or a cell is not of its column's type. The UTF-8 is not checked."""
+def _arrow_block(
+    data: Any, dialect: Dialect, types: list[pa.DataType], line: int, reading: dict[str, Any], **converting: Any
+) -> Block | None:
+    """None if a line has another width, or a cell is not of its column's type or has a line end in it."""
     names = list(map(str, range(len(types))))
-    parsing = arrow_csv.ParseOptions(
-        delimiter=dialect.separator,
-        quote_char=dialect.quote,
-        escape_char=dialect.escape or False,
-        ignore_empty_lines=False,
-    )
     try:
-        return arrow_csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.py_buffer(data),
             # A block must hold a whole line.
             arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1000 * len(names)), **reading),
-            parsing,
-            arrow_csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), check_utf8=False, **converting),
+            arrow_csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=dialect.quote,
+                escape_char=dialect.escape or False,
+                ignore_empty_lines=False,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), **converting),
         )
     except pa.ArrowInvalid:
         return None
+    spans_lines = any(has_byte(cells, "\n") for cells in table.columns if pa.types.is_string(cells.type))
+    return None if spans_lines else Block(table.columns, np.arange(line, line + len(table)))
 
 
 def _read_in_bulk(
-    data: Any, encoding: str, dialect: Dialect, glance: Block, options: FileOptions, as_text: Collection[int]
+    text: TextIOWrapper, dialect: Dialect, glance: Block, options: FileOptions, as_text: Collection[int]
 ) -> tuple[Block, set[str]] | None:
     """All rows from the first of `glance` on, and the decimal mark that the converted columns show, if any."""
-    missing = sorted({*GAP_WORDS, *options.missing, " "})
-    texts = [pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells) for cells in glance.columns]
-    shown = [mark for mark in options.decimal or ".," if any(_shows(text, mark) for text in texts)]
-    decimal = shown[0] if shown else options.decimal or "."
-    types = [
-        pa.string() if position in as_text else _type_of(text, decimal, dialect.separator == "," and shown == ["."])
-        for position, text in enumerate(texts)
-    ]
-    whole = [at for at, text in enumerate(texts) if types[at] != pa.string() and not has(text, decimal)]
-    if whole and _may_have_codes(data, dialect.separator):
-        types = [pa.string() if at in whole else kind for at, kind in enumerate(types)]
-    first_line = int(glance.lines[0])
-    codec = "utf8" if codecs.lookup(encoding).name.startswith("utf-8") else encoding
-    reading = {"skip_rows": first_line - 1, "encoding": codec}
-    table = _arrow_table(data, dialect, types, reading, {"null_values": missing, "decimal_point": decimal})
-    if table is None or _spans_lines(table) or not _is_utf8(table):
-        return None
-    return Block(table.columns, np.arange(first_line, first_line + len(table))), set(shown[:1])
-
-
-def _may_have_codes(data: Any, separator: str) -> bool:
-    """Whether any cell opens as 01 does, which Arrow would take for 1. The NULs of UTF-16 hide the answer."""
-    raw, step = np.frombuffer(data, np.uint8), 1 << 18
-    for start in range(0, len(raw), step):
-        part = raw[start : start + step + 2]
-        opening = (part[:-2] <= ord('"')) | (part[:-2] == ord(separator))
-        if (opening & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any():
-            return True
-    return not raw[:step].all()
-
-
-def _spans_lines(table: pa.Table) -> bool:
-    """Whether a cell has a line end in it: rows are then not lines, and a quote may be unclosed."""
-    return any(has_byte(cells, "\n") for cells in table.columns if pa.types.is_string(cells.type))
-
-
-def _is_utf8(table: pa.Table) -> bool:
-    """Each chunk of text is checked as one long cell, which is several times faster than cell by cell."""
-    chunks = (chunk for cells in table.columns if pa.types.is_string(cells.type) for chunk in cells.chunks)
-    try:
-        for chunk in chunks:
-            _, offsets, text = chunk.buffers()
-            ends = np.frombuffer(offsets, np.int32, len(chunk) + 1)[[0, -1]]
-            pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(ends), text]).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _with_point(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    return text if decimal == "." else pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-
-
-def _shows(text: pa.ChunkedArray, decimal: str) -> bool:
-    pointed = _with_point(text, decimal)
-    return numbers.plain_numbers(pointed) is not None and bool(numbers.shows_decimal_point(pointed))
-
-
-def _type_of(text: pa.ChunkedArray, decimal: str, point_is_certain: bool) -> pa.DataType:
-    pointed = _with_point(text, decimal)
-    values = numbers.plain_numbers(pointed)
-    if values is None or np.isnan(values).all():
-        return pa.string()
-    known, point = values[~np.isnan(values)], numbers.shows_decimal_point(pointed)
-    if (known != np.round(known)).any():
-        return pa.float64() if point or point_is_certain else pa.string()
-    # Codes such as 007, and labels such as 1.0 or +1, keep their spelling.
-    if point is None and not has(text, "+") and not numbers.has_leading_zeros(text):
-        return pa.float64() if point_is_certain and np.abs(known).max() < 2**31 else pa.int64()
-    return pa.float64() if point and len(np.unique(known)) > _MOST_LABELS else pa.string()
+    missing, line = sorted({*GAP_WORDS, *options.missing, " "}), int(glance.lines[0])
+    known = (cells.filter(pc.invert(pc.is_in(cells, pa.array(missing)))) for cells in glance.columns)
+    marks = ["" if at in as_text else fraction_mark(cells, options.decimal or ".,") for at, cells in enumerate(known)]
+    decimal = max(marks) or "."
+    types = [pa.float64() if mark == decimal else pa.string() for mark in marks]
+    reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
+    text.seek(0)
+    block = _arrow_block(text.buffer.read(), dialect, types, line, reading, null_values=missing, decimal_point=decimal)
+    return block and (block, {decimal}.intersection(marks))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import IO
 
 import pandas as pd
-import pyarrow as pa
 
 from rulewright.errors import InputError
 from rulewright.model.cells import category_text
@@ -18,7 +17,7 @@ from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming
 from rulewright.tables.options import FileOptions, ReadingOptions
 from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
-from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
+from rulewright.tables.writing import csv_frame
 
 # Codes of places look like numbers in a file that happens to have no 06 and no US.
 _PLACES = ("location", "fips")
@@ -123,7 +122,7 @@ def write_forecasts(model: CombinerModel, path: Path, given: FileOptions, stream
     """The combined forecasts, in the form in which the models' came. Returns notes on how those were read."""
     lines, notes = read_forecasts(forecast_files([path]), given)
     combined = model.forecast(lines)
-    write_frame(combined if lines.attrs["names_models"] else combined.drop(columns=MODEL), stream)
+    stream.write(csv_frame(combined if lines.attrs["names_models"] else combined.drop(columns=MODEL)))
     given_models, known = set(map(str, lines[hub_names(lines.columns)[MODEL]].unique())), {*model.positions}
     if unknown := sorted(given_models - known - {*model.dropped}):
         notes.append(f"Passed over {', '.join(map(repr, unknown))}, which the combiner does not know.")
@@ -136,17 +135,3 @@ def read_tasks(model: CombinerModel, path: Path, given: FileOptions) -> tuple[pd
     """Forecasts in long form as the rows that the model reads, one for each task; and notes."""
     lines, notes = read_forecasts(forecast_files([path]), given)
     return rows_for(model, lines), notes
-
-
-def _cells(column: pd.Series) -> pa.Array:
-    if column.dtype.kind in "if":
-        return csv_numbers(column.to_numpy())
-    if column.dtype.kind == "M":
-        timed = (column.dropna() != column.dropna().dt.normalize()).any()
-        column = column.dt.strftime("%Y-%m-%dT%H:%M:%S" if timed else "%Y-%m-%d")
-    return csv_text(pa.array(column.astype("string"), pa.string()))
-
-
-def write_frame(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    stream.write(csv_header(list(frame.columns)))
-    stream.write(csv_lines([_cells(column) for _, column in frame.items()]))

@@ -62,8 +62,7 @@ def text_block(rows: Sequence[Sequence[str]], lines: Sequence[int]) -> Block:
     return Block(columns, np.array(lines, np.int64))
 
 
-def whole(grid: Grid) -> Block:
-    blocks = [block for block in grid.blocks if len(block.lines)]
+def whole(blocks: Sequence[Block]) -> Block:
     if not blocks:
         raise InputError("The table is empty: it has column names but no rows.")
     if len(blocks) == 1:

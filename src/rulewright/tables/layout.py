@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import filterfalse, islice, pairwise
+from itertools import chain, filterfalse, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -76,21 +76,14 @@ def find_layout(
     if not has_header:
         return _headerless(records, start)
     notes = [f"Skipped what is above the header in {unit} {first.line}."] if start else []
-    last = first
-    if (
-        n_more := next(
-            (count for count in (3, 2, 1) if all(_is_subheading(row, body[count:]) for row in body[:count])), 0
-        )
-        if body
-        else 0
-    ):
-        notes.append(
-            f"Skipped the units or further headings in {unit} {' and '.join(str(row.line) for row in body[:n_more])}."
-        )
-        last, body = body[n_more - 1], body[n_more:]
+    counts = (count for count in (3, 2, 1) if all(_is_subheading(row, body[count:]) for row in body[:count]))
+    if subheadings := body[: next(counts, 0)]:
+        lines = " and ".join(str(row.line) for row in subheadings)
+        notes.append(f"Skipped the units or further headings in {unit} {lines}.")
+    last = records[start + len(subheadings)]
     # A quoted cell may span lines.
     last_line = last.line + (sum(cell.count("\n") for cell in last.cells) if unit == "line" else 0)
-    return Layout(_names(first.cells, body), last_line + 1, True, notes)
+    return Layout(_names(first.cells, body[len(subheadings) :]), last_line + 1, True, notes)
 
 
 def _is_subheading(row: Record, below: Sequence[Record]) -> bool:
@@ -193,19 +186,11 @@ def _votes(first: list[str], body: Sequence[Record]) -> tuple[list[int], list[in
             continue
         if sum(map(is_figure, nearest)) > 0.8 * len(nearest):
             (for_data if is_figure(cell) else for_header).append(position)
-        elif (counts := _folded_counts(below))[folded(cell)]:
+        elif (counts := Counter(map(folded, filterfalse(is_gap, below))))[folded(cell)]:
             for_data.append(position)
         elif len(nearest) >= 10 and min(counts.values()) > 2:
             for_header.append(position)
     return for_header, for_data
-
-
-def _folded_counts(cells: list[str]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for cell, count in Counter(cells).items():
-        if not is_gap(cell):
-            counts[folded(cell)] += count
-    return counts
 
 
 def _is_header(first: Record, body: Sequence[Record], unit: str) -> bool:
@@ -238,19 +223,16 @@ def _looks_like_labels(first: Record, body: Sequence[Record], positions: list[in
     return in_order(first.cells) and sum(in_order(record.cells) for record in body) < len(body) / 2
 
 
-def tidy_blocks(grid: Grid, *, keep_empty: bool = False, known: Mapping[int, Column] | None = None) -> Iterator[Block]:
-    """The grid's blocks without such rows. What is left out goes into the grid's notes.
+def tidy_blocks(grid: Grid, keep_empty: bool, known: Mapping[int, Column]) -> Iterator[Block]:
+    """The grid's blocks without empty rows, repeats of the header and the footer, which go into the grid's notes.
 
     `known` has a model's columns by their place in the file. A row that holds a value for one of them is data.
     """
-    return _tidied(grid, grid.blocks, keep_empty, known or {}) if grid.freeform else grid.blocks
-
-
-def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool, known: Mapping[int, Column]) -> Iterator[Block]:
+    if not grid.freeform:
+        yield from grid.blocks
     n_empty = n_headers = 0
-    block = next(blocks, None)
-    while block:
-        following = next(blocks, None)
+    for block, following in pairwise(chain(grid.blocks, [None])):
+        assert block is not None
         empty = _rows_equal_to(block, [""] * len(block.columns))
         dropped = np.zeros(len(block.lines), bool)
         dropped[empty] = not keep_empty
@@ -260,8 +242,8 @@ def _tidied(grid: Grid, blocks: Iterator[Block], keep_empty: bool, known: Mappin
         if following is None and (start := _footer_start(block, known)) is not None:
             dropped[start:] = True
             grid.notes.append(f"Skipped the totals or remarks below the table, from {grid.unit} {block.lines[start]}.")
-        yield block.take(np.flatnonzero(~dropped)) if dropped.any() else block
-        block = following
+        if not dropped.all():
+            yield block.take(np.flatnonzero(~dropped)) if dropped.any() else block
     if n_empty:
         grid.notes.append(f"Empty rows {'taken as all gaps' if keep_empty else 'skipped'}: {n_empty:,}.")
     if n_headers:
@@ -275,11 +257,8 @@ def _rows_equal_to(block: Block, texts: list[str]) -> NDArray[np.intp]:
     rows = np.arange(len(block.lines))
     for column, text in pairs:
         cells = column if len(rows) == len(column) else column.take(rows)
-        if pa.types.is_string(cells.type):
-            equal = pc.equal(pc.ascii_trim_whitespace(cells), text).to_numpy()
-        else:
-            equal = cells.is_null().to_numpy()
-        rows = rows[equal]
+        equal = pc.equal(pc.ascii_trim_whitespace(cells), text) if pa.types.is_string(cells.type) else cells.is_null()
+        rows = rows[equal.to_numpy()]
         if not len(rows):
             break
     return rows

@@ -74,6 +74,14 @@ def shows_decimal_point(text: pa.ChunkedArray) -> bool | None:
     return False if len(pointed) else None
 
 
+def fraction_mark(text: pa.ChunkedArray, marks: str) -> str:
+    """The decimal mark of a column that is certainly plain numbers with fractions, which no code or label is."""
+    mark = "," if has(text, ",") else "."
+    values = plain_numbers(pointed := pc.replace_substring(text, ",", "."))
+    fractions = values is not None and (np.floor(values) < values).any() and shows_decimal_point(pointed)
+    return mark if fractions and mark in marks else ""
+
+
 def has_leading_zeros(text: pa.ChunkedArray) -> bool:
     """007 is a code, not a count."""
     padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))

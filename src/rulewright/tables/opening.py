@@ -15,7 +15,6 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import chardet
-import numpy as np
 
 from rulewright.data.limits import MAX_LINE_CHARACTERS, check_unpacked, check_width
 from rulewright.errors import InputError, option
@@ -32,7 +31,6 @@ _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ARFF_START = re.compile(r"(?:\s|%[^\n]*)*+@(relation|attribute)\s", re.IGNORECASE)
 _OTHER_TEXT_START = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|<\?xml|<!doctype|<html)', re.IGNORECASE)
 _HEAD = 1 << 22
-_WORDS = 1 << 18
 # Tables have too little prose to tell more code pages apart: Western names would come out as Thai or Polish.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251")
 _LETTERS_ONLY = bytes(byte if byte > 127 or chr(byte).isalpha() else 32 for byte in range(256))
@@ -116,12 +114,9 @@ def _copied(stream: IO[bytes], stack: ExitStack, n_packed: int | None = None) ->
 
 
 def _decoded(stream: IO[bytes], head: bytes, options: FileOptions) -> io.TextIOWrapper:
-    if b"\0" not in head:  # Only words beyond ASCII tell code pages apart, and a table's digits would drown them.
-        start = max(int((np.frombuffer(head, np.uint8) > 127).argmax()) - 50, 0) if head else 0
-        letters = head[start : start + _WORDS].translate(_LETTERS_ONLY)
-        words = dict.fromkeys((letters.rpartition(b" ")[0] if len(letters) == _WORDS else letters).split())
-        head = b" ".join(word for word in words if not word.isascii())
-    encoding = options.encoding or chardet.detect(head, max_bytes=_HEAD, include_encodings=_ENCODINGS)["encoding"]
+    if b"\0" not in head and not head.isascii():  # A table's digits and separators would drown its few telling words.
+        head = b"".join(word for word in dict.fromkeys(head.translate(_LETTERS_ONLY).split()) if not word.isascii())
+    encoding = options.encoding or chardet.detect(head, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError("This is not a table in text, Excel, Parquet, Stata, SAS, SPSS, ARFF or KEEL.")
     try:

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
 from rulewright.model.bands import bands_of
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Schema
+from rulewright.model.storage import Model
 from rulewright.model.text.words import counted, number_text
 from rulewright.tables.grid import BLOCK_CELLS, distinct_names
 from rulewright.tables.options import FileOptions
@@ -21,25 +20,8 @@ from rulewright.tables.rows import open_rows
 from rulewright.tables.writing import csv_header, csv_lines, csv_numbers, csv_text
 
 
-class Predictor(Protocol):
-    """A row without a result is None or NaN."""
-
-    @property
-    def schema(self) -> Schema: ...
-    @property
-    def used_columns(self) -> tuple[str, ...]: ...
-    def predict(self, rows: Any) -> NDArray[Any]: ...
-    def predict_proba(self, rows: Any) -> NDArray[np.float64]: ...
-
-
-def baseline_hazards(model: Predictor, times: Sequence[float]) -> list[float]:
-    if times and not isinstance(model, RuleModel):
-        raise InputError("A combiner predicts no time to an event, so it has no survival at a time.")
-    return model.baseline_hazards(times).tolist() if times and isinstance(model, RuleModel) else []
-
-
 def write_predictions(
-    model: Predictor,
+    model: Model,
     path: PathLike,
     options: FileOptions,
     keep: Sequence[str],
@@ -49,7 +31,9 @@ def write_predictions(
 ) -> list[str]:
     """Write the kept columns, `prediction` and the probabilities. Returns notes on how the file was read."""
     own = ["prediction", *(f"probability_{label}" for label in model.schema.classes)]
-    hazards = baseline_hazards(model, at)
+    if at and not isinstance(model, RuleModel):
+        raise InputError("A combiner predicts no time to an event, so it has no survival at a time.")
+    hazards = model.baseline_hazards(at).tolist() if at and isinstance(model, RuleModel) else []
     own += [f"survival_at_{number_text(time)}" for time in at]
     bounds = None if interval is None else partial(bands_of(model).bounds, level=interval)
     own += ["lower", "upper"] * bool(bounds)
@@ -71,7 +55,7 @@ def write_predictions(
 
 
 def _result_cells(
-    model: Predictor, rows: pa.Table, hazards: Sequence[float], bounds: Callable[[Any], Any] | None
+    model: Model, rows: pa.Table, hazards: Sequence[float], bounds: Callable[[Any], Any] | None
 ) -> list[pa.Array]:
     predicted = model.predict(rows)
     if bounds:

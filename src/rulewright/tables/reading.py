@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, fields
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 
 from rulewright.data.kinds import record_readings
 from rulewright.data.limits import MAX_CATEGORIES
-from rulewright.data.spellings import describe_merges, merge_spellings
+from rulewright.data.spellings import merge_spellings
 from rulewright.errors import InputError, option
 from rulewright.files import PathLike
 from rulewright.model.notation import GAP_WORDS
@@ -49,12 +48,8 @@ class RawTable:
 
 def _find_numbered(given: str, names: Collection[str]) -> str:
     """The column with this name, or else with this number from 1."""
-    try:
-        return find_column(given, names)
-    except InputError:
-        if given.isdecimal() and 1 <= int(given) <= len(names):
-            return list(names)[int(given) - 1]
-        raise
+    numbered = given not in names and given.isdecimal() and 1 <= int(given) <= len(names)
+    return list(names)[int(given) - 1] if numbered else find_column(given, names)
 
 
 def _find_columns(given: Sequence[str], names: Collection[str], *, strict: bool) -> set[str]:
@@ -138,18 +133,14 @@ def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
         names = distinct_names(grid.names, options)
         categorical = _find_columns(options.categorical, names, strict=False)
         grid.gather({position for position, name in enumerate(names) if name in categorical})
-        grid.blocks = tidy_blocks(grid)
-        block = whole(grid)
+        block = whole(list(tidy_blocks(grid, False, {})))
     # Separators at the start or the end of each line make columns with no name and no cells.
     kept = [position for position, name in enumerate(grid.names) if name or not _is_blank(block.columns[position])]
     if not grid.has_header:
         kept = list(range(max(kept, default=0) + 1))
     requests = {at: Request(names[at], block.columns[at], block.lines) for at in kept}
-    requests |= {
-        at: requests[at]._replace(kind=column.kind, known=column)
-        for at, column in grid.declared.items()
-        if at in requests
-    }
+    for at in grid.declared.keys() & requests.keys():
+        requests[at] = requests[at]._replace(kind=grid.declared[at].kind, known=grid.declared[at])
     return RawTable(grid, {request.name: request for request in requests.values()})
 
 
@@ -161,34 +152,24 @@ def typed_columns(
     strict: bool = True,
 ) -> dict[str, Any]:
     """Each column that is not ignored, as a NumPy or pandas array."""
-    numeric = table.find_all(options.numeric, strict=strict)
-    requests = []
-    for name, request in table.columns.items():
-        if name in categorical:
-            request = request._replace(kind="category")
-        elif name in numeric:
-            request = request._replace(kind="number", lenient=True)
-        if name not in ignored:
-            requests.append(request)
-    values = (reader := ColumnReader(table.grid, options)).read(requests)
-    columns = {request.name: cells for request, cells in zip(requests, values, strict=True)}
-    usual = {"decimal": ","} if reader.shows_decimal_comma() else {}
-    for name, cells in columns.items():
-        numeric_cells = isinstance(cells, np.ndarray) and cells.dtype.kind != "M"
-        found_fields: dict[str, Any] = (usual if numeric_cells else {}) | reader.found[name]
-        table.readings[name] = Column(name, missing=options.missing, **found_fields)
-    texts = [(each, columns[each.name]) for each in requests if not isinstance(columns[each.name], np.ndarray)]
-    unit, case, caller = table.grid.unit, options.case, copy_context()  # The context spells options in messages.
+    kinds = dict.fromkeys(table.find_all(options.numeric, strict=strict), "number") | dict.fromkeys(
+        categorical, "category"
+    )
+    requests = [
+        request._replace(kind=kinds[name], lenient=True) if name in kinds else request
+        for name, request in table.columns.items()
+        if name not in ignored
+    ]
+    reader, caller = ColumnReader(table.grid, options), copy_context()  # The context spells options in messages.
+    columns = dict(zip((request.name for request in requests), reader.read(requests), strict=True))
+    texts = [name for name, cells in columns.items() if not isinstance(cells, np.ndarray)]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        run = pool.map if texts and len(texts[0][1]) > MAX_CATEGORIES else map
-        found = list(run(lambda text: caller.copy().run(_categories_of, text[0], text[1], unit, case), texts))
-    for (request, _), categories in zip(texts, found, strict=True):
-        columns[request.name] = categories.cells
-        table.merges += categories.notes
-        spellings, values_kept = tuple(categories.spellings.items()), GAP_WORDS.intersection(request.known.categories)
-        table.readings[request.name] = Column(
-            request.name, "category", tuple(sorted(values_kept)), spellings, missing=options.missing
-        )
+        run = pool.map if texts and len(columns[texts[0]]) > MAX_CATEGORIES else map
+        found = run(lambda name: caller.copy().run(_categories_of, reader, table.columns[name], columns[name]), texts)
+        for name, (cells, notes) in zip(texts, found, strict=True):
+            columns[name] = cells
+            table.merges += notes
+    table.readings |= {name: reader.reading(name, cells) for name, cells in columns.items()}
     return columns
 
 
@@ -209,45 +190,32 @@ def _is_blank(cells: pa.ChunkedArray) -> bool:
     return not any(pc.any(pc.not_equal(pc.ascii_trim_whitespace(part), "")).as_py() for part in (cells[:1], cells))
 
 
-class _Categories(NamedTuple):
-    cells: Any
-    # Spelling -> the category that it was merged into.
-    spellings: dict[str, str]
-    notes: list[str]
-
-
-def _categories_of(request: Request, cells: pa.ChunkedArray, unit: str, case: str | None) -> _Categories:
+def _categories_of(reader: ColumnReader, request: Request, cells: pa.ChunkedArray) -> tuple[Any, list[str]]:
+    """With notes on the spellings that were merged."""
     if len(cells) > MAX_CATEGORIES and len(set(sample := spread_sample(cells))) == len(sample):
-        return _Categories(_plain_text(cells), {}, [])
-    encoded = cells.dictionary_encode()
+        return _plain_text(cells), []
+    encoded, known, case = cells.dictionary_encode(), request.known, reader.options.case
     spellings = encoded.chunk(0).dictionary.to_pylist()  # The chunks share it.
     indices = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp)
-    merge = partial(merge_spellings, merge_short_codes=case == "ignore", values=request.known.categories)
-    merged = merge(dict.fromkeys(spellings, 1))
-    if merged.others():  # Only then do the counts matter, to choose the commonest spelling.
-        counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
-        merged = merge(counts)
-    if merged.doubtful and case is None:
-        forms = merged.doubtful[0]
+    counts = dict(zip(spellings, np.bincount(indices).tolist(), strict=True))
+    merged = merge_spellings(counts, merge_short_codes=case == "ignore", values=known.categories)
+    for forms in merged.doubtful if case is None else ():
         row = max(pc.index(pc.utf8_trim_whitespace(cells), form).as_py() for form in forms[:2])
         raise InputError(
-            f"In {unit} {request.lines[row]}, column {request.name!r}: {' and '.join(map(repr, forms))} differ only "
-            f"by case. Pass {option('case', 'keep')} if they are different codes, "
-            f"or {option('case', 'ignore')} if they are the same."
+            f"{reader.place(request, row)}: {' and '.join(map(repr, forms))} differ only by case. Pass "
+            f"{option('case', 'keep')} if they are different codes, or {option('case', 'ignore')} if they are the same."
         )
-    codes = {category: code for code, category in enumerate(sorted(set(merged.category_of.values())))}
-    others = dict(merged.others())
-    notes = describe_merges(request.name, merged.category_of) if others else []
-    notes += [
+    values = tuple(sorted(GAP_WORDS.intersection(known.categories)))
+    reader.found[request.name] |= {"kind": "category", "categories": values, "spellings": merged.others()}
+    levels = [merged.category_of.get(each, each) for each in known.categories] if known.ordered else []
+    categories = pd.Index([*levels, *sorted(set(merged.category_of.values()))], dtype=_TEXT).unique()
+    notes = merged.notes(request.name) + [
         f"In {request.name!r}, {each!r} may be a slip for {each[:-1]!r}. They are kept apart."
-        for each in codes
-        if each.endswith(".") and each[:-1] in codes
+        for each in categories.tolist()
+        if each.endswith(".") and each[:-1] in categories
     ]
-    of_spelling = [codes.get(merged.category_of.get(each, ""), -1) for each in spellings]
-    # The width that pandas would convert them to.
-    narrow = np.array(of_spelling, np.min_scalar_type(-len(codes) - 2))
-    categories = pd.Index(list(codes), dtype=_TEXT)
-    return _Categories(pd.Categorical.from_codes(narrow.take(indices), categories, validate=False), others, notes)
+    codes = categories.get_indexer(pd.Index([merged.category_of.get(each) for each in spellings], dtype=_TEXT))
+    return pd.Categorical.from_codes(codes, categories, known.ordered).take(indices), notes
 
 
 def _plain_text(cells: pa.ChunkedArray) -> Any:

@@ -38,10 +38,8 @@ def target_name(table: RawTable, options: ReadingOptions, taken: Collection[str 
         raise InputError("No column is left to be the target.")
     if declared := [name for name in map(table.find, table.grid.declared_outputs) if name in free]:
         return declared[0], "the file's declared output"
-    for wanted in _TARGET_NAMES:
-        for name in free:
-            if folded(name) == wanted:
-                return name, "by its name; --target picks another"
+    if named := [name for wanted in _TARGET_NAMES for name in free if folded(name) == wanted]:
+        return named[0], "by its name; --target picks another"
     return free[-1], "the last column; --target picks another"
 
 
@@ -188,7 +186,7 @@ def suspected_codes(cells: pd.Series) -> list[float]:
     """Values that recur far beyond all the others, as -200 or 9999 do where they mark a gap."""
     if cells.dtype.kind not in "fiu" or len(cells) < _MANY_VALUES:
         return []
-    values, codes = cells.to_numpy(), []
+    values = cells.to_numpy()
     if not any(np.count_nonzero(values == end.reduce(values)) > 2 for end in (np.fmin, np.fmax)):
         return []
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
@@ -196,14 +194,11 @@ def suspected_codes(cells: pd.Series) -> list[float]:
         return []
     # Of the distinct values, so that a code in most rows does not set the scale.
     spread = float(distinct[3 * (len(distinct) - 1) // 4]) - float(distinct[len(distinct) // 4])
-    for side, repeats in ((distinct.astype(np.float64), counts), (distinct[::-1].astype(np.float64), counts[::-1])):
-        ends = [
-            n
-            for n in (1, 2, 3)
-            if n < len(side) / 2 and abs(side[n] - side[n - 1]) > 3 * spread and repeats[:n].min() > 2
-        ]
-        codes += [code for code in side[: max(ends, default=0)].tolist() if code]
-    return codes
+    runs = np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(distinct.astype(np.float64)) > 3 * spread) + 1)
+    lone = [run for run in runs if len(run) <= 3 and len(run) < len(distinct) / 2 and counts[run].min() > 2]
+    return sorted(
+        (code for run in lone for code in distinct[run].tolist() if code), key=lambda code: (code > 0, -abs(code))
+    )
 
 
 def is_copy(name: str, cells: pd.Series, target: pd.Series) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,15 +11,17 @@ from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.schema import Column, Schema, find_column, folded
+from rulewright.model.encoding import column_positions
+from rulewright.model.schema import Column, Schema, folded
 from rulewright.tables.columns import ColumnReader, Request, Values
-from rulewright.tables.grid import Grid, as_text, automatic_name, distinct_names
+from rulewright.tables.grid import Block, Grid, as_text, automatic_name, distinct_names
 from rulewright.tables.layout import tidy_blocks
 from rulewright.tables.novelties import Novelties
 from rulewright.tables.opening import naming, open_grid
 from rulewright.tables.options import FileOptions
 
 _AUTOMATIC_NAME = re.compile(r"column([1-9]\d*)")
+_RENAME = " Pass --rename-duplicates to use the first."
 
 
 class RowBlock(NamedTuple):
@@ -52,15 +53,19 @@ def open_rows(
     """`needed` and `optional` are the schema's columns or its target; `keep` are any of the file's."""
     with naming(path), open_grid(path, options, [*schema.source_positions, schema.target]) as grid:
         names = _file_names(grid, schema, options)
-        positions = _match(names, needed, optional, schema, grid.notes)
-        kept = [_position(names, name) for name in keep]
-        # A row with nothing at all is spacing if it lacks the file's other columns too, else all missing.
-        only_inputs = {folded(name) for name in names if name} <= set(map(folded, schema.source_positions))
-        # Where the truth is read too, the rows are to be scored, and a row of totals must not be.
-        by_folded = {folded(column.name): column for column in schema.columns if schema.target not in positions}
+        offered = set(map(folded, filter(None, names)))
+        wanted = list(dict.fromkeys([*needed, *(name for name in optional if folded(name) in offered)]))
+        positions = dict(zip(wanted, column_positions(names, wanted, schema.source_positions, _RENAME), strict=True))
+        if renamed := [f"{names[at]!r} as {name!r}" for name, at in positions.items() if names[at] != name]:
+            grid.notes.append(f"Read the column {', '.join(renamed)}.")
+        kept = column_positions(names, keep, hint=_RENAME)
+        by_folded = {folded(column.name): column for column in schema.columns}
         known = {at: by_folded[folded(name)] for at, name in enumerate(names) if folded(name) in by_folded}
-        grid.blocks = tidy_blocks(grid, keep_empty=only_inputs, known=known)
-        yield Rows(_blocks(grid, schema, options, positions, kept), [names[at] for at in kept], grid.notes)
+        # A row with nothing at all is spacing if it lacks the file's other columns too, else all missing.
+        # Where the truth is read too, the rows are to be scored, and a row of totals must not be.
+        tidied = tidy_blocks(grid, offered <= by_folded.keys(), {} if schema.target in positions else known)
+        blocks = _blocks(tidied, ColumnReader(grid, options), schema, positions, kept, known)
+        yield Rows(blocks, [names[at] for at in kept], grid.notes)
 
 
 def _file_names(grid: Grid, schema: Schema, options: FileOptions) -> list[str]:
@@ -91,69 +96,30 @@ def _file_names(grid: Grid, schema: Schema, options: FileOptions) -> list[str]:
     return known
 
 
-def _position(names: list[str], given: str) -> int:
-    name = find_column(given, [name for name in dict.fromkeys(names) if name])
-    if names.count(name) > 1:
-        raise InputError(f"The header line has the duplicate name {name!r}. Pass --rename-duplicates to use the first.")
-    return names.index(name)
-
-
-def _match(
-    names: list[str], needed: Sequence[str], optional: Sequence[str], schema: Schema, notes: list[str]
-) -> dict[str, int]:
-    """Where the file has each column."""
-    by_folded: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        by_folded.setdefault(folded(name), []).append(position)
-    positions, required = {}, set(needed)
-    for name in dict.fromkeys(chain(needed, optional)):
-        # A name that is exactly another of the model's columns cannot stand in for this one.
-        found = [
-            at
-            for at in by_folded.get(folded(name), ())
-            if names[at] == name or names[at] not in schema.source_positions
-        ]
-        if len(found) == 1:
-            positions[name] = found[0]
-        elif found or name in required:
-            spare = [each if each == name or each not in schema.source_positions else "" for each in names]
-            try:
-                positions[name] = _position(spare, name)
-            except InputError as error:
-                raise InputError(f"{error} The model's rules use {name!r}.") from error
-    if renamed := [f"{names[at]!r} as {name!r}" for name, at in positions.items() if names[at] != name]:
-        notes.append(f"Read the column {', '.join(renamed)}.")
-    return positions
-
-
 def _blocks(
-    grid: Grid, schema: Schema, options: FileOptions, positions: dict[str, int], kept: list[int]
+    blocks: Iterator[Block],
+    reader: ColumnReader,
+    schema: Schema,
+    positions: dict[str, int],
+    kept: list[int],
+    known: dict[int, Column],
 ) -> Iterator[RowBlock]:
+    """`known` has all the model's columns that the file has, since any may show how the file is written."""
     target = replace(schema.target_reading or Column(schema.target), kind="category" if schema.classes else "number")
     columns = {schema.target: target} | schema.by_name()
-    by_folded = {folded(name): column for name, column in columns.items()}
-    reader = ColumnReader(grid, options)
-    novelties = {name: Novelties(columns[name]) for name in positions}
-    for block in grid.blocks:
-        if not len(block.lines):
-            continue
-        requests = [
-            Request(name, block.columns[at], block.lines, columns[name].kind, known=_known(columns[name], grid, at))
-            for name, at in positions.items()
-        ]
-        witnesses = (
-            Request(name, cells, block.lines, column.kind, known=column)
-            for at, (name, cells) in enumerate(zip(grid.names, block.columns, strict=True))
-            if (column := by_folded.get(folded(name or automatic_name(at))))
+    known = known | {at: columns[name] for name, at in positions.items()}
+    for at, declared in reader.grid.declared.items():
+        if declared.date_order and at in known:  # The file's own pattern goes before the model's.
+            known[at] = replace(known[at], date_order=declared.date_order)
+    novelties = [Novelties(columns[name]) for name in positions]
+    for block in blocks:
+        requests = {
+            at: Request(each.name, block.columns[at], block.lines, each.kind, known=each) for at, each in known.items()
+        }
+        values = reader.read([requests[at] for at in positions.values()], requests.values())
+        for novelty, cells in zip(novelties, values, strict=True):
+            novelty.add(cells)
+        yield RowBlock(
+            len(block.lines), dict(zip(positions, values, strict=True)), [as_text(block.columns[at]) for at in kept]
         )
-        values = dict(zip(positions, reader.read(requests, witnesses), strict=True))
-        for name, novelty in novelties.items():
-            novelty.add(values[name])
-        yield RowBlock(len(block.lines), values, [as_text(block.columns[at]) for at in kept])
-    grid.notes += [line for novelty in novelties.values() for line in novelty.notes()]
-
-
-def _known(column: Column, grid: Grid, position: int) -> Column:
-    """A date pattern that the file declares goes before the one that the model remembers."""
-    pattern = grid.declared[position].date_order if position in grid.declared else ""
-    return replace(column, date_order=pattern) if pattern else column
+    reader.grid.notes += [line for novelty in novelties for line in novelty.notes()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -31,10 +32,18 @@ def parquet_grid(stream: IO[bytes]) -> Grid:
     index = [name for name in saved.get("index_columns", ()) if isinstance(name, str)]
     inputs = [name for name in file.schema_arrow.names if name not in index]
     names = [name for name in [*index, *inputs] if not name.startswith("__index_level_")]
-    categorical = {each.get("field_name") for each in saved.get("columns", ()) if each["pandas_type"] == "categorical"}
-    categorical |= {field.name for field in file.schema_arrow if pa.types.is_dictionary(field.type)}
+    # Parquet keeps the order of text alone. Numbers that have one are in it already.
+    declared = {
+        each["field_name"]: Column("", "category")
+        for each in saved.get("columns", ())
+        if each["pandas_type"] == "categorical" and not each["metadata"]["ordered"]
+    }
+    for field in filter(lambda field: pa.types.is_dictionary(field.type), file.schema_arrow):
+        firsts = islice(file.iter_batches(1, columns=[field.name]), int(field.type.ordered))
+        levels = tuple(category_text(level) for batch in firsts for level in batch[0].dictionary.to_pylist())
+        declared[field.name] = Column("", "category", levels, ordered=bool(levels))
     batches = file.iter_batches(max(BLOCK_CELLS // max(len(names), 1), 1000), columns=names)
-    grid = _grid("Parquet", names, (batch.columns for batch in batches), categorical)
+    grid = _grid("Parquet", names, (batch.columns for batch in batches), declared)
     grid.declared_inputs = [name.strip() for name in inputs] if len(names) > len(inputs) else None
     return grid
 
@@ -54,14 +63,14 @@ def package_grid(stream: IO[bytes], package: str) -> Grid:
             )
             frame = read(stream, **{"apply_value_formats": True} if package == "SPSS" else {})[0]
     labelled = {name: cells for name, cells in frame.items() if cells.dtype == "category"}
-    worded = {name for name, cells in labelled.items() if all(isinstance(each, str) for each in cells.cat.categories)}
+    worded = [name for name, cells in labelled.items() if cells.cat.categories.inferred_type == "string"]
     columns = [_text(cells) if name in labelled else pa.array(cells) for name, cells in frame.items()]
-    grid = _grid(package, list(frame), [columns], worded)
+    grid = _grid(package, list(frame), [columns], dict.fromkeys(worded, Column("", "category")))
     grid.text_is_typed = False
     return grid
 
 
-def _grid(package: str, names: list[str], batches: Iterable[list[pa.Array]], categorical: set[str]) -> Grid:
+def _grid(package: str, names: list[str], batches: Iterable[list[pa.Array]], kinds: dict[str, Column]) -> Grid:
     def blocks() -> Iterator[Block]:
         first = 1
         with _refusing_damage(package):
@@ -69,7 +78,7 @@ def _grid(package: str, names: list[str], batches: Iterable[list[pa.Array]], cat
                 columns = [pa.chunked_array([_simplified(column)]) for column in batch]
                 yield Block(columns, np.arange(first, first := first + len(batch[0])))
 
-    declared = {position: Column("", "category") for position, name in enumerate(names) if name in categorical}
+    declared = {position: kinds[name] for position, name in enumerate(names) if name in kinds}
     return Grid(list(map(str.strip, names)), blocks(), [], "row", freeform=False, text_is_typed=True, declared=declared)
 
 

@@ -46,6 +46,9 @@ def csv_column(column: Any) -> pa.Array:
     """A pandas series, of any type."""
     if column.dtype.kind in "if":
         return csv_numbers(column.to_numpy())
+    if column.dtype.kind == "M":
+        timed = (column.dropna() != column.dropna().dt.normalize()).any()
+        column = column.dt.strftime("%Y-%m-%dT%H:%M:%S" if timed else "%Y-%m-%d")
     return csv_text(pa.array(column.astype("string"), pa.string()))
 
 
