@@ -68,9 +68,9 @@ def test_a_winner_that_pays_is_delivered_with_its_models(tmp_path, weak_default)
     of_fits = losses.mean(axis=2).var(axis=1, ddof=1).sum() / 4
     assert verdict.standard_error == pytest.approx(np.sqrt(of_rows + of_fits), rel=1e-3)
 
-    files = {"model.json": run.chosen} | {entry.model_file: entry.sentence for entry in run.front}
-    for file, sentence in files.items():
-        assert str(load(tmp_path / file)) == str(FuzzyRuleClassifier(sentence).fit(X, y).model_)
+    files = {"model.json": "learner.json"} | {entry.model_file: entry.file for entry in run.front}
+    for file, learner in files.items():
+        assert str(load(tmp_path / file)) == str(FuzzyRuleClassifier(tmp_path / learner).fit(X, y).model_)
     assert run_page(run, "run").sections[0].text.startswith("Evolving paid")
 
 

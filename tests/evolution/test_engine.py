@@ -8,7 +8,7 @@ import pytest
 from rulewright.errors import InputError
 from rulewright.evolution import engine
 from rulewright.evolution.codons import Codons
-from rulewright.evolution.engine import Breeding, Evolution, State, spelling
+from rulewright.evolution.engine import Breeding, Evolution, Individual, State, spelling
 from rulewright.evolution.front import Scored, front_of, front_order
 from rulewright.evolution.grammar import parse_grammar, sentence
 from rulewright.evolution.trees import Trees
@@ -131,3 +131,26 @@ def test_ranking_along_the_front_prefers_a_new_size_to_a_runner_up():
 def test_senseless_settings_are_refused(options):
     with pytest.raises(InputError):
         Breeding(**options)
+
+
+def test_what_an_individual_learns_is_inherited_and_twins_do_not_breed():
+    class Counts:
+        def create(self, random):
+            return 0, random.random()
+
+        def words(self, genes):
+            return genes
+
+        def cross(self, genes, donor, random):
+            return genes
+
+        def mutate(self, genes, rate, random):
+            return genes[0], random.random()
+
+    evolution = Evolution(Counts(), Breeding(6, tournament=6, elite=2))
+    for _ in range(5):
+        learned = [evolution.genes_of(key)[0] + 1 for key in evolution.ask()]
+        evolution.tell_developed([Individual((count, 0.0), count, -count) for count in learned])
+    assert evolution.best.key == 5 and evolution.state.evaluations == 6 + 4 * 4
+    keys = [each.key for each in evolution.state.islands[0] if each.key is not None]
+    assert keys == sorted(set(keys), reverse=True)

@@ -49,6 +49,8 @@ class SearchOptions:
         Keep a quarter of the rows from the search, and give the default learner unless the winner beats it there.
     invent
         Begin by breeding derived columns, such as ratios, from the numbers that all the tables have.
+    breed
+        On one table, spend most of the work on breeding its rules and their formulas.
     size_price
         The score that the winner gives up to halve its conditions.
     work_price
@@ -71,6 +73,7 @@ class SearchOptions:
     racing: bool | None = None
     verdict: bool | None = None
     invent: bool | None = None
+    breed: bool | None = None
     size_price: float | None = None
     work_price: float | None = None
     max_work: float | None = None

@@ -10,7 +10,6 @@ from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.run_folder import MODEL_FILE
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search_metrics import shown_metric
-from rulewright.design.sentences import recipe_of
 from rulewright.design.verdict import verdict_text, winner_differences
 from rulewright.model.text.words import aligned_lines, counted
 
@@ -43,13 +42,14 @@ class ProgressLines:
             note(
                 f"Generation {done}/{generations}: {shown_metric(settings.metric).label} "
                 f"{_score(settings.metric, last.best_score)} with {last.best_conditions:.1f} conditions; "
-                f"{last.evaluated:,} learners tried in {elapsed:.0f} s" + (f", about {left:.0f} s left" if left else "")
+                f"{last.evaluated:,} candidates tried in {elapsed:.0f} s"
+                + (f", about {left:.0f} s left" if left else "")
             )
 
 
 def summary(run: Run, folder: Path) -> str:
     metrics = _shown_metrics(run)
-    parts = [_front(run, metrics), f"The winner:\n{Learner(recipe_of(run.winner.sentence))}"]
+    parts = [_front(run, metrics), _winner(run)]
     if run.winner.fresh:
         parts.append(_by_table(f"Searched tables, on {run.fresh_name}", run.winner.fresh, metrics))
     if run.test:
@@ -63,6 +63,13 @@ def summary(run: Run, folder: Path) -> str:
             parts.append("\n".join(["What the winner does differently:", *lines]))
         parts.append(fill(verdict_text(run), _WIDTH))
     return "\n\n".join([*parts, _next_steps(run, folder)])
+
+
+def _winner(run: Run) -> str:
+    learner = Learner(run.recipe(run.winner.sentence))
+    if learner.rules and any(each.rule_sets for each in run.history):  # Its settings are `default`'s.
+        return f"The winner carries these rules, and tunes them to the table that it is given:\n{learner.rules}"
+    return f"The winner:\n{learner}"
 
 
 def _next_steps(run: Run, folder: Path) -> str:

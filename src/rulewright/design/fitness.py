@@ -53,6 +53,7 @@ class Trials:
         self.metric_names = recorded_metrics(first.dataset.schema.task, metric)
         self.metrics = [self.metric_on(first, name) for name in self.metric_names]
         self._prepared: dict[tuple[Purpose, int], list[_PreparedFold]] = {}
+        self._whole: Training | None = None
 
     def metric_on(self, table: FoldedTable, name: str) -> Metric:
         return table_metric(name, table.dataset, self.guidance.loss, self.scorer)
@@ -66,6 +67,12 @@ class Trials:
         if (purpose, position) not in self._prepared:
             self._prepared.setdefault((purpose, position), self._prepare(self.tables[purpose][position]))
         return self._prepared[purpose, position]
+
+    def searched_whole(self) -> Training:
+        """All the rows that the search may see of its first table."""
+        if self._whole is None:
+            self._whole = Training(self.tables["search"][0].dataset, 0, self.guidance)
+        return self._whole
 
     def table_means(self, purpose: Purpose, results: Floats) -> Floats:
         """One row for each table, from one for each cell."""

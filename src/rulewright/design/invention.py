@@ -25,8 +25,6 @@ _FEWEST_ROWS = 300
 _MOST_ROUNDS = 6
 # A column must gain this share of the loss, and this many standard errors.
 _WORTHWHILE, _CLEAR = 0.01, 1.5
-# Of the search's effort. No round begins once it is spent.
-_SHARE_OF_EFFORT = 0.5
 # Formulas are cheap, so there are this many for each learner of the population.
 _POPULATION_FACTOR = 4
 _ISLANDS = 4
@@ -42,8 +40,9 @@ def carrying(recipe: Recipe, formulas: Sequence[str]) -> Recipe:
 class Invention:
     """Every learner that it measures goes into `known`, where an interrupted try has left its own."""
 
-    def __init__(self, race: Race, workers: Workers, known: dict[str, Outcome]) -> None:
-        self.race, self.workers, self.known = race, workers, known
+    def __init__(self, race: Race, workers: Workers, known: dict[str, Outcome], share: float) -> None:
+        """No round begins once this `share` of the search's effort is spent."""
+        self.race, self.workers, self.known, self.share = race, workers, known, share
         self.breeding_work = 0
         self._measured: dict[str, Outcome] = {}
 
@@ -61,7 +60,7 @@ class Invention:
             offers = self._offers([Request(recipe, columns, self._breeding(), seed) for recipe in recipes])
             before, kept = kept, self._extended(kept, [each for each in offers if each not in kept])
             work = self.breeding_work + sum(each.work for each in self._measured.values())
-            if kept == before or (settings.effort and work > _SHARE_OF_EFFORT * settings.effort * WORK_UNIT):
+            if kept == before or (settings.effort and work > self.share * settings.effort * WORK_UNIT):
                 break
         kept, leader = self._without_idle(kept), self.known[self._sentence(())]
         self.known[leader.sentence] = leader._replace(work=leader.work + self.breeding_work)  # It counts in the budget.

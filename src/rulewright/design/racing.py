@@ -16,7 +16,7 @@ from rulewright.compiled import Floats
 from rulewright.design.fitness import WORK, Cell, Trials, log_costs, measure
 from rulewright.design.search_settings import REACH, SearchSettings
 from rulewright.design.search_tables import HEATS, Purpose
-from rulewright.design.sentences import Families, recipe_of
+from rulewright.design.sentences import Families, recipe_of, sentence_of
 from rulewright.evolution.front import WORST, front_order
 from rulewright.learning.family import Recipe
 from rulewright.parallel.workers import Workers
@@ -58,6 +58,10 @@ class Race:
         loss = means[:, self.metric_column].mean() + self.settings.work_price * (log_work - math.log2(WORK_UNIT))
         loss = WORST if self._too_costly(log_work) else round(float(loss), 12)  # Equal scores tie exactly.
         return Outcome(sentence, loss, float(2**log_size), int(results[:, WORK].sum()), results.tolist())
+
+    def of_recipe(self, workers: Workers, recipe: Recipe) -> Outcome:
+        """For one that holds more than its sentence says."""
+        return self.outcome(sentence_of(recipe), next(measure(workers, [recipe], "search", self.cells)))
 
     def in_full(self, workers: Workers, sentences: list[str], purpose: Purpose = "search") -> Iterator[Outcome]:
         recipes = [recipe_of(sentence, self.families) for sentence in sentences]

@@ -1,5 +1,6 @@
 """A run's folder. `checkpoint.json` alone is needed to resume; the other files are written from it, for readers."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Any, Generic
 import msgspec
 from filelock import FileLock, Timeout
 
-from rulewright.design.learner_files import LEARNER_FILE, save_sentence
+from rulewright.design.learner_files import LEARNER_FILE, check_carried, save_sentence
 from rulewright.design.racing import Outcome
+from rulewright.design.rule_sets.population import Genes as RuleGenes
 from rulewright.design.run_record import Run
 from rulewright.errors import InputError
 from rulewright.evolution.engine import Genes, State
 from rulewright.files import PathLike, read_document, write_document
+from rulewright.learning.carried import Carried
 from rulewright.model.rule_model import RuleModel
 
 RUN_FILE = "run.json"
@@ -22,6 +25,8 @@ MODEL_FILE = "model.json"
 _LOCK_FILE = ".lock"
 _FRONT_FILES = f"front/{'[0-9a-f]' * 8}.json"
 _FRONT_MODELS = _FRONT_FILES.replace("front/", "models/")
+# The folder cannot parse the sentences of a user's own families.
+_CARRIES = re.compile(r"\bcarry=")
 
 
 class Checkpoint(msgspec.Struct, Generic[Genes]):
@@ -30,6 +35,8 @@ class Checkpoint(msgspec.Struct, Generic[Genes]):
     front: list[Outcome]
     unfinished: list[Outcome]  # What was settled in a generation that was cut short.
     code: str = ""  # A digest of the code that gave the scores.
+    rule_sets: State[RuleGenes, str] | None = None
+    bred: Outcome | None = None  # Of the learner that carries the best of them.
 
 
 class _CheckpointHead(msgspec.Struct):
@@ -51,13 +58,19 @@ def read_run(folder: PathLike) -> Run:
     """
     if not Path(folder, RUN_FILE).is_file():
         raise InputError(f"{folder} is not a run's folder: it has no {RUN_FILE}.")
-    return read_document(Path(folder, RUN_FILE), "run", Run)
+    return _checked(read_document(Path(folder, RUN_FILE), "run", Run), Path(folder, RUN_FILE))
+
+
+def _checked(run: Run, file: Path) -> Run:
+    for carried in (run.carried, run.verdict.carried if run.verdict else None):
+        check_carried(carried, file)
+    return run
 
 
 class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self._chosen = ""
+        self._written: dict[Path, tuple[str, Carried | None]] = {}
 
     @contextmanager
     def claim(self, blank: Run, genome_type: Any) -> Iterator[Checkpoint[Any] | None]:
@@ -83,18 +96,22 @@ class RunFolder:
         """A learner's file is written before `run.json` lists it, and removed only after."""
         listed = {self.path / entry.file: entry.sentence for entry in run.front}
         for file, sentence in listed.items():
-            if not file.exists():
-                file.parent.mkdir(exist_ok=True)
-                save_sentence(file, sentence)
-        if run.front and run.chosen != self._chosen:
-            save_sentence(self.path / LEARNER_FILE, run.chosen)
-            self._chosen = run.chosen
+            self._save_learner(file, sentence, run.carried)
+        if run.front:
+            self._save_learner(self.path / LEARNER_FILE, run.chosen, run.chosen_rules)
         write_document(self.path / RUN_FILE, "run", run)
         for file in set(self.path.glob(_FRONT_FILES)) - set(listed):
             file.unlink()
         if run.makes_models and run.front:
             for file in set(self.path.glob(_FRONT_MODELS)) - {self.path / entry.model_file for entry in run.front}:
                 file.unlink()
+
+    def _save_learner(self, file: Path, sentence: str, carried: Carried | None) -> None:
+        learner = sentence, carried if _CARRIES.search(sentence) else None
+        if self._written.get(file) != learner or not file.exists():
+            file.parent.mkdir(exist_ok=True)
+            save_sentence(file, *learner)
+            self._written[file] = learner
 
     def save_model(self, file: str, model: RuleModel) -> None:
         (self.path / file).parent.mkdir(exist_ok=True)
@@ -109,7 +126,7 @@ class RunFolder:
                 raise InputError(f"{self.path} holds {found[0]} but no {CHECKPOINT_FILE}. Choose another folder.")
             return None
         stored = read_document(self.path / CHECKPOINT_FILE, "checkpoint", _CheckpointHead)
-        return stored.run if stored.run.history or stored.unfinished else None
+        return _checked(stored.run, self.path / CHECKPOINT_FILE) if stored.run.history or stored.unfinished else None
 
     def _check(self, blank: Run) -> bool:
         """Whether there is a run to resume."""

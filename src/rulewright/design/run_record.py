@@ -11,6 +11,10 @@ from rulewright.design.fitness import CONDITIONS, Trials, log_costs
 from rulewright.design.racing import WORK_UNIT
 from rulewright.design.search_settings import SearchSettings
 from rulewright.design.search_tables import Purpose
+from rulewright.design.sentences import Families, recipe_of
+from rulewright.learning.additive.recipe import holding
+from rulewright.learning.carried import Carried
+from rulewright.learning.family import Recipe
 
 
 class TableRecord(msgspec.Struct, frozen=True):
@@ -24,13 +28,15 @@ class Generation(msgspec.Struct, frozen=True):
     """`evaluated`, `dropped` and `work` are totals so far. Times are left out, so equal runs have equal histories."""
 
     generation: int
-    evaluated: int  # Distinct recipes.
+    evaluated: int  # Distinct recipes, and rule sets.
     dropped: int  # Those of them that racing cut short.
     work: int
     distinct: int  # Recipes in the population.
     best_score: float  # The winner's so far, on the search's own folds.
     best_conditions: float
     spread: tuple[float, ...] = ()  # The quartiles of the population's scores, the best first.
+    # In a generation of rule sets, and not of learners: the least penalised loss for each row, and then the quartiles.
+    rule_sets: tuple[float, ...] = ()
 
 
 class TableScore(msgspec.Struct, frozen=True):
@@ -78,6 +84,7 @@ class Judgement(msgspec.Struct, frozen=True):
     beats_guessing: bool
     conditions: float
     baseline_conditions: float
+    carried: Carried | None = None  # The rules that the winner then had.
 
     @property
     def paid(self) -> bool:
@@ -97,6 +104,7 @@ class Run(msgspec.Struct, frozen=True):
     baseline: str = ""  # The sentence of `default`, in a run that gives a verdict.
     verdict: Judgement | None = None  # The latest. It stands until the search ends again.
     formulas: tuple[str, ...] | None = None  # Of the derived columns that learners carry, once they are chosen.
+    carried: Carried | None = None  # The rules of every learner whose sentence says to carry some.
 
     @property
     def winner(self) -> FrontEntry:
@@ -106,6 +114,16 @@ class Run(msgspec.Struct, frozen=True):
     def chosen(self) -> str:
         """The sentence of the run's learner. A winner has to earn its place from the baseline."""
         return self.verdict.sentence if self.verdict and self.verdict.paid else self.baseline or self.winner.sentence
+
+    @property
+    def chosen_rules(self) -> Carried | None:
+        return self.verdict.carried if self.verdict and self.verdict.paid else self.carried
+
+    def recipe(self, sentence: str, families: Families = ()) -> Recipe:
+        return holding(recipe_of(sentence, families), self.carried)
+
+    def chosen_recipe(self, families: Families = ()) -> Recipe:
+        return holding(recipe_of(self.chosen, families), self.chosen_rules)
 
     @property
     def fresh_name(self) -> str:

@@ -18,6 +18,8 @@ from rulewright.data.folds import FoldedTable
 from rulewright.design.fitness import Trials, measure, whole_models
 from rulewright.design.invention import Invention
 from rulewright.design.racing import WORK_UNIT, Outcome, Race
+from rulewright.design.rule_sets.champion import carrier
+from rulewright.design.rule_sets.population import Genes, Population, can_breed
 from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
 from rulewright.design.search_metrics import Scorer, loss_of
@@ -32,11 +34,13 @@ from rulewright.design.search_tables import (
     table_digest,
     verdict_tables,
 )
-from rulewright.design.sentences import Families, recipe_of, sentence_of, with_shipped
+from rulewright.design.sentences import Families, sentence_of, with_shipped
 from rulewright.design.verdict import judge
 from rulewright.errors import InputError
+from rulewright.evolution.engine import State
 from rulewright.evolution.front import WORST, Scored, front_of
 from rulewright.files import PathLike
+from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import make_loss
 from rulewright.learning.named import named_learners
 from rulewright.parallel.stopping import Reason, stopping
@@ -46,6 +50,10 @@ from rulewright.parallel.workers import Cancelled, Workers, open_workers, thread
 _GRACE_SECONDS = 1.5
 # The part of a time limit that is kept for the verdict and the models.
 _CONCLUDING_SHARE = 0.1
+# Of the work: the most for inventing columns, and what learners get beside rule sets, which gain far more from it.
+_INVENTING_SHARE, _LEARNERS_SHARE = 0.5, 0.15
+# A small table's rule sets gain little more after so many generations.
+_RULE_GENERATIONS = 120
 
 
 @dataclass(frozen=True)
@@ -106,6 +114,10 @@ class Search:
         self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
         self.front: list[Outcome] = []  # Of the finished generations.
+        self.breeds = can_breed(self.trials, settings)
+        self.rule_sets: State[Genes, str] | None = None
+        # Of the learner that carries the best rule set. Its rules saw every fold, so no learner races against it.
+        self.bred: Outcome | None = None
         self.unfinished: dict[str, Outcome] = {}
         self.stopped: Reason | None = None
         self._judged = not settings.verdict  # In this sitting, whose test tables may be new.
@@ -140,9 +152,11 @@ class Search:
     def _restore(self, checkpoint: Checkpoint[Any]) -> None:
         stored = checkpoint.run
         self.evolution = self.space.evolution(checkpoint.state, stored.formulas or ())
-        self.run = replace(self.run, history=stored.history, verdict=stored.verdict, formulas=stored.formulas)
+        kept = {name: getattr(stored, name) for name in ("history", "verdict", "formulas", "carried")}
+        self.run, self.bred = replace(self.run, **kept), checkpoint.bred
         if checkpoint.code == learning_code_digest():
             self.front, self.unfinished = checkpoint.front, {each.sentence: each for each in checkpoint.unfinished}
+            self.rule_sets = checkpoint.rule_sets
             self._report_front()
         else:
             self.stale = list(dict.fromkeys([*(each.sentence for each in checkpoint.front), *self.evolution.living]))
@@ -153,12 +167,14 @@ class Search:
             logging.getLogger(__name__).info("Another version of Rulewright began this run. Scoring it again.")
             outcomes = list(self.race.in_full(workers, self.stale))
             self.evolution.rescore([Scored(each.sentence, each.loss, each.size) for each in outcomes])
+            self.bred = self.bred and self.race.of_recipe(workers, self.run.recipe(self.bred.sentence))
             self.front, self.stale = _front_of(outcomes), []
             self._report_front()
             self._save()
 
     def _evolve(self, workers: Workers, budget: Budget, progress: Progress) -> None:
-        generations, work = budget.generations or default_generations(self.settings), budget.work or math.inf
+        usual = _RULE_GENERATIONS if self.breeds else default_generations(self.settings)
+        generations, work = budget.generations or usual, budget.work or math.inf
         # A run that counts work has an end of its own only when it is given no other.
         if self.settings.effort and not budget.generations:
             generations = generations if budget == Budget() else sys.maxsize
@@ -167,7 +183,7 @@ class Search:
         progress(self.run, generations)
         self._invent(workers)
         while len(self.run.history) < generations and not (self.run.history and self.run.history[-1].work >= work):
-            self._generation(workers)
+            (self._rule_generation if self._rule_sets_are_due() else self._generation)(workers)
             self._save()
             done = len(self.run.history)
             expected = min(generations, done * work / max(1, self.run.history[-1].work))
@@ -177,7 +193,8 @@ class Search:
 
     def _invent(self, workers: Workers) -> None:
         if self.settings.invent and self.run.formulas is None:
-            formulas = Invention(self.race, workers, self.unfinished).formulas()
+            share = _INVENTING_SHARE * (_LEARNERS_SHARE if self.breeds else 1)
+            formulas = Invention(self.race, workers, self.unfinished, share).formulas()
             for formula in formulas:
                 logging.getLogger(__name__).info("Invented the column %s.", formula)
             self.run, self.evolution = replace(self.run, formulas=formulas), self.space.evolution(None, formulas)
@@ -196,11 +213,37 @@ class Search:
             cause = "learns these tables" if self.settings.max_work is None else "stays within the cap on work"
             raise InputError(f"No candidate of the first generation {cause}.")
         self._report_front()
-        self.run = replace(self.run, history=(*self.run.history, self._history_entry(outcomes)))
+        dropped, work = sum(each.results is None for each in outcomes), sum(each.work for each in outcomes)
+        entry = self._history_entry(
+            len(asked), dropped, work, distinct=len(self.evolution.living), spread=self._spread()
+        )
+        self.run = replace(self.run, history=(*self.run.history, entry))
+
+    def _rule_sets_are_due(self) -> bool:
+        history = self.run.history
+        spent = np.diff([0, *(each.work for each in history)])
+        on_learners = sum(work for work, each in zip(spent, history, strict=True) if not each.rule_sets)
+        return self.breeds and bool(history) and on_learners >= _LEARNERS_SHARE * history[-1].work
+
+    def _rule_generation(self, workers: Workers) -> None:
+        """Nothing is kept until all is done, so that one that is cut short can be run again."""
+        entries = map(self._recipe, reversed(self.run.front))
+        population = Population(self.trials, self.settings, entries, self.rule_sets)
+        before = population.best
+        tried, work = population.generation(workers)
+        if population.best != before and population.best is not None:
+            recipe = next(workers.map(carrier, [population.best]))
+            self.bred = self.race.of_recipe(workers, recipe)
+            others = tuple(each for each in self.run.front if each.sentence != self.bred.sentence)
+            self.run, work = replace(self.run, front=others, carried=recipe.carried), work + self.bred.work
+        self.rule_sets = population.evolution.state
+        self._report_front()
+        entry = self._history_entry(tried, 0, work, distinct=len(population.ranked), rule_sets=population.spread())
+        self.run = replace(self.run, history=(*self.run.history, entry))
 
     def _report_front(self) -> None:
         """The best so far includes what an unfinished generation has measured."""
-        front = _front_of([*self.front, *self.unfinished.values()])
+        front = _front_of([*self.front, *self.unfinished.values(), *filter(None, [self.bred])])
         known = {entry.sentence: entry for entry in self.run.front}
         entries = tuple(
             known.get(each.sentence)
@@ -210,27 +253,29 @@ class Search:
         costs = [each.loss + self.settings.size_price * math.log2(each.size) for each in front]
         self.run = replace(self.run, front=entries, winner_index=int(np.argmin(costs)) if costs else 0)
 
-    def _history_entry(self, outcomes: list[Outcome]) -> Generation:
-        state, best = self.evolution.state, self.run.winner.searched
-        dropped, work = (self.run.history[-1].dropped, self.run.history[-1].work) if self.run.history else (0, 0)
-        losses = [member.loss for island in state.islands for member in island if member.loss < WORST]
+    def _spread(self) -> tuple[float, ...]:
+        losses = [member.loss for island in self.evolution.state.islands for member in island if member.loss < WORST]
         quartiles = np.quantile(losses, [0.25, 0.5, 0.75]) if losses else ()
+        return tuple(float(self.trials.metrics[self.race.metric_column].from_loss(loss)) for loss in quartiles)
+
+    def _history_entry(self, evaluated: int, dropped: int, work: int, **population: Any) -> Generation:
+        best, last = self.run.winner.searched, (self.run.history or [Generation(0, 0, 0, 0, 0, 0.0, 0.0)])[-1]
         return Generation(
-            generation=state.generation,
-            evaluated=state.evaluations,
-            dropped=dropped + sum(outcome.results is None for outcome in outcomes),
-            work=work + sum(outcome.work for outcome in outcomes),
-            distinct=len(self.evolution.living),
+            generation=last.generation + 1,
+            evaluated=last.evaluated + evaluated,
+            dropped=last.dropped + dropped,
+            work=last.work + work,
             best_score=best.scores[self.settings.metric],
             best_conditions=best.conditions,
-            spread=tuple(float(self.trials.metrics[self.race.metric_column].from_loss(loss)) for loss in quartiles),
+            **population,
         )
 
     def _save(self) -> None:
         if self.folder:
             unfinished = list(self.unfinished.values())
             run, state = replace(self.run, front=()), self.evolution.state
-            self.folder.save(Checkpoint(run, state, self.front, unfinished, learning_code_digest()))
+            code = learning_code_digest()
+            self.folder.save(Checkpoint(run, state, self.front, unfinished, code, self.rule_sets, self.bred))
             with suppress(PermissionError):  # On Windows a reader may hold run.json. The next generation tries again.
                 self.folder.publish(self.run)
 
@@ -238,16 +283,14 @@ class Search:
         """The verdict counts only once its model is made, so that the two files agree."""
         if not self._judged:
             judged = replace(self.run, verdict=judge(workers, self.trials, self.run, self.families))
-            self._write_models(workers, {MODEL_FILE: judged.chosen})
+            self._write_models(workers, {MODEL_FILE: judged.chosen_recipe(self.families)})
             self.run, self._judged = judged, True
             self._save()
 
-    def _write_models(self, workers: Workers, sentences: dict[str, str]) -> None:
+    def _write_models(self, workers: Workers, recipes: dict[str, Recipe]) -> None:
         if self.folder and self.run.makes_models:
-            recipes = [recipe_of(sentence, self.families) for sentence in sentences.values()]
-            for file, model in zip(
-                sentences, whole_models(workers, self.trials, recipes, self.settings.seed), strict=True
-            ):
+            models = whole_models(workers, self.trials, [*recipes.values()], self.settings.seed)
+            for file, model in zip(recipes, models, strict=True):
                 self.folder.save_model(file, model)
 
     def _confirm(self, workers: Workers) -> None:
@@ -256,7 +299,7 @@ class Search:
         if self.trials.tables["test"] and not self.run.test:
             self.run = replace(self.run, test=next(self._measure(workers, [self.run.winner_index], "test")))
         self._measure_afresh(workers, range(len(self.run.front)))
-        self._write_models(workers, {entry.model_file: entry.sentence for entry in self.run.front})
+        self._write_models(workers, {each.model_file: self._recipe(each) for each in self.run.front})
 
     def _measure_afresh(self, workers: Workers, places: Iterable[int]) -> None:
         front = list(self.run.front)
@@ -266,9 +309,12 @@ class Search:
             self.run = replace(self.run, front=tuple(front))
 
     def _measure(self, workers: Workers, places: list[int], purpose: Purpose) -> Iterator[Measurement]:
-        recipes = [recipe_of(self.run.front[place].sentence, self.families) for place in places]
+        recipes = [self._recipe(self.run.front[place]) for place in places]
         for results in measure(workers, recipes, purpose, self.trials.cells(purpose)):
             yield measurement(self.trials, purpose, results)
+
+    def _recipe(self, entry: FrontEntry) -> Recipe:
+        return self.run.recipe(entry.sentence, self.families)
 
     def _conclude_early(self, n_jobs: int, spare: float) -> None:
         self._report_front()

@@ -58,6 +58,8 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     effort: float | None = None
     # Begin by breeding derived columns, which the learners then carry.
     invent: bool = False
+    # On one table with a verdict, spend most of the work on breeding its rules, which the learner then carries.
+    breed: bool = False
     loss: LossName = "auto"
     quantile: float | None = None
 
@@ -73,7 +75,14 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 # A stored run that lacks a setting gets the field's own default, so what `full` has gained since is listed here.
-_FULL_DEFAULTS = {"verdict": True, "heats": True, "invent": True, "max_rows": 100_000, "effort": 60_000.0}
+_FULL_DEFAULTS = {
+    "verdict": True,
+    "heats": True,
+    "invent": True,
+    "breed": True,
+    "max_rows": 100_000,
+    "effort": 60_000.0,
+}
 _PAPER_DEFAULTS = {
     "population": 150,
     "strategy": "codons",

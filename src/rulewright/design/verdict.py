@@ -14,8 +14,10 @@ from rulewright.design.sentences import Families, recipe_of
 from rulewright.evaluation.cross_validation import HeldOut
 from rulewright.evaluation.metrics import Metric
 from rulewright.evaluation.verdict import Verdict
-from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.additive.recipe import AdditiveRecipe, carried_by
 from rulewright.learning.family import differences
+from rulewright.model.rule_model import RuleModel
+from rulewright.model.text.declarations import expression_text
 from rulewright.model.text.words import counted
 from rulewright.parallel.workers import Workers
 
@@ -24,7 +26,7 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
     """On the test tables if there are any, since new tables are then what the learner is for."""
     purpose: Purpose = "test" if trials.tables["test"] else "verdict"
     sentences = dict.fromkeys((run.winner.sentence, run.baseline))
-    results = held_out(workers, trials, [recipe_of(sentence, families) for sentence in sentences], purpose)
+    results = held_out(workers, trials, [run.recipe(sentence, families) for sentence in sentences], purpose)
     ours, theirs = results[0], results[-1]
     metrics = [trials.metric_on(each.table, run.settings.metric) for each in ours]
     verdict = _over_tables(ours, theirs, metrics)
@@ -42,6 +44,7 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
         == "better",
         conditions=_conditions(ours),
         baseline_conditions=_conditions(theirs),
+        carried=carried_by(run.recipe(run.winner.sentence, families)),
     )
 
 
@@ -74,7 +77,7 @@ def _conditions(results: Sequence[HeldOut]) -> float:
 def verdict_text(run: Run) -> str:
     """For a run that has a baseline."""
     verdict = run.verdict
-    if verdict is None or verdict.sentence != run.winner.sentence:
+    if verdict is None or verdict.sentence != run.winner.sentence or verdict.carried not in (None, run.carried):
         kept = "`default`" if run.chosen == run.baseline else "an earlier winner, which was better"
         return f"The winner has not yet been compared with `default`, so the run's learner is {kept}."
     if verdict.sentence == run.baseline:
@@ -105,8 +108,19 @@ def _figures(verdict: Judgement, metric: Metric) -> str:
 
 def winner_differences(run: Run, families: Families = ()) -> list[str]:
     """What the winner does that the baseline does not, a step of the algorithm to a line."""
-    winner, lines = recipe_of(run.winner.sentence, families), []
+    winner, lines = run.recipe(run.winner.sentence, families), []
+    if isinstance(winner, AdditiveRecipe) and winner.retune and winner.carried:
+        return _bred_differences(winner.carried.model, run)
     if isinstance(winner, AdditiveRecipe) and winner.derived:
         lines = [f"invent the column {formula.strip()}" for formula in winner.derived.split(";")]
         winner = replace(winner, derived="")
     return lines + differences(winner, recipe_of(run.baseline), "default")
+
+
+def _bred_differences(model: RuleModel, run: Run) -> list[str]:
+    generations = counted(sum(bool(each.rule_sets) for each in run.history), "generation")
+    rules = counted(model.n_rules, "rule") + ", whose effects multiply," * (model.link == "log")
+    return [
+        f"start from {rules} bred on this table over {generations}, where default starts from none",
+        *(f"invent the column {expression_text(each.expression)}" for each in model.derived_columns if each.expression),
+    ]

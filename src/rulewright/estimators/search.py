@@ -13,7 +13,7 @@ from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search import Budget, Progress, Search
 from rulewright.design.search_settings import OWN_METRIC, SearchSettings
-from rulewright.design.sentences import Families, recipe_of
+from rulewright.design.sentences import Families
 from rulewright.design.verdict import verdict_text
 from rulewright.errors import InputError
 from rulewright.estimators.base import SchedulerMixin, Tables, datasets_of, named_tables, seed_of
@@ -148,7 +148,7 @@ class LearnerSearch(SchedulerMixin):
             Budget(self.generations, self.time_limit), self.n_jobs, self.scheduler, progress
         )
         self.stopped_ = search.stopped
-        self.best_learner_ = Learner(recipe_of(run.chosen, self.families))
+        self.best_learner_ = Learner(run.chosen_recipe(self.families))
         self.verdict_ = verdict_text(run) if run.baseline else None
         self.front_, self.scores_ = _front_frame(run, self.families), _score_frame(run)
         self.history_ = pd.DataFrame(msgspec.to_builtins(run.history))
@@ -177,7 +177,7 @@ def _front_frame(run: Run, families: Families) -> pd.DataFrame:
             "fresh_score": entry.fresh.scores[metric] if entry.fresh else np.nan,
             "work": entry.searched.work,
             "chosen": entry is run.winner,
-            "learner": Learner(recipe_of(entry.sentence, families)),
+            "learner": Learner(run.recipe(entry.sentence, families)),
         }
         for entry in run.front
     )

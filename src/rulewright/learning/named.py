@@ -10,7 +10,7 @@ from rulewright.learning.covering.classics import CLASSICS
 from rulewright.learning.family import Recipe
 
 # From the front of the run in benchmarks/shipped/. docs/figures.md has its command.
-EVOLVED: Mapping[str, Recipe] = {
+EVOLVED: Mapping[str, AdditiveRecipe] = {
     "default": AdditiveRecipe(
         cuts="range",
         covering="reweighting",
@@ -54,7 +54,7 @@ _ADDED: Mapping[str, Mapping[str, Any]] = {
     "compact": {"limit": 15, "deep_rows": 3000, "invented": 8, "cycles": 3},
     "accurate": {"limit": 200, "deep_rows": 3000, "invented": 12, "bargains": 4, "cycles": 2, "overshoot": 1.2},
 }
-SHIPPED: Mapping[str, Recipe] = {
+SHIPPED: Mapping[str, AdditiveRecipe] = {
     name: replace(recipe, plain=True, dates=True, **_ADDED[name]) for name, recipe in EVOLVED.items()
 }
 

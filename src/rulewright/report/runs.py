@@ -6,6 +6,7 @@ from rulewright.design.sentences import pseudocode, recipe_of
 from rulewright.design.verdict import verdict_text, winner_differences
 from rulewright.errors import InputError
 from rulewright.export.plots.runs import plot_front, plot_progress
+from rulewright.learning.additive.recipe import carried_by
 from rulewright.model.text.words import counted
 from rulewright.report.page import Card, Cell, Page, Section, Table
 
@@ -34,6 +35,11 @@ def _verdict_sections(run: Run) -> list[Section]:
     return [Section("The verdict", verdict_text(run).replace("`", ""), table)]
 
 
+def _carried_sections(run: Run) -> list[Section]:
+    carried = carried_by(run.recipe(run.winner.sentence)) if _pseudocode(run.winner.sentence) else None
+    return [Section("The rules that it carries", code=str(carried.model))] if carried else []
+
+
 def _winner_sections(run: Run) -> list[Section]:
     label = shown_metric(run.settings.metric).label
     tables = [
@@ -52,6 +58,7 @@ def _winner_sections(run: Run) -> list[Section]:
     ]
     return [
         Section("The winner", code=_pseudocode(run.winner.sentence), footnote=run.winner.sentence),
+        *_carried_sections(run),
         Section(
             "On each table",
             "Only tables that were never searched show what to expect on new ones.",
@@ -80,14 +87,14 @@ def run_page(run: Run, name: str) -> Page:
     )
     tried = run.history[-1].evaluated if run.history else 0
     page = Page(
-        "run", name, summary, [Card(str(len(run.history)), "generations"), Card(f"{tried:,}", "learners tried")], []
+        "run", name, summary, [Card(str(len(run.history)), "generations"), Card(f"{tried:,}", "candidates tried")], []
     )
     if run.front:
         page.cards += [Card(_score(run, each.scores), f"{label} ({kind})") for kind, each in _measurements(run).items()]
         page.sections += (_verdict_sections(run) if run.baseline else []) + _winner_sections(run)
     if run.history:
         text = "These scores come from the folds that chose the leader, so they flatter it."
-        if run.history[-1].spread:
+        if any(each.spread for each in run.history):
             text += " The band holds the middle half of the population, with the price of work taken off."
         page.sections.append(Section("Progress", text, plots={"Progress by generation": plot_progress(run)}))
     else:

@@ -1,5 +1,8 @@
 """A search's progress, and its front of quality against size."""
 
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -16,19 +19,29 @@ def plot_progress(run: Run | PathLike) -> Figure:
     curves: dict[str, list[float]] = {
         f"Leader's {shown_metric(run.settings.metric).label}": [each.best_score for each in run.history],
         "Leader's conditions": [each.best_conditions for each in run.history],
-        "Learners tried": [each.evaluated for each in run.history],
+        "Candidates tried": [each.evaluated for each in run.history],
     }
-    with panels(len(curves), width=3.5, height=2.6) as (figure, grid):
-        for axes, (title, values) in zip(grid, curves.items(), strict=True):
+    bred = [(each.generation, *each.rule_sets) for each in run.history if each.rule_sets]
+    with panels(len(curves) + bool(bred), width=3.5, height=2.6) as (figure, grid):
+        for axes, (title, values) in zip(grid, curves.items(), strict=False):
             axes.plot([each.generation for each in run.history], values, ".-", color=colour(0))
             axes.set(title=title, xlabel="Generation")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         if spread := [(each.generation, *each.spread) for each in run.history if each.spread]:
-            generations, better, median, worse = zip(*spread, strict=True)
-            grid[0].fill_between(generations, better, worse, color=MUTED, alpha=0.25, linewidth=0)
-            grid[0].plot(generations, median, "--", color=MUTED, label="Population's median")
-            grid[0].legend()
+            _draw_spread(grid[0], *zip(*spread, strict=True))
+        if bred:
+            generations, best, *quartiles = zip(*bred, strict=True)
+            grid[-1].plot(generations, best, ".-", color=colour(0))
+            grid[-1].set(title="Rule sets' penalised loss a row", xlabel="Generation")
+            _draw_spread(grid[-1], generations, *quartiles)
     return figure
+
+
+def _draw_spread(axes: Axes, generations: Sequence[float], *quartiles: Sequence[float]) -> None:
+    better, median, worse = quartiles
+    axes.fill_between(generations, better, worse, color=MUTED, alpha=0.25, linewidth=0)
+    axes.plot(generations, median, "--", color=MUTED, label="Population's median")
+    axes.legend()
 
 
 def plot_front(run: Run | PathLike) -> Figure:

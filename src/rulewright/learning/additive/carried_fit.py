@@ -80,9 +80,9 @@ def fit_carried(recipe: AdditiveOptions, training: Training, fit_alone: Callable
         return fit_alone()
     condition_budget(training, 0, 0)  # It refuses given rules that are over the limit by themselves.
     if recipe.retune:
-        (settled, work), own = after_pilots(training), rules.premises[len(guidance.initial_rules) :]
+        (settled, work), kept = after_pilots(training), rules.premises[len(guidance.initial_rules) :]
         limited = msgspec.structs.replace(recipe, limit=recipe.carry, per_class=0)
-        fit = fit_additive(limited, linked(settled, carried.model.link), cancel, Found(own, rules.derived))
+        fit = fit_additive(limited, linked(settled, carried.model.link), cancel, Found(kept, rules.derived))
         return fit._replace(work=fit.work + work)
     if not recipe.freedom:
         return _Adaptation(recipe, linked(training, carried.model.link), rules, carried, places).fit()[0]

@@ -72,7 +72,7 @@ def place_of(columns: Columns, wanted: str | Extra) -> int:
         return schema.positions[wanted]
     if wanted in columns.extras:
         return columns.first_extra + columns.extras.index(wanted)
-    return [column.expression for column in schema.columns].index(wanted)
+    return next(place for place, column in enumerate(schema.columns) if column.expression == wanted)
 
 
 def drafted(found: Found, columns: Columns, recipe: AdditiveOptions) -> tuple[Columns, Records, list[int]]:

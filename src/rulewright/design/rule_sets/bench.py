@@ -1,0 +1,153 @@
+"""A table set up for breeding, and rule sets as they are stored between generations and as they are worked on."""
+
+from dataclasses import replace as with_fields
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from rulewright.compiled import CancelFlag, Floats, cancel_flag
+from rulewright.design.formulas import leaves
+from rulewright.design.rule_sets.quantities import Quantities
+from rulewright.learning.additive.binning import table_rows
+from rulewright.learning.additive.carried_fit import linked
+from rulewright.learning.additive.drafting import WEIGHTS_ALONE, Found, drafted, made_deep
+from rulewright.learning.additive.fit import prepared_table, readable_rules
+from rulewright.learning.additive.growing import Draft
+from rulewright.learning.additive.guidance import condition_budget
+from rulewright.learning.additive.invention import Columns
+from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.pilots import after_pilots
+from rulewright.learning.additive.readable import Premise
+from rulewright.learning.additive.rules import CONDITION, Penalties, given_rules, ramp_inputs
+from rulewright.learning.additive.sampling import SEARCH_ROWS, without_wild_rows
+from rulewright.learning.additive.search import Search
+from rulewright.learning.additive.weighting import for_search
+from rulewright.learning.named import SHIPPED
+from rulewright.learning.objectives import Targets, objective_for
+from rulewright.learning.objectives.amounts import Amount
+from rulewright.learning.training import Training
+from rulewright.learning.vectors import TINY
+from rulewright.model.expressions import Operation
+from rulewright.model.schema import Column
+
+# Formulas are screened on so many rows.
+_FEW_ROWS = 4096
+_NO_STEPS = TunerSettings(0, 0.0, ramps=False, newest_only=False)
+
+
+class RuleSet(msgspec.Struct, frozen=True):
+    premises: tuple[Premise, ...] = ()
+    derived: tuple[Column, ...] = ()
+    # On the search's scale: the intercept's, and then each rule's. Without any, they are fitted anew.
+    weights: tuple[tuple[float, ...], ...] = ()
+    multiplies: bool = False
+
+    @property
+    def shape(self) -> str:
+        """The same for two that test the same columns in the same rules."""
+        rules = sorted(sorted({each.column for each in premise}) for premise in self.premises)
+        return repr((rules, self.multiplies))
+
+
+class Specimen(NamedTuple):
+    """A rule set on the bench."""
+
+    columns: Columns
+    draft: Draft
+
+
+class Bench:
+    """Rules are fitted on the first `rows`, which are in random order. Any others only help to judge them."""
+
+    def __init__(self, training: Training, recipe: AdditiveOptions) -> None:
+        self.training, (self.sample, self.columns) = training, prepared_table(recipe, training, deep=True)
+        (_, objective, _, scale), total = self.sample.rows, len(self.columns.dataset)
+        self.budget = condition_budget(training, recipe.limit, recipe.per_class)
+        self.rows, self.few = min(total, SEARCH_ROWS), min(total, _FEW_ROWS)
+        self.targets, self.few_targets = self._targets(0, self.rows), self._targets(0, self.few)
+        self._others = self._targets(self.rows, total) if total > self.rows else None
+        table = table_rows(self.columns.table, 0, self.rows)
+        self._search = Search(recipe, objective, self.targets, table, cancel_flag(), float(recipe.ridge))
+        made_deep(self._search, given_rules([], 0), np.full((1, self.targets.outputs), TINY), self.budget)
+        self.recipe = self._search.recipe
+        # The loss is that of a standardised target, whose unit depends on the link.
+        self._for_unit = float(self.columns.dataset.weights.sum() * np.log(scale.spread))
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        return Quantities(self.columns, self.few)
+
+    def _targets(self, start: int, stop: int) -> Targets:
+        dataset, objective, _, scale = self.sample.rows
+        return objective.targets(dataset.without_columns().take(np.arange(start, stop)), scale)
+
+    def search(self, cancel: CancelFlag) -> Search:
+        return with_fields(self._search, cancel=cancel)
+
+    def on(self, search: Search, columns: Columns) -> Search:
+        """Point the search at these columns."""
+        search.table = table_rows(columns.table, 0, self.rows)
+        return search
+
+    def specimen(self, search: Search, *parents: RuleSet) -> Specimen:
+        """The rules of all the parents, which at first share the scores equally."""
+        columns, outputs, multiplies = self.columns, self.targets.outputs, bool(self.training.guidance.loss.multiplies)
+        rules, intercept, weights = [given_rules([], 0)], np.full(outputs, TINY), []
+        known = [bool(each.weights) and each.multiplies == multiplies for each in parents]
+        for parent, has_weights in zip(parents, known, strict=True):
+            columns, own, held = drafted(Found(parent.premises, parent.derived), columns, self.recipe)
+            start: Floats = (
+                np.array(parent.weights) / sum(known) if has_weights else np.zeros((len(parent.premises) + 1, outputs))
+            )
+            rules.append(own)
+            weights.append(np.where(start[1:][held] == 0, TINY, start[1:][held]))
+            intercept += start[0]
+        records = np.concatenate(rules, dtype=CONDITION)
+        self.on(search, columns)
+        settings = _NO_STEPS if all(known) and parents else WEIGHTS_ALONE
+        draft = search.tuned(records, np.vstack([intercept, *weights]), search.count(records), settings)
+        return Specimen(columns, search.polished(draft))
+
+    def rule_set(self, specimen: Specimen) -> RuleSet:
+        premises, tested = readable_rules(self.recipe, specimen.draft.rules[1:], specimen.columns)
+        own = self.training.dataset.schema.positions
+        return RuleSet(
+            tuple(premises),
+            tuple(column for column in tested if column.name not in own),
+            tuple(map(tuple, specimen.draft.weights.tolist())),
+            bool(self.training.guidance.loss.multiplies),
+        )
+
+    def cost(self, search: Search, specimen: Specimen) -> float:
+        """The loss on all the rows, and a price for each condition and for each column in a formula."""
+        columns, draft = specimen
+        named = sum(leaves(each) for each in columns.extras if isinstance(each, Operation))
+        loss = draft.loss + self._for_unit + search.price() * (draft.conditions + named)
+        if self._others is not None:
+            table = table_rows(columns.table, self.rows, len(columns.dataset))
+            inputs = ramp_inputs(draft.rules, table.scaled, table.bins)
+            _, more, work = tune(self._others, Penalties(0.0), draft.rules, draft.weights, inputs, _NO_STEPS)
+            loss, search.work = loss + more, search.work + work
+        return loss
+
+
+def _settled(training: Training) -> Training:
+    return after_pilots(without_wild_rows(for_search(training)))[0]
+
+
+def links_of(training: Training) -> list[bool]:
+    """Whether a number's rules multiply: as `default` would have it, and then the other way, if that is possible."""
+    rows, loss = _settled(training).dataset, _settled(training).guidance.loss
+    objective = objective_for(rows, loss)
+    either = isinstance(objective, Amount) and rows.target.min() >= 0 and objective.standardisation(rows).centre > 0
+    return [bool(loss.multiplies), not loss.multiplies][: 1 + either]
+
+
+def bench_for(training: Training, multiplies: bool) -> Bench:
+    return training.shared(
+        ("bench", multiplies),
+        lambda: Bench(linked(_settled(training), "log" if multiplies else None), SHIPPED["default"]),
+    )

@@ -1,0 +1,173 @@
+"""Generations of rule sets. The engine pairs them and picks their moves; the workers carry those out."""
+
+import math
+from collections.abc import Iterable, Sequence
+from copy import copy
+from random import Random
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from rulewright.compiled import CancelFlag
+from rulewright.design.fitness import Trials
+from rulewright.design.rule_sets.bench import Bench, RuleSet, Specimen, bench_for, links_of
+from rulewright.design.rule_sets.moves import Moves
+from rulewright.design.search_settings import SearchSettings
+from rulewright.evolution.engine import Breeding, Evolution, Individual, State
+from rulewright.evolution.front import WORST
+from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.carried import same_columns
+from rulewright.learning.family import Recipe
+from rulewright.learning.named import SHIPPED
+from rulewright.model.expressions import Operation
+from rulewright.model.packed import unpack_conditions
+from rulewright.parallel.workers import Workers
+
+# How often each is chosen. Those that upset most come first: they take longest, so workers should begin with them.
+_MOVES = {"rebuilt": 0.6, "regrown": 3.0, "enriched": 2.0, "reshaped": 4.0, "relinked": 0.2, "nudged": 1.5}
+# These seldom beat their parent, but often find a rule that it lacks. So they are then crossed with it.
+_EXPLORING = ("rebuilt", "regrown", "enriched")
+_CROSSOVER, _TOURNAMENT = 0.2, 4
+# The chance that ramps with whole ends are let loose before a move.
+_THAW = 0.3
+_FEWEST, _LEARNERS_PER_RULE_SET, _LEADERS = 6, 3, 3
+# With fewer to search, breeding would mostly fit their noise.
+_FEWEST_ROWS = 500
+# Nanoseconds of Python for each offspring.
+_OVERHEAD = 8_000_000
+
+
+class Genes(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A rule set, and in an offspring what is still to be done to it."""
+
+    rules: RuleSet
+    move: str = ""
+    donor: RuleSet | None = None
+    seed: int = 0
+
+
+class _Pairing:
+    def __init__(self, links: Sequence[bool], inventing: bool) -> None:
+        idle = {"relinked": len(links) < 2, "reshaped": not inventing}
+        self.links, self.moves = links, {name: share for name, share in _MOVES.items() if not idle.get(name)}
+
+    def create(self, random: Random) -> Genes:
+        return Genes(RuleSet(multiplies=random.choice(self.links)), "rebuilt", seed=random.getrandbits(48))
+
+    def words(self, genes: Genes) -> tuple[str, int]:
+        return genes.move, 2 * genes.seed + genes.rules.multiplies
+
+    def cross(self, genes: Genes, donor: Genes, random: Random) -> Genes:
+        return genes if donor.rules == genes.rules else replace(genes, donor=donor.rules)
+
+    def mutate(self, genes: Genes, rate: float, random: Random) -> Genes:
+        """Every offspring changes, whatever the rate."""
+        move = "crossed" if genes.donor else random.choices([*self.moves], [*self.moves.values()])[0]
+        return replace(genes, move=move, seed=random.getrandbits(48))
+
+    def change(self, genes: Genes, random: Random) -> Genes:
+        return self.mutate(genes, 1.0, random)
+
+
+class _Order(NamedTuple):
+    genes: Genes
+    founder: Recipe | None
+    borrowed: list[Operation]
+    inventing: bool
+
+
+def _grown_up(bench: Bench, moves: Moves, order: _Order) -> Specimen | None:
+    genes, parent = order.genes, order.genes.rules
+    if order.founder:
+        fit = order.founder.fit(bench.training, moves.search.cancel)
+        premises = unpack_conditions(fit.rules.conditions, (*bench.training.dataset.schema.columns, *fit.derived))
+        moves.search.work += fit.work
+        return moves.crossed(RuleSet(tuple(premises), fit.derived))
+    if genes.move in ("crossed", "relinked"):
+        return moves.crossed(*filter(None, (parent, genes.donor)))
+    specimen = bench.specimen(moves.search, parent)
+    if genes.move != "nudged" and moves.random.random() < _THAW:
+        specimen.draft.rules["fixed"] = False
+    child: Specimen | None = getattr(moves, genes.move)(specimen)
+    if (
+        child
+        and parent.premises
+        and genes.move in _EXPLORING
+        and (rules := bench.rule_set(child)).shape != parent.shape
+    ):
+        return min(child, moves.crossed(parent, rules), key=lambda each: bench.cost(moves.search, each))
+    return child
+
+
+def _develop(trials: Trials, order: _Order, cancel: CancelFlag) -> tuple[Individual[Genes, Any], int]:
+    """The adult, which is invalid if it came to nothing, and the work."""
+    genes = order.genes
+    bench = bench_for(trials.searched_whole(), genes.rules.multiplies != (genes.move == "relinked"))
+    search = bench.search(cancel)
+    child = _grown_up(bench, Moves(bench, search, Random(genes.seed), order.borrowed, order.inventing), order)
+    adult: Individual[Genes, Any] = Individual(Genes(genes.rules), None)
+    if child and child.draft.conditions <= bench.budget and math.isfinite(cost := bench.cost(search, child)):
+        rules = bench.rule_set(child)
+        adult = Individual(Genes(rules), rules.shape, cost, child.draft.conditions)
+    return adult, int(search.work) + _OVERHEAD
+
+
+def can_breed(trials: Trials, settings: SearchSettings) -> bool:
+    """Bred rules have seen all the searched rows, so only a verdict can measure them. They suit no other columns."""
+    first, *others = (table.dataset for table in trials.tables["search"])
+    tests = (same_columns(first.schema, table.dataset.schema) for table in trials.tables["test"])
+    alike = all(len(each) == len(first.schema.source_positions) for each in tests)
+    return settings.breed and settings.verdict and not others and alike and len(first) >= _FEWEST_ROWS
+
+
+class Population:
+    """`default` and the first few `leaders` whose rules add up make the first rule sets. Others start from nothing."""
+
+    def __init__(
+        self, trials: Trials, settings: SearchSettings, leaders: Iterable[Recipe], state: State[Genes, str] | None
+    ) -> None:
+        training, count = trials.searched_whole(), max(_FEWEST, settings.population // _LEARNERS_PER_RULE_SET)
+        links, self.rows = links_of(training), float(training.dataset.weights.sum())
+        others = [each for each in leaders if type(each) is AdditiveRecipe and each != SHIPPED["default"]]
+        self.founders = [SHIPPED["default"], *others[:_LEADERS]]
+        first = [Genes(RuleSet(multiplies=link), "founded") for link in links]
+        first += [replace(first[0], seed=number) for number in range(1, len(self.founders))]
+        breeding = Breeding(
+            count, _CROSSOVER, tournament=_TOURNAMENT, elite=count // 3, random_search=settings.strategy == "random"
+        )
+        self.inventing, pairing = settings.invent, _Pairing(links, settings.invent)
+        self.evolution = Evolution(
+            pairing, breeding, settings.seed, starters=lambda _: first, key=repr, state=copy(state)
+        )
+
+    @property
+    def ranked(self) -> list[Individual[Genes, Any]]:
+        """The best first."""
+        return [each for island in self.evolution.state.islands for each in island if each.loss < WORST]
+
+    @property
+    def best(self) -> RuleSet | None:
+        return next((each.genes.rules for each in self.ranked), None)
+
+    def spread(self) -> tuple[float, ...]:
+        """The least penalised loss for each row, and then the quartiles."""
+        losses = [each.loss / self.rows for each in self.ranked] or [0.0]
+        return tuple(np.quantile(losses, [0, 0.25, 0.5, 0.75]).tolist())
+
+    def generation(self, workers: Workers) -> tuple[int, int]:
+        """Gives the number of offspring, and the work."""
+        asked = [self.evolution.genes_of(key) for key in self.evolution.ask()]
+        formulas = (column.expression for each in self.ranked for column in each.genes.rules.derived)
+        borrowed = [each for each in dict.fromkeys(formulas) if each]
+        slowest_first = ["founded", *_MOVES, "crossed"]
+        orders = {
+            place: _Order(
+                genes, self.founders[genes.seed] if genes.move == "founded" else None, borrowed, self.inventing
+            )
+            for place, genes in sorted(enumerate(asked), key=lambda each: slowest_first.index(each[1].move))
+        }
+        results = dict(zip(orders, workers.map(_develop, orders.values()), strict=True))
+        self.evolution.tell_developed([results[place][0] for place in range(len(asked))])
+        return len(asked), sum(work for _, work in results.values())
