@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -137,3 +138,41 @@ def test_a_rule_that_adds_to_a_class_can_stand_among_odds():
     Path("edited.txt").write_text(f"{model.to_text()}\nIF Age >= 60 THEN positive +0.5\n", encoding="utf-8")
     gains = (load("edited.txt").scores(rows) - model.scores(rows)) @ [-1, 1]
     assert gains.tolist() == pytest.approx((0.5 * (rows["Age"] >= 60)).tolist())
+
+
+def test_bounds_on_a_count_follow_its_exposure():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(4000), "years": rng.lognormal(1.5, 1, 4000)})
+    table["claims"] = rng.poisson(table["years"] * np.exp(2 * table["x"]))
+    table[:2000].to_csv("old.csv", index=False)
+    (new := table[2000:].reset_index(drop=True)).to_csv("new.csv", index=False)
+    assert main(["learn", "old.csv", "--target", "claims", "--exposure", "years", "-o", "model.json"]) == 0
+    assert main(["predict", "model.json", "new.csv", "--interval", "0.9", "-o", "out.csv"]) == 0
+    out = pd.read_csv("out.csv")
+    np.testing.assert_allclose(out["expected"], out["prediction"] * new["years"])
+    np.testing.assert_array_equal(out[["lower", "upper"]], load("model.json").predict_interval(new))
+    covered = new["claims"].between(out["lower"], out["upper"])
+    assert covered.groupby(pd.qcut(new["years"], 4, False)).mean().between(0.87, 0.98).all()
+    assert main(["score", "model.json", "new.csv", "-o", "figures.csv"]) == 0
+    figures = pd.read_csv("figures.csv", index_col="figure")["value"]
+    assert figures["within_interval"] == pytest.approx(covered.mean())
+    assert main(["export", "model.json", "--to", "sql", "--interval", "0.9"]) == 2
+
+
+def test_points_in_long_form_get_bounds_and_are_scored_against_a_table_of_truths():
+    wide = pd.read_csv(EXAMPLES / "concrete_predictions.csv")[:400].reset_index(names="mix")
+    wide[["mix", "target"]].to_csv("truth.csv", index=False)
+    lines = wide.drop(columns="target").melt("mix", var_name="model_id")
+    lines.query("mix % 2 == 0").to_csv("old.csv", index=False)
+    lines.query("mix % 2 == 1").to_csv("new.csv", index=False)
+    assert main(["combine", "old.csv", "--truth", "truth.csv", "-o", "model.json"]) == 0
+    assert main(["predict", "model.json", "new.csv", "--interval", "0.9", "-o", "out.csv"]) == 0
+    out = pd.read_csv("out.csv").merge(wide[["mix", "target"]])
+    covered = out["target"].between(out["lower"], out["upper"]).mean()
+    assert 0.82 < covered < 0.98
+    assert main(["score", "model.json", "new.csv", "--truth", "truth.csv", "-o", "figures.csv"]) == 0
+    figures = pd.read_csv("figures.csv", index_col="figure")["value"]
+    expected = [covered, (out["target"] - out["value"]).abs().mean()]
+    assert figures[["within_interval", "mae"]].tolist() == pytest.approx(expected)
+    assert main(["explain", "model.json", "new.csv", "-o", "parts.csv"]) == 0
+    assert pd.read_csv("parts.csv")["mix"].tolist() == out["mix"].tolist()

@@ -7,7 +7,14 @@ from scipy.stats import ks_2samp
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, FuzzyRuleSurvival, InputError, score
+from rulewright import (
+    FuzzyCombinerRegressor,
+    FuzzyRuleClassifier,
+    FuzzyRuleRegressor,
+    FuzzyRuleSurvival,
+    InputError,
+    score,
+)
 from rulewright.evaluation.drift import stability_index
 
 
@@ -47,6 +54,8 @@ def test_intervals_cover_the_figures_of_the_population(model):
     covered = samples["truth"].between(samples["lower"], samples["upper"]).groupby("metric").mean()
     assert len(covered) == 9
     assert covered.between(0.88, 0.995).all(), covered
+    balanced = samples.xs("balanced_accuracy", level="metric")
+    assert (balanced["upper"] - balanced["lower"]).mean() == pytest.approx(2 * 1.96 * balanced["value"].std(), rel=0.12)
 
 
 def test_a_group_of_one_class_or_one_row_has_no_ranking(model):
@@ -107,3 +116,38 @@ def test_the_intervals_of_a_weak_model_of_a_number_are_as_wide_as_its_scores_var
     figures = score(model, rows, target, by=np.arange(40_000) % 100).metrics.dropna().drop("(all)", level="group")
     widths = (figures["upper"] - figures["lower"]).groupby("metric").mean()
     np.testing.assert_allclose(widths, 2 * 1.96 * figures["value"].groupby("metric").std(), rtol=0.2)
+
+
+def forecasts(count, seed, level=100):
+    rng = np.random.default_rng(seed)
+    truth = level * rng.lognormal(0, 0.3, count)
+    return pd.DataFrame({name: truth * rng.normal(1, 0.1, count) for name in "abcdefg"}), truth
+
+
+def test_a_combiner_names_the_model_that_changed_and_none_for_a_new_season():
+    combiner = FuzzyCombinerRegressor().fit(*forecasts(600, 0))
+    rows, truth = forecasts(400, 1)
+
+    def flagged(rows):
+        return set(score(combiner, rows).drift.query("drift == 'large'").index)
+
+    assert set(score(combiner, rows).drift["drift"]) == {"none"}
+    assert flagged(forecasts(400, 1, level=300)[0]) == {"(score)"}
+    assert flagged(rows.assign(c=rows["c"] / 1000)) == {"c"}
+    assert flagged(rows.assign(d=np.nan)) == {"d"}
+    errors = [metrics.mean_absolute_error(truth, each) for each in (combiner.predict(rows), rows.median(axis=1))]
+    ratio = score(combiner, rows, truth).metrics.loc["(all)", "mae_over_median"]
+    assert ratio["lower"] < ratio["value"] == pytest.approx(errors[0] / errors[1])
+
+
+def test_quantiles_in_long_form_are_scored_by_the_pinball_loss_of_what_is_sent():
+    rows, truth = forecasts(100, 2)
+    lines = rows.assign(observation=truth).reset_index(names="task").melt(["task", "observation"], var_name="model_id")
+    lines = pd.concat([lines.assign(quantile=q, value=lines["value"] * (0.9 + q / 5)) for q in (0.1, 0.5, 0.9)])
+    combiner = FuzzyCombinerRegressor().fit(
+        lines.drop(columns="observation"), pd.DataFrame({"task": range(100), "observation": truth})
+    )
+    sent = combiner.predict(lines).query("quantile == 0.9")
+    figures = score(combiner, lines, lines["observation"], by=lines["quantile"]).metrics.loc["0.9", "value"]
+    assert figures["pinball"] == pytest.approx(metrics.mean_pinball_loss(truth, sent["value"], alpha=0.9))
+    assert figures["at_or_below"] == pytest.approx(np.mean(truth <= sent["value"]))

@@ -77,8 +77,8 @@ def _numbers(cells):
     return cells.to_numpy(float)
 
 
-def onnx_session(model):
-    exported = export_model(model, "onnx")
+def onnx_session(model, **asked):
+    exported = export_model(model, "onnx", **asked)
     onnx.checker.check_model(exported, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3

@@ -2,6 +2,9 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from rulewright.cli.console import note
 from rulewright.cli.inputs import refuse_overwrite
@@ -20,6 +23,8 @@ def export(
     keep: tuple[str, ...] = (),
     reasons: int | None = None,
     toward: str | None = None,
+    interval: float | None = None,
+    at: Annotated[tuple[float, ...], Parameter(show_default=False, negative=())] = (),
     score: float = 600,
     odds: float = 50,
     pdo: float = 20,
@@ -44,6 +49,10 @@ def export(
         For SQL: also return this many of each row's reasons, as explain names them.
     toward
         The class that those reasons speak for. By default the positive one of two, or else the row's own.
+    interval
+        For a number: also give bounds that hold for this share of rows, such as 0.9, as predict does.
+    at
+        For survival: a time, to give the probability that the event has not come by then. Repeat for several.
     score
         For a scorecard: the points at which the odds against the event are those of --odds.
     odds
@@ -68,6 +77,8 @@ def export(
         keep=keep,
         reasons=reasons,
         toward=toward,
+        interval=interval,
+        at=at,
         score=score,
         odds=odds,
         pdo=pdo,

@@ -6,6 +6,8 @@ from pathlib import Path
 from textwrap import fill, indent
 from typing import Any, cast
 
+import numpy as np
+
 from rulewright.cli.console import note, save_model
 from rulewright.cli.options import Knowledge, Outcome, TableOptions
 from rulewright.cli.progress import showing_progress
@@ -16,7 +18,7 @@ from rulewright.design.learner_files import Learner, resolve_learner
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import HeldOut, PlanContender
 from rulewright.evaluation.figures import held_out_lines
-from rulewright.evaluation.metrics import Metric, Outcomes, headlines, metric_for
+from rulewright.evaluation.metrics import Metric, headlines, metric_for
 from rulewright.evaluation.resampling import resampled_lines, with_resamples
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
@@ -219,19 +221,19 @@ def learn_and_print(
 def _with_held_out_errors(plan: Plan, model: RuleModel, held_out: HeldOut, jobs: int | None) -> RuleModel:
     """Rules that add err otherwise than rules that multiply, so a fold that chose the other way is learned again."""
     multiplies, table = model.link == "log", held_out.table
-    alike = [trial for trial in held_out.trials if (trial.link == "log") == multiplies]
-    others = [
-        fold for fold, trial in zip(table.folds, held_out.trials, strict=True) if (trial.link == "log") != multiplies
-    ]
+    trials = list(held_out.trials)
+    others = [at for at, trial in enumerate(trials) if (trial.link == "log") != multiplies]
     if others:
         guidance = replace(plan.guidance, loss=replace(plan.guidance.loss, multiplies=multiplies))
         with (
             open_workers((replace(plan, guidance=guidance), table), jobs) as workers,
             showing_progress("Taking errors"),
         ):
-            alike += workers.map(_fit, others)
-    truth, _, weights, predicted = Outcomes.joined([trial.outcomes for trial in alike])
-    return cast(RuleModel, with_bands(model, truth, predicted, weights))
+            for at, trial in zip(others, workers.map(_fit, [table.folds[at] for at in others]), strict=True):
+                trials[at] = trial
+    tested = table.dataset.without_columns().take(np.concatenate([test for _, test in table.folds]))
+    predicted = HeldOut(table, trials).outcomes.predicted * (1 if tested.exposure is None else tested.exposure)
+    return cast(RuleModel, with_bands(model, tested.target, predicted, tested.weights))
 
 
 def print_resampled(

@@ -59,9 +59,9 @@ def predict(
         if isinstance(loaded, CombinerModel) and loaded.tasks:
             from rulewright.tables.forecasts import write_forecasts
 
-            if keep or at or interval is not None:
-                raise InputError("Forecasts in long form keep their columns, and take no --keep, --at or --interval.")
-            notes = write_forecasts(loaded, table, reading, stream)
+            if keep or at:
+                raise InputError("Forecasts in long form keep their columns, and take no --keep or --at.")
+            notes = write_forecasts(loaded, table, reading, stream, interval)
         else:
             notes = write_predictions(loaded, table, reading, keep, stream, at=at, interval=interval)
     note(*notes)

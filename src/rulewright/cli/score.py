@@ -1,18 +1,14 @@
 """`rulewright score`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import read_rows, refuse_overwrite
+from rulewright.cli.inputs import refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
-from rulewright.errors import InputError
 from rulewright.files import replacing
-
-if TYPE_CHECKING:
-    from rulewright.model.schema import Schema
 
 
 def score(
@@ -24,6 +20,7 @@ def score(
     metric: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     weight: str | None = None,
     target: str | None = None,
+    truth: Path | None = None,
     output: Output = None,
     reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
@@ -43,47 +40,26 @@ def score(
         A column that says how much each row counts in the metrics.
     target
         The table's column of true answers, if it is not named as in training.
+    truth
+        For forecasts in long form: a table of the true values, as for combine.
     output
         A CSV file for the same figures, one on each line.
     """
-    from msgspec.structs import replace
-
+    from rulewright.cli.scored_rows import read_scored_rows
     from rulewright.evaluation.score_sheet import score as scored
     from rulewright.model.storage import load
+    from rulewright.tables.forecasts import forecast_files
     from rulewright.tables.writing import csv_frame
 
-    refuse_overwrite(output, model, table)
+    refuse_overwrite(output, model, truth, *forecast_files([table]))
     loaded = load(model)
-    schema = replace(loaded.schema, target=target or loaded.schema.target)
-    schema, exposure = _with_column(schema, schema.exposure, numeric=True)
-    schema, event = _with_column(schema, schema.event, numeric=False)
-    schema, weight = _with_column(schema, weight, numeric=True)
-    schema, by = _with_column(schema, by, numeric=False)
-    # The other columns tell whether the rows were trained on.
-    others = [*loaded.schema.source_positions, *filter(None, (schema.target, exposure, event, weight, by))]
-    rows = read_rows(table, schema, loaded.used_columns, reading, optional=others)
-    for name in filter(None, (weight, by, target)):
-        if name not in rows:
-            raise InputError(f"{table} has no column {name!r}.")
-    truth = rows.get(schema.target)
-    if truth is None or truth.isna().all():
-        truth = None
-        note(f"The table has no values of {schema.target!r}, so only drift is measured. --target names another column.")
-    sheet = scored(loaded, rows, truth, by=rows.get(by), sample_weight=rows.get(weight), metric=metric)
+    read = read_scored_rows(loaded, table, reading, truth, target, by, weight)
+    if read.target is None:
+        advice = "--truth names a table of them" if getattr(loaded, "tasks", ()) else "--target names another column"
+        note(f"The table has no values of {target or loaded.schema.target!r}, so only drift is measured. {advice}.")
+    sheet = scored(loaded, read.rows, read.target, by=read.by, sample_weight=read.weights, metric=metric)
     print(sheet)
     if output is not None:
         with replacing(output) as stream:
             stream.write(csv_frame(sheet.to_frame()))
         note(f"Wrote {output}.")
-
-
-def _with_column(schema: "Schema", name: str | None, *, numeric: bool) -> tuple["Schema", str | None]:
-    """A schema that reads this column too, and the name that it has there."""
-    from msgspec.structs import replace
-
-    from rulewright.model.schema import Column, find_column, folded
-
-    known = [*schema.source_positions, schema.target]
-    if name is None or folded(name) in map(folded, known):
-        return schema, name and find_column(name, known)
-    return replace(schema, columns=(*schema.columns, Column(name, "number" if numeric else "category"))), name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rulewright.combining.combination import Combination, mean_of, median_of
+from rulewright.combining.combination import Combination, mean_of, median_of, with_summary
 from rulewright.combining.fit import fit_combiner
 from rulewright.combining.table import PredictionTable, without_empty
 from rulewright.compiled import Floats
@@ -86,5 +86,5 @@ def backtest(table: PredictionTable, method: str, seed: int, tasks: pd.DataFrame
 
 def kept_model(winner: str, fitted: Combination, table: PredictionTable) -> CombinerModel:
     if winner in (MEDIAN, MEAN):
-        return median_of(table) if winner == MEDIAN else mean_of(table)
-    return fitted.fixed if winner == FIXED and fitted.fixed else fitted.model
+        return with_summary(median_of(table) if winner == MEDIAN else mean_of(table), table)
+    return with_summary(fitted.fixed, table) if winner == FIXED and fitted.fixed else fitted.model

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rulewright.combining.table import PredictionTable
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import Average, Blend, BlendRule, Linear
+from rulewright.model.standings import summary_of
 
 _COVERAGE_ROWS = 10_000
 
@@ -36,6 +37,12 @@ def with_coverage(model: CombinerModel, table: PredictionTable) -> CombinerModel
     coverages = np.mean(table.sample(_COVERAGE_ROWS, seed=0).trace(model).shares, axis=1)
     rules = (replace(rule, coverage=round(float(each), 3)) for rule, each in zip(model.rules, coverages, strict=True))
     return replace(model, rules=tuple(rules))
+
+
+def with_summary(model: CombinerModel, table: PredictionTable) -> CombinerModel:
+    sample = table.sample(_COVERAGE_ROWS, seed=0)
+    predictions = sample.predictions.take([table.names.index(name) for name in model.positions], axis=2)
+    return replace(model, summary=summary_of(model, predictions, sample.answers_of(model)))
 
 
 def count_nodes(model: CombinerModel) -> int:

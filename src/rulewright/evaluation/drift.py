@@ -1,14 +1,21 @@
 """How far a table has moved from a model's training rows, by the population stability index (PSI)."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from rulewright.compiled import Floats
+from rulewright.data.dataset import sampled_rows
+from rulewright.model.combiner import CombinerModel
 from rulewright.model.inference import rule_fits
 from rulewright.model.profiles import far_outside
-from rulewright.model.reasons import watched_score
+from rulewright.model.reasons import score_of, watched_score
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column
+from rulewright.model.standings import standings
+from rulewright.model.storage import Model
+from rulewright.model.text.combiners import gates_text
 from rulewright.model.text.conditions import premise_text
 
 # The customary bounds of a shift worth a look, and of a large one.
@@ -19,6 +26,18 @@ _LEAST_SHARE = 0.005
 _RARE = 3.72
 _MOST_FAR = 0.05
 _CHUNK = 16384
+# A combiner's steps take many times the memory of its rows.
+_MOST_TRACED = 50_000
+SCORE = "(score)"
+# Each figure's name, its training profile, and its cells now.
+_Watched = list[tuple[str, Column, Floats]]
+
+
+class Drift(NamedTuple):
+    # The score, then each column or model in use, as far as the model holds their training shares.
+    columns: pd.DataFrame
+    # Each rule's coverage, or a combiner's rule's share, then and now.
+    rules: pd.DataFrame
 
 
 def stability_index(then: Floats, now: Floats) -> float:
@@ -48,30 +67,55 @@ def _column_drift(column: Column, cells: Floats, noise: float) -> dict[str, floa
     return {"psi": index, "missing_then": gaps, "missing_now": now[-1], "far_outside": far, "drift": word}
 
 
-def _noise(model: RuleModel, values: Floats) -> float:
-    return 1 / len(values) + 1 / (model.summary.rows if model.summary else len(values))
+def _frames(watched: _Watched, rules: list[tuple[str, float | None, float]], noise: float) -> Drift:
+    """`rules` has each one's premise, and its coverage then and now."""
+    lines = {name: _column_drift(each, cells, noise) for name, each, cells in watched if each.shares}
+    titles = ["psi", "missing_then", "missing_now", "far_outside", "drift"]
+    columns = pd.DataFrame(list(lines.values()), pd.Index(list(lines), name="column"), titles)
+    covered = [
+        (premise, np.nan, now, "unknown")
+        if then is None
+        else (premise, then, now, _verdict(np.array([then, 1 - then]), np.array([now, 1 - now]), noise)[1])
+        for premise, then, now in rules
+    ]
+    index = pd.RangeIndex(1, len(rules) + 1, name="rule")
+    return Drift(columns, pd.DataFrame(covered, index, ["conditions", "coverage_then", "coverage_now", "drift"]))
 
 
-def column_drift(model: RuleModel, values: Floats) -> pd.DataFrame:
-    """The score as `(score)`, then each column in use, as far as the model holds their training shares."""
-    columns = model.schema.by_name()
+def _noise(model: Model, n_rows: int) -> float:
+    return 1 / n_rows + 1 / (model.summary.rows if model.summary else n_rows)
+
+
+def _rule_model_drift(model: RuleModel, rows: Any) -> Drift:
+    values, columns = model.read(rows), model.schema.by_name()
     watched = [(name, columns[name], cells) for name, cells in zip(model.matrix_columns, values.T, strict=True)]
     if model.summary and model.summary.score:
-        watched.insert(0, ("(score)", model.summary.score, watched_score(model, values)[1]))
-    lines = {name: _column_drift(each, cells, _noise(model, values)) for name, each, cells in watched if each.shares}
-    titles = ["psi", "missing_then", "missing_now", "far_outside", "drift"]
-    return pd.DataFrame(list(lines.values()), pd.Index(list(lines), name="column"), titles)
-
-
-def rule_drift(model: RuleModel, values: Floats) -> pd.DataFrame:
-    """Each rule's coverage then and now."""
+        watched.insert(0, (SCORE, model.summary.score, watched_score(model, values)[1]))
     chunks = (values[first : first + _CHUNK] for first in range(0, len(values), _CHUNK))
     covered = np.sum([rule_fits(model.packed.conditions, chunk).sum(axis=1) for chunk in chunks], axis=0) / len(values)
-    lines = []
-    for rule, now in zip(model.rules, covered.tolist(), strict=True):
-        then = np.nan if rule.coverage is None else rule.coverage
-        _, word = _verdict(np.array([then, 1 - then]), np.array([now, 1 - now]), _noise(model, values))
-        premise = premise_text(rule.conditions, model.schema.by_name())
-        lines.append((premise, then, now, "unknown" if rule.coverage is None else word))
-    index = pd.RangeIndex(1, model.n_rules + 1, name="rule")
-    return pd.DataFrame(lines, index, ["conditions", "coverage_then", "coverage_now", "drift"])
+    rules = [
+        (premise_text(rule.conditions, columns), rule.coverage, now)
+        for rule, now in zip(model.rules, covered.tolist(), strict=True)
+    ]
+    return _frames(watched, rules, _noise(model, len(values)))
+
+
+def _combiner_drift(model: CombinerModel, rows: Any) -> Drift:
+    predictions, context = model.read(rows), model.read_context(rows)
+    sample = sampled_rows(len(predictions), _MOST_TRACED, 0) if len(predictions) > _MOST_TRACED else slice(None)
+    predictions = predictions[sample]
+    trace = model.trace(predictions, None if context is None else context[sample])
+    watched: _Watched = []
+    if summary := model.summary:
+        watched.append((SCORE, summary.score, score_of(model.schema, trace.answers)[1]))
+        watched += zip(model.positions, summary.members, standings(predictions), strict=True)
+    shares = np.nansum(trace.shares, axis=1) / max(1, np.isfinite(trace.shares[0]).sum())
+    rules = [
+        (gates_text(rule, model.schema), rule.coverage, now)
+        for rule, now in zip(model.rules, shares.tolist(), strict=True)
+    ]
+    return _frames(watched, rules if len(rules) > 1 else [], _noise(model, len(predictions)))
+
+
+def drift_of(model: Model, rows: Any) -> Drift:
+    return _rule_model_drift(model, rows) if isinstance(model, RuleModel) else _combiner_drift(model, rows)

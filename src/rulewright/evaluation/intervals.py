@@ -43,8 +43,19 @@ def estimate(metric: Metric, outcomes: Outcomes, clusters: Rows) -> Estimate:
     if metric.name in ("r2", "blend") or not 0 < value < 1:
         factor = _spread(1 - value, error)
         return Estimate(value, 1 - (1 - value) * factor, 1 - (1 - value) / factor)
-    odds, factor = value / (1 - value), _spread(value * (1 - value), error)
-    return Estimate(value, odds / (odds + factor), odds / (odds + 1 / factor))
+    return _by_odds(value, error)
+
+
+def _by_odds(share: float, error: float) -> Estimate:
+    if not 0 < share < 1:
+        return Estimate(share)
+    odds, factor = share / (1 - share), _spread(share * (1 - share), error)
+    return Estimate(share, odds / (odds + factor), odds / (odds + 1 / factor))
+
+
+def share_of(happened: Floats, weights: Floats, clusters: Rows) -> Estimate:
+    share = float(np.average(happened, weights=weights))
+    return _by_odds(share, standard_error(weights * (happened - share) / weights.mean(), clusters))
 
 
 def _around(value: float, influences: Floats, clusters: Rows) -> Estimate:

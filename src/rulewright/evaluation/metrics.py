@@ -81,6 +81,8 @@ class Metric:
     by_row: bool = True
     # Whether it is a mean over pairs of rows. A row then has half of its pairs' losses, but moves all of them.
     by_pair: bool = False
+    # Whether each class has a fixed share, so that only errors within a class can move it.
+    by_class: bool = False
 
     def terms(self, outcomes: Outcomes) -> Floats:
         """What each row adds to the loss."""
@@ -222,7 +224,16 @@ METRICS: Mapping[str, Metric] = {
     metric.name: metric
     for metric in (
         Metric("accuracy", "accuracy", _CLASSES, _errors, _plain_shares, _complement, ".1%"),
-        Metric("balanced_accuracy", "balanced accuracy", _CLASSES, _errors, _balanced_shares, _complement, ".1%"),
+        Metric(
+            "balanced_accuracy",
+            "balanced accuracy",
+            _CLASSES,
+            _errors,
+            _balanced_shares,
+            _complement,
+            ".1%",
+            by_class=True,
+        ),
         Metric("log_loss", "log loss", _CLASSES, _likelihood_losses, style=".4f"),
         Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f", by_pair=True),
         Metric("brier", "Brier score", _CLASSES, _brier_losses, style=".4f"),

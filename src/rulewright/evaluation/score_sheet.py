@@ -9,30 +9,25 @@ import pandas as pd
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError, option
-from rulewright.evaluation.drift import column_drift, rule_drift
-from rulewright.evaluation.intervals import Estimate, calibration_slope, estimate, observed_over_expected, separation
-from rulewright.evaluation.metrics import METRICS, Metric, Outcomes, metric_for
-from rulewright.evaluation.scoring import scored_rows, training_overlap
-from rulewright.learning.objectives.rates import POWERS
-from rulewright.learning.training import Loss
+from rulewright.evaluation.drift import SCORE, drift_of
+from rulewright.evaluation.intervals import Estimate
+from rulewright.evaluation.scoring import by_task, quantile_tasks, training_overlap
+from rulewright.evaluation.sheet_figures import (
+    figure_label,
+    figure_text,
+    figures_of,
+    fitting_metrics,
+    has_expectation,
+    scored_for_sheet,
+)
 from rulewright.model.cells import category_text, is_gap
 from rulewright.model.frames import frame_of
-from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Schema
 from rulewright.model.storage import Model, model_of
 from rulewright.model.text.words import aligned_lines, counted, name_text, quoted
 
 OVERALL = "(all)"
 _MOST_GROUPS = 200
 _WIDEST_ALIGNED = 70
-# Figures that are no loss, so that no command can rank by them.
-_LABELS = {
-    "ks": "KS",
-    "calibration_slope": "calibration slope",
-    "observed": "observed",
-    "expected": "expected",
-    "observed_over_expected": "observed / expected",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +40,8 @@ class ScoreSheet:
         By `group` and `metric`: the `value`, its 95% interval from `lower` to `upper`, and the group's `rows`. The
         group of all rows is "(all)". What the rows cannot tell is NaN. Without a target it has only `expected`.
     drift : pandas.DataFrame
-        For "(score)" and each column in use: `psi`, `missing_then`, `missing_now`, the share of values `far_outside`
+        For "(score)" and each column or model in use: `psi`,
+        `missing_then`, `missing_now`, the share of values `far_outside`
         the training range, and the `drift`: "none", "moderate" or "large".
     coverage : pandas.DataFrame
         For each rule: `conditions`, `coverage_then`, `coverage_now` and `drift`.
@@ -86,9 +82,8 @@ def metric_table(figures: Any) -> list[list[str]]:
     """For one group's lines of `metrics`: each figure's name, value and interval."""
     table = []
     for name, (value, lower, upper, _) in zip(figures.index, figures.to_numpy().tolist(), strict=True):
-        metric = METRICS.get(name, METRICS["mae" if name in ("observed", "expected") else "auc"])
-        interval = "" if np.isnan(lower) else f"{metric.text(lower)} to {metric.text(upper)}"
-        table.append([f"  {_LABELS.get(name, metric.label)}", "-" if np.isnan(value) else metric.text(value), interval])
+        interval = "" if np.isnan(lower) else f"{figure_text(name, lower)} to {figure_text(name, upper)}"
+        table.append([f"  {figure_label(name)}", figure_text(name, value), interval])
     return table
 
 
@@ -106,7 +101,7 @@ def _metric_lines(metrics: pd.DataFrame) -> Iterator[list[str]]:
 def drift_table(drift: pd.DataFrame) -> list[list[str]]:
     table = [["Since training", "PSI", "Missing then", "now", "Far outside", "Drift"]]
     for name, (index, *shares, word) in zip(drift.index, drift.to_numpy().tolist(), strict=True):
-        title = "the score" if name == "(score)" else name_text(name)
+        title = "the score" if name == SCORE else name_text(name)
         table.append([f"  {title}", f"{index:.3f}", *(f"{share:.0%}" for share in shares), word * (word != "none")])
     return table
 
@@ -123,45 +118,6 @@ def _coverage_lines(coverage: pd.DataFrame) -> list[str]:
         shares = ["" if np.isnan(then) else f"{then:.1%}", f"{now:.1%}"]
         table.append([f"  {number}", premise, *shares, word * (word in ("moderate", "large"))])
     return aligned_lines(table, 2, _WIDEST_ALIGNED) if len(coverage) else []
-
-
-def _fitting_metrics(model: Model, outcomes: Outcomes, chosen: Sequence[str]) -> list[Metric]:
-    schema = model.schema
-    loss = Loss(model.loss or "auto", model.quantile) if isinstance(model, RuleModel) else Loss()
-    unfit = {
-        "blend": True,
-        "pinball": loss.quantile is None,
-        "deviance": loss.name not in POWERS,
-        "rmsle": schema.task != "regression" or schema.exposure is not None or outcomes.truth.min() < 0,
-    }
-    names = chosen or [name for name, each in METRICS.items() if schema.task in each.tasks and not unfit.get(name)]
-    return [metric_for(name, schema, loss) for name in names]
-
-
-def _has_expectation(schema: Schema) -> bool:
-    return schema.task == "regression" or len(schema.classes) == 2
-
-
-def _figures(schema: Schema, metrics: Sequence[Metric], outcomes: Outcomes) -> dict[str, Estimate]:
-    truth, answers, weights, _ = outcomes
-    alone = np.arange(len(truth))
-    # Ranking takes two classes, and R² a truth that varies.
-    varied = schema.task == "survival" or bool(np.ptp(truth))
-    usable = (each for each in metrics if varied or each.name not in ("auc", "r2", "balanced_accuracy"))
-    figures = dict.fromkeys((each.name for each in metrics), Estimate())
-    figures |= {each.name: estimate(each, outcomes, alone) for each in usable}
-    if not _has_expectation(schema):
-        return figures
-    observed, expected = truth, answers[:, 0]
-    if schema.classes:
-        observed, expected = 1.0 * (truth == schema.positive_index), answers[:, schema.positive_index]
-        for name, figure in (("ks", separation), ("calibration_slope", calibration_slope)):
-            figures[name] = figure(observed, expected, weights, alone) if np.ptp(observed) else Estimate()
-    figures["observed"] = Estimate(float(np.average(observed, weights=weights)))
-    figures["expected"] = Estimate(float(np.average(expected, weights=weights)))
-    if observed.min() >= 0:
-        figures["observed_over_expected"] = observed_over_expected(observed, expected, weights, alone)
-    return figures
 
 
 def _groups(by: Any, n_rows: int) -> dict[str, Any]:
@@ -190,7 +146,7 @@ def _weights(given: Any, n_rows: int) -> Floats:
 
 def _expectations(model: Model, rows: Any, groups: dict[str, Any], weights: Floats) -> Iterator[tuple[Any, ...]]:
     """All that there is to say without a target."""
-    if not _has_expectation(model.schema):
+    if not has_expectation(model.schema) or quantile_tasks(model, rows) is not None:
         return
     classes = model.schema.classes
     expected = model.predict_proba(rows)[:, model.schema.positive_index] if classes else model.predict(rows)
@@ -202,12 +158,12 @@ def _expectations(model: Model, rows: Any, groups: dict[str, Any], weights: Floa
 def _estimates(
     model: Model, rows: Any, target: Any, groups: dict[str, Any], weights: Floats, chosen: Sequence[str]
 ) -> Iterator[tuple[Any, ...]]:
-    outcomes, known = scored_rows(model, rows, target)
-    outcomes = outcomes._replace(weights=outcomes.weights * weights[known])
-    metrics = _fitting_metrics(model, outcomes, chosen)
+    scored, known = scored_for_sheet(model, rows, target)
+    outcomes = scored.outcomes._replace(weights=scored.outcomes.weights * weights[known])
+    scored, names = scored._replace(outcomes=outcomes), chosen or fitting_metrics(model, scored)
     for group, members in groups.items():
         if (kept := members[known] & (outcomes.weights > 0)).any():
-            for name, figure in _figures(model.schema, metrics, outcomes.take(kept)).items():
+            for name, figure in figures_of(model, names, scored.take(kept)).items():
                 yield group, name, *figure, kept.sum()
 
 
@@ -219,9 +175,10 @@ def score(
     Parameters
     ----------
     model : RuleModel, CombinerModel, fitted estimator, str or path-like
-        The model, or its file. Drift is for rule models.
+        The model, or its file.
     rows : data frame, mapping or array-like
-        As for `predict`, with any column of exposures or events that the model was learned with.
+        As for `predict`, with any column of exposures or events that the model was learned with. Forecasts in long
+        form have the target, groups and weights beside each line.
     target : array-like of shape (n_rows,), optional
         The true answers. Rows without one count for drift only.
     by : array-like of shape (n_rows,), optional
@@ -236,8 +193,9 @@ def score(
     ScoreSheet
         The frames `metrics`, `drift` and `coverage`.
     """
-    loaded, n_rows, chosen = model_of(model), frame_of(rows).n_rows, [metric] if isinstance(metric, str) else metric
-    if not n_rows:
+    loaded, chosen = model_of(model), [metric] if isinstance(metric, str) else metric
+    rows, target, by, sample_weight = by_task(loaded, rows, target, by, sample_weight)
+    if not (n_rows := frame_of(rows).n_rows):
         raise InputError("The table is empty: it has no rows.")
     groups, weights = _groups(by, n_rows), _weights(sample_weight, n_rows)
     if target is None:
@@ -249,7 +207,4 @@ def score(
         lines, overlap = _estimates(loaded, rows, target, groups, weights, chosen), f"{verdict} {reason}"
     titles = ["group", "metric", *Estimate._fields, "rows"]
     metrics = pd.DataFrame(list(lines), columns=titles).set_index(titles[:2])
-    if not isinstance(loaded, RuleModel):
-        return ScoreSheet(metrics, overlap=overlap)
-    values = loaded.read(rows)
-    return ScoreSheet(metrics, column_drift(loaded, values), rule_drift(loaded, values), overlap)
+    return ScoreSheet(metrics, *drift_of(loaded, rows), overlap)

@@ -3,16 +3,20 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.data.targets import events_of, is_survival, survival_parts, timed_events
-from rulewright.errors import InputError, concerning
+from rulewright.errors import InputError
 from rulewright.evaluation.metrics import Outcomes
-from rulewright.model.encoding import encode_as_written, encode_cells, encode_target
-from rulewright.model.frames import cells_of, frame_of
+from rulewright.model.bands import exposures
+from rulewright.model.combiner import CombinerModel
+from rulewright.model.encoding import encode_as_written, encode_target
+from rulewright.model.frames import cells_of, column_beside
+from rulewright.model.long_form import LEVEL, as_pandas, is_long, rows_for, uncrossed
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Column, find_column
+from rulewright.model.schema import find_column
 from rulewright.model.storage import Model
 
 
@@ -22,18 +26,38 @@ def scored(truth: Floats, answers: Floats) -> Outcomes:
     return Outcomes.of(truth[kept], answers[kept])
 
 
-def _beside(rows: Any, name: str, role: str) -> Any:
-    frame = frame_of(rows)
-    with concerning(f"Scoring this model needs its {role} among the rows"):
-        names = frame.names or []
-        return frame.column(names.index(find_column(name, names)))
+def by_task(model: Model, rows: Any, *beside: Any) -> tuple[Any, ...]:
+    """Forecasts in long form as the rows that a combiner reads, with whatever stood beside each line, or None."""
+    if not (isinstance(model, CombinerModel) and model.tasks and is_long(rows)):
+        return rows, *beside
+    lines, given = as_pandas(rows), {f"\0{at}": each for at, each in enumerate(beside) if each is not None}
+    if any(np.shape(each) != (len(lines),) for each in given.values()):
+        raise InputError(f"Give the target, groups and weights one value for each of the {len(lines):,} lines.")
+    tasks = rows_for(model, lines.assign(**{name: np.asarray(each) for name, each in given.items()}))
+    return tasks.drop(columns=list(given)), *(tasks.get(f"\0{at}") for at in range(len(beside)))
+
+
+def quantile_tasks(model: Model, rows: Any) -> pd.DataFrame | None:
+    """If the model combines quantiles in long form: what each row forecasts, with its level."""
+    if not (isinstance(model, CombinerModel) and LEVEL in model.tasks):
+        return None
+    frame = as_pandas(rows)
+    return pd.DataFrame({name: frame[find_column(name, list(map(str, frame.columns)))] for name in model.tasks})
+
+
+def answers_of(model: Model, rows: Any) -> Floats:
+    """(rows, outputs), with each forecast's quantiles in order."""
+    if model.schema.classes:
+        return model.predict_proba(rows)
+    tasks = quantile_tasks(model, rows)
+    return (model.predict(rows) if tasks is None else uncrossed(model.predict(rows), tasks))[:, None]
 
 
 def _survival_outcomes(model: Model, rows: Any, target: Any, ratios: Floats) -> tuple[Outcomes, NDArray[np.bool_]]:
     schema, event = model.schema, None
     if is_survival(target):
         event, target = survival_parts(target)
-    events = cells_of(event) if event is not None else _beside(rows, str(schema.event), "event")
+    events = cells_of(event) if event is not None else column_beside(rows, str(schema.event), "event")
     times = encode_target(target, schema)
     truth = timed_events(events_of(str(schema.event), events, schema.positive if event is None else None), times)
     return Outcomes.of(truth, ratios).take(np.isfinite(times)), np.isfinite(times)
@@ -46,13 +70,13 @@ def outcomes_of(model: Model, rows: Any, target: Any) -> Outcomes:
 
 def scored_rows(model: Model, rows: Any, target: Any) -> tuple[Outcomes, NDArray[np.bool_]]:
     """The outcomes, and which of the rows have one."""
-    answers = model.predict_proba(rows) if model.schema.classes else model.predict(rows)[:, None]
+    answers = answers_of(model, rows)
     if len(target) != len(answers):
         raise InputError(f"There are {len(answers):,} rows but {len(target):,} targets.")
     if model.schema.task == "survival":
         outcomes, kept = _survival_outcomes(model, rows, target, answers)
-    elif name := model.schema.exposure:
-        exposure = np.asarray(encode_cells(_beside(rows, name, "exposure"), Column(name)), np.float64)
+    elif model.schema.exposure:
+        exposure = exposures(model.schema, rows)
         rates = encode_target(target, model.schema) / np.where(exposure > 0, exposure, np.nan)
         outcomes = Outcomes.of(rates, answers, exposure).take(kept := np.isfinite(rates))
     else:

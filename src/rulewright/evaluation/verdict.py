@@ -54,6 +54,10 @@ def _influences(metric: Metric, outcomes: Outcomes, clusters: Rows) -> Floats:
         shares, losses = np.atleast_2d(metric.shares(outcomes.truth, outcomes.weights), metric.row_losses(outcomes))
         # Centred, since shares are normalised: a heavy row of typical loss moves nothing.
         typical = np.average(losses, axis=1, weights=shares, keepdims=True)
+        if metric.by_class:
+            classes = outcomes.truth + 1
+            totals, sizes = (np.bincount(classes, each)[classes] for each in (shares[0] * losses[0], shares[0]))
+            typical = totals / np.where(sizes > 0, sizes, 1)
         return (2 if metric.by_pair else 1) * len(clusters) * (shares * (losses - typical)).sum(axis=0)
     _, cluster, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     count = min(_JACKKNIFE_BLOCKS, len(sizes))

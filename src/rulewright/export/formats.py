@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
+import numpy as np
+
 from rulewright.errors import InputError, option
 from rulewright.export import Format
 from rulewright.export.combiner_formula import combiner_program
 from rulewright.export.fll import fll_text
+from rulewright.export.formula import Program
+from rulewright.export.further_results import add_bounds, add_survival
 from rulewright.export.python import python_text
 from rulewright.export.reason_formula import add_reasons
 from rulewright.export.rule_formula import rule_program
@@ -17,16 +21,18 @@ from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model, model_of
 
 
-def _exported(
-    model: Model, to: Format, dialect: str, table: str, keep: Sequence[str], reasons: int | None, toward: Any
-) -> str | bytes:
-    if to == "text":
-        return model.to_text()
-    if to == "fll":
-        return fll_text(model)
+def _program(model: Model, reasons: int | None, toward: Any, interval: float | None, at: Sequence[float]) -> Program:
     program = rule_program(model) if isinstance(model, RuleModel) else combiner_program(model)
     if reasons is not None:
         add_reasons(program, model, reasons, toward)
+    if interval is not None:
+        add_bounds(program, model, interval)
+    if at:
+        add_survival(program, model, at)
+    return program
+
+
+def _rendered(program: Program, model: Model, to: Format, dialect: str, table: str, keep: Sequence[str]) -> str | bytes:
     if to == "sql":
         return sql_text(program, dialect, table, [keep] if isinstance(keep, str) else keep)
     if to == "python":
@@ -46,6 +52,8 @@ def export_model(
     keep: Sequence[str] = (),
     reasons: int | None = None,
     toward: Any = None,
+    interval: float | None = None,
+    at: float | Sequence[float] = (),
     score: float = 600,
     odds: float = 50,
     pdo: float = 20,
@@ -70,6 +78,10 @@ def export_model(
         For SQL: also return so many of each row's reasons, as `RuleModel.reasons` names them.
     toward : label, optional
         The class that those reasons speak for.
+    interval : float, optional
+        For a number, in SQL, Python and ONNX: also give `lower` and `upper`, as `predict_interval` does at this level.
+    at : float or sequence of float, default=()
+        For survival, in the same formats: also give `survival_at_TIME`, as `predict_survival` does.
     score, odds, pdo : float, default=600, 50, 20
         For a scorecard: at `score` points the odds against the event are `odds` to 1, and `pdo` more double them.
 
@@ -87,12 +99,18 @@ def export_model(
         raise InputError(f"There is no format {to!r}; choose from {', '.join(get_args(Format))}.")
     if (reasons is not None and to != "sql") or (toward is not None and reasons is None):
         raise InputError(f"{option('reasons')} is for SQL, and {option('toward')} is for its reasons.")
-    if to == "scorecard":
-        exported: str | bytes = scorecard_text(model_of(model), Scale(score, odds, pdo))
-    elif Scale(score, odds, pdo) == Scale():
-        exported = _exported(model_of(model), to, dialect, table, keep, reasons, toward)
-    else:
+    times, runs = np.ravel(at).tolist(), to in ("sql", "python", "onnx")
+    if not runs and (interval is not None or times):
+        raise InputError(f"{option('interval')} and {option('at')} are for SQL, Python and ONNX.")
+    if to != "scorecard" and Scale(score, odds, pdo) != Scale():
         raise InputError(f"{option('score')}, {option('odds')} and {option('pdo')} are for a scorecard.")
+    loaded = model_of(model)
+    if runs:
+        exported = _rendered(_program(loaded, reasons, toward, interval, times), loaded, to, dialect, table, keep)
+    elif to == "scorecard":
+        exported = scorecard_text(loaded, Scale(score, odds, pdo))
+    else:
+        exported = fll_text(loaded) if to == "fll" else loaded.to_text()
     if path is not None:
         with replacing(path) as stream:
             stream.write(exported.encode() if isinstance(exported, str) else exported)

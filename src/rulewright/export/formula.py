@@ -114,11 +114,17 @@ class Program:
         # The number, or the winning class's position.
         self.answer: Expression = 0.0
         self.probabilities: list[Expression] = []
+        # Numbers that were asked for beside the answer, by their titles.
+        self.further: dict[str, Expression] = {}
         # A truth value; where it holds, the results mean nothing and the row gets none.
         self.unanswered: Expression | None = None
         # For SQL: each reason's position among the names, or one past them for none.
         self.reasons: list[Expression] = []
         self.reason_names: Sequence[str] = ()
+
+    @property
+    def results(self) -> list[Expression]:
+        return [self.answer, *self.probabilities, *self.further.values()]
 
     def step(self, name: str, value: Expression, *, optional: bool = False) -> Expression:
         """Name a value. An optional name is left out of a very large program, whose value is then written in place."""

@@ -1,6 +1,6 @@
 """A model as an ONNX graph: one input for each column, in double precision or as strings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, assert_never
 
@@ -40,11 +40,12 @@ _IR_VERSION = 8
 
 
 class _Graph:
-    def __init__(self, column_names: Sequence[str]) -> None:
+    def __init__(self, column_names: Sequence[str], further: Iterable[str]) -> None:
+        self._outputs = (*_OUTPUTS, *further)
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._tensors: dict[Expression, str] = {}
-        self._taken = {"", *column_names, *_OUTPUTS}
+        self._taken = {"", *column_names, *self._outputs}
 
     def fresh(self, name: str) -> str:
         while name in self._taken:
@@ -63,7 +64,7 @@ class _Graph:
 
     def declare(self, source: Input) -> Any:
         name = source.column.name
-        self._tensors[source] = self.fresh(name) if name in ("", *_OUTPUTS) else name
+        self._tensors[source] = self.fresh(name) if name in ("", *self._outputs) else name
         kind = TensorProto.STRING if source.column.kind == "category" else TensorProto.DOUBLE
         declared = helper.make_tensor_value_info(self._tensors[source], kind, ["rows"])
         for code in missing_numbers(source.column.missing) if source.column.kind == "number" else ():
@@ -119,8 +120,10 @@ def _outputs(graph: _Graph, program: Program, rows: str) -> list[Any]:
 
     classes = program.schema.classes
     if not classes:
-        graph.node("Identity", column(program.answer, np.nan), output="prediction")
-        return [output("prediction", TensorProto.DOUBLE)]
+        numbers = {"prediction": program.answer, **program.further}
+        for name, number in numbers.items():
+            graph.node("Identity", column(number, np.nan), output=name)
+        return [output(name, TensorProto.DOUBLE) for name in numbers]
     labels, axis = _label_table(classes), graph.constant([1])
     winner = graph.node("Cast", column(program.answer, float(len(classes))), to=TensorProto.INT64)
     graph.node("Gather", graph.constant(labels), winner, output="prediction")
@@ -137,7 +140,7 @@ def onnx_bytes(program: Program, printed: str) -> bytes:
     # A model without conditions still needs an input, to know the number of rows.
     stand_in = next((column for column in program.schema.columns if not column.expression), Column("rows"))
     sources = [*program.inputs.values()] or [Input("rows", stand_in)]
-    graph = _Graph([source.column.name for source in sources])
+    graph = _Graph([source.column.name for source in sources], program.further)
     inputs = [graph.declare(source) for source in sources]
     for step in program.steps:  # In order, so that rendering never recurses through a chain of steps.
         graph.tensor(step)

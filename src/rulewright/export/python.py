@@ -62,6 +62,12 @@ def predict(row):
     """The predicted number."""
     return _infer(row)[0]
 '''
+_FURTHER = '''
+
+def results(row):
+    """The prediction and the figures that go with it, by name."""
+    return dict(zip(RESULTS, _infer(row)))
+'''
 _CLASSIFIER = '''
 
 def predict(row):
@@ -126,13 +132,14 @@ def _spellings(column: Column) -> tuple[dict[str, int], dict[str, str], dict[flo
 
 def python_text(program: Program, printed: str) -> str:
     """`printed` is the model in words, which the module carries as a comment."""
-    results = [program.answer, *program.probabilities]
+    results = program.results
     body = [f"{each.name} = {_reading(each)}" for each in program.inputs.values()]
     body += [f"{step.name} = {_render(step.value)}" for step in program.steps]
     if program.unanswered is not None:
         body += [f"if {_render(program.unanswered)}:", f"    return [None] * {len(results)}"]
     body.append(f"return [{', '.join(map(_render, results))}]")
     constants = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes}
+    constants |= {"RESULTS": ("prediction", *program.further)} if program.further else {}
     categorical = [each for each in program.inputs.values() if each.column.kind == "category"]
     spellings = (f"_{each.name.upper()} = {_spellings(each.column)!r}\n" for each in categorical)
     return "".join(
@@ -143,6 +150,7 @@ def python_text(program: Program, printed: str) -> str:
             "\n",
             *(f"{name} = {value!r}\n" for name, value in constants.items()),
             _CLASSIFIER if program.schema.classes else _REGRESSOR,
+            _FURTHER * bool(program.further),
             "\n\ndef _infer(row):\n",
             *(f"    {line}\n" for line in body),
             "\n\n" * bool(categorical),

@@ -68,7 +68,7 @@ def _results(program: Program, dialect: Dialect) -> list[str]:
     if classes:
         labels = " ".join(f"WHEN {position} THEN {literal(label, dialect)}" for position, label in enumerate(classes))
         answer = f"CASE {answer} {labels} END"
-    shares = [_render(share, dialect) for share in program.probabilities]
+    shares = [_render(each, dialect) for each in program.results[1:]]
     if program.unanswered is None:
         return [answer, *shares, *(_reason(each, program.reason_names, dialect) for each in program.reasons)]
     return [f"CASE WHEN {_render(program.unanswered, dialect)} THEN NULL ELSE {each} END" for each in (answer, *shares)]
@@ -83,7 +83,7 @@ def _stages(program: Program) -> list[tuple[list[str], list[Step]]]:
         stage_of[step.name] = 1 + max((stage_of[name] for name in needed), default=0)
         last_use |= {name: max(last_use.get(name, 0), stage_of[step.name]) for name in needed}
     end = 1 + max(stage_of.values(), default=0)
-    for result in (program.answer, *program.probabilities, *program.reasons, program.unanswered or 0.0):
+    for result in (*program.results, *program.reasons, program.unanswered or 0.0):
         last_use |= {reference.name: end for reference in references(result)}
     return [
         (
@@ -127,7 +127,7 @@ def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str
     if name not in DIALECTS:
         raise InputError(f"There is no dialect {dialect_name!r}; choose from {', '.join(DIALECTS)}.")
     dialect = DIALECTS[name]
-    own = ["prediction", *(f"probability_{label}" for label in program.schema.classes)]
+    own = ["prediction", *(f"probability_{label}" for label in program.schema.classes), *program.further]
     own += [f"reason_{rank}" for rank in range(1, len(program.reasons) + 1)]
     titles, kept = _distinct_titles([*own, *keep], dialect), [f"source.{identifier(column)}" for column in keep]
     carried = {} if dialect.lateral else {f"kept_{number}": cell for number, cell in enumerate(kept, 1)}

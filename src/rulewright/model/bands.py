@@ -9,7 +9,9 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
-from rulewright.model.encoding import encode_target
+from rulewright.model.encoding import encode_cells, encode_target
+from rulewright.model.frames import cells_of, column_beside
+from rulewright.model.schema import Column, Schema
 
 # The share of errors beyond each bound that is stored. A band needs some errors beyond a bound to place it.
 _TAILS = (0.25, 0.1, 0.05, 0.025, 0.01, 0.005)
@@ -19,7 +21,7 @@ _MOST_BANDS = 20
 _FEWEST_ERRORS = 40
 # Errors are taken to go on growing with the prediction if the last band's are so many times the first's.
 _GROWING = 2.0
-_NO_INTERVALS = "Intervals are for a number, and not for classes, rates, survival or forecasts in long form."
+_NO_INTERVALS = "Intervals are for a number, and not for classes, survival, or forecasts that have quantiles already."
 
 
 class ErrorBands(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -33,6 +35,8 @@ class ErrorBands(msgspec.Struct, frozen=True, omit_defaults=True):
     relative: bool = False
     # Whether no truth was negative, so that no bound is.
     floored: bool = False
+    # Whether the truths were counts, so that bounds are whole numbers.
+    counts: bool = False
 
     def is_whole(self) -> bool:
         tables = (self.lower, self.upper)
@@ -40,20 +44,33 @@ class ErrorBands(msgspec.Struct, frozen=True, omit_defaults=True):
         ordered = list(self.centres) == sorted(self.centres) and list(self.tails) == sorted(self.tails, reverse=True)
         return bool(self.centres and self.tails) and shaped and ordered and 0 < self.tails[-1] <= self.tails[0] < 0.5
 
-    def bounds(self, predicted: Floats, level: float) -> Floats:
-        """(rows, 2)"""
-        least, most = 1 - 2 * self.tails[0], 1 - 2 * self.tails[-1]
-        if not least - 1e-9 <= level <= most + 1e-9:
+    @property
+    def goes_on_growing(self) -> bool:
+        """Whether errors past the last band are in proportion to the prediction."""
+        first, last = (self.upper[0][band] - self.lower[0][band] for band in (0, -1))
+        return self.floored and not self.relative and self.centres[-1] > 0 and last > _GROWING * first
+
+    def gives(self, level: float) -> bool:
+        return 1 - 2 * self.tails[0] - 1e-9 <= level <= 1 - 2 * self.tails[-1] + 1e-9
+
+    def errors(self, level: float) -> list[list[float]]:
+        """(2, bands): the lower and the upper error."""
+        if not self.gives(level):
+            least, most = 1 - 2 * self.tails[0], 1 - 2 * self.tails[-1]
             raise InputError(f"This model's held-out errors give intervals from {least:g} to {most:g}, not {level:g}.")
         place, places = -log((1 - level) / 2), -np.log(self.tails)
-        sides = (
-            [np.interp(place, places, band) for band in zip(*side, strict=True)] for side in (self.lower, self.upper)
-        )
-        errors = np.column_stack([np.interp(predicted, self.centres, side) for side in sides])
-        first, last = (self.upper[0][band] - self.lower[0][band] for band in (0, -1))
-        if self.floored and not self.relative and self.centres[-1] > 0 and last > _GROWING * first:
+        return [
+            [float(np.interp(place, places, band)) for band in zip(*side, strict=True)]
+            for side in (self.lower, self.upper)
+        ]
+
+    def bounds(self, predicted: Floats, level: float) -> Floats:
+        """(rows, 2). With an exposure, `predicted` is the rate times that."""
+        errors = np.column_stack([np.interp(predicted, self.centres, side) for side in self.errors(level)])
+        if self.goes_on_growing:
             errors *= np.maximum(predicted / self.centres[-1], 1)[:, None]
         bounds = predicted[:, None] * errors if self.relative else predicted[:, None] + errors
+        bounds = bounds.round() if self.counts else bounds
         return np.maximum(bounds, 0) if self.floored else bounds
 
 
@@ -93,15 +110,24 @@ def error_bands(truth: Floats, predicted: Floats, weights: Floats, *, relative: 
 
 
 def takes_intervals(model: Any) -> bool:
-    """A rate's errors depend on the exposure, and forecasts in long form have quantiles of their own."""
-    return model.schema.task == "regression" and not model.schema.exposure and not getattr(model, "tasks", ())
+    return model.schema.task == "regression" and "output_type_id" not in getattr(model, "tasks", ())
+
+
+def exposures(schema: Schema, rows: Any) -> Floats:
+    """What each row's prediction is multiplied by, to stand beside its target. NaN where it is missing or negative."""
+    if not schema.exposure:
+        return np.ones(1)
+    amounts = encode_cells(column_beside(rows, schema.exposure, "exposure"), Column(schema.exposure))
+    return np.where(amounts >= 0, amounts, np.nan).astype(np.float64)
 
 
 def with_bands(model: Any, truth: Floats, predicted: Floats, weights: Floats) -> Any:
-    """The model with these held-out errors, if it takes intervals and they are enough."""
+    """The model with these held-out errors, if it takes intervals and they are enough. Rates come times exposure."""
     if not takes_intervals(model):
         return model
     bands = error_bands(truth, predicted, weights, relative=getattr(model, "link", None) == "log")
+    if bands and model.schema.exposure and not (np.abs(truth - truth.round()) > 1e-9).any():
+        bands = msgspec.structs.replace(bands, counts=True)
     return msgspec.structs.replace(model, bands=bands)
 
 
@@ -119,10 +145,7 @@ def bands_of(model: Any) -> ErrorBands:
 class Bounded(msgspec.Struct, frozen=True):
     """The intervals of a model with the field `bands`."""
 
-    def predict(self, rows: Any) -> Any:
-        raise NotImplementedError
-
-    def with_intervals(self, target: Any, predicted: Any) -> Self:
+    def with_intervals(self, target: Any, predicted: Any, exposure: Any = None) -> Self:
         """Take held-out errors, from which `predict_interval` makes its bounds.
 
         Parameters
@@ -132,6 +155,8 @@ class Bounded(msgspec.Struct, frozen=True):
         predicted : array-like of shape (n_rows,)
             What was predicted for them without their being learned from: by this model if they are new to it, or
             else by cross-validation.
+        exposure : array-like of shape (n_rows,), optional
+            Their exposures, for a model that predicts a rate.
 
         Returns
         -------
@@ -144,6 +169,13 @@ class Bounded(msgspec.Struct, frozen=True):
         truth, answers = (encode_target(each, model.schema) for each in (target, predicted))
         if len(truth) != len(answers):
             raise InputError(f"There are {len(answers):,} predictions but {len(truth):,} targets.")
+        if (exposure is None) != (model.schema.exposure is None):
+            raise InputError("Give the rows' exposure if the model was learned with one, and not otherwise.")
+        if exposure is not None:
+            amounts = encode_cells(cells_of(exposure), Column(model.schema.exposure))
+            if len(amounts) != len(truth):
+                raise InputError(f"There are {len(amounts):,} exposures but {len(truth):,} targets.")
+            answers = answers * np.where(amounts > 0, amounts, np.nan)
         model = with_bands(model, truth, answers, np.ones(len(truth)))
         if model.bands is None:
             raise InputError(f"Intervals need at least {_FEWEST_ERRORS} rows with both a target and a prediction.")
@@ -155,13 +187,14 @@ class Bounded(msgspec.Struct, frozen=True):
         Parameters
         ----------
         rows : data frame, mapping or array-like
-            As for `predict`.
+            As for `predict`, with any column of exposures that the model was learned with.
         level : float, default=0.9
             The share of rows that the bounds are to hold for, from 0.5 to 0.99.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
-            The lower and the upper bound.
+            The lower and the upper bound. They are on the target: with an exposure the count, and not the rate.
         """
-        return bands_of(self).bounds(self.predict(rows), level)
+        model: Any = self
+        return bands_of(model).bounds(model.predict(rows) * exposures(model.schema, rows), level)

@@ -90,6 +90,8 @@ class CombinerModel(
         If it was learned from a long table: the columns that say what a row forecasts.
     bands : ErrorBands or None
         Quantiles of held-out errors, for `predict_interval`. A model's text does not hold them.
+    summary : CombinerSummary or None
+        Rounded figures of the training rows, for drift. Nor does the text hold these.
 
     See Also
     --------

@@ -12,6 +12,7 @@ from rulewright.model.packed import PackedConditions, pack_conditions
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Schema
 from rulewright.model.sets import Falling, Gaussian, Rising
+from rulewright.model.summary import CombinerSummary
 
 SignalKind = Literal["prediction", "departure", "blend", "disagreement"]
 NonNegative = Literal["", "always", "with the median"]
@@ -116,6 +117,7 @@ class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     nonnegative: NonNegative = ""
     tasks: tuple[str, ...] = ()
     bands: ErrorBands | None = None
+    summary: CombinerSummary | None = None
 
     @property
     def n_rules(self) -> int:

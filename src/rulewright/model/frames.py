@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
+from rulewright.model.schema import find_column
 
 NUMERIC_KINDS = "fiu"
 
@@ -57,6 +58,14 @@ def frame_of(rows: Any) -> Frame:
         return _array_frame(rows)
     names = table.columns
     return Frame(len(table), len(names), names, lambda position: _series_cells(table.get_column(names[position])))
+
+
+def column_beside(rows: Any, name: str, role: str) -> Cells:
+    """A column that no rule tests, such as the exposure."""
+    frame = frame_of(rows)
+    with concerning(f"This needs the model's {role} among the rows"):
+        names = frame.names or []
+        return frame.column(names.index(find_column(name, names)))
 
 
 def cells_of(column: Any) -> Cells:

@@ -11,7 +11,7 @@ from rulewright.model.cells import category_codes, category_text
 from rulewright.model.frames import row_labels
 from rulewright.model.inference import TIE_TOLERANCE, class_scores, winners
 from rulewright.model.rule_base import RuleBase
-from rulewright.model.schema import Column
+from rulewright.model.schema import Column, Schema
 from rulewright.model.shares import Positions, Shares, column_shares, is_sum_of_products, typical_fits
 
 # The SQL export shares this module, and starts faster without pandas.
@@ -105,10 +105,13 @@ def squared_shares(model: RuleBase, values: Floats, typical: Floats) -> Floats:
     return np.asarray(sizes / (sizes.sum() or 1))
 
 
-def watched_score(model: RuleBase, values: Floats) -> tuple[Column, Floats]:
+def score_of(schema: Schema, answers: Floats) -> tuple[Column, Floats]:
     """One figure for each row: the prediction, the positive class's probability, or of more classes the likeliest."""
-    scores, classes = class_scores(model.packed, values), model.schema.classes
-    if len(classes) > 2:
-        chosen = winners(model.link_function.inverse(scores)).astype(np.float64)
+    if len(classes := schema.classes) > 2:
+        chosen = np.where(np.isnan(answers[:, 0]), np.nan, winners(np.ascontiguousarray(answers)))
         return Column("score", "category", tuple(map(category_text, classes))), chosen
-    return Column("score"), model.link_function.inverse(scores)[:, fixed_direction(model)]
+    return Column("score"), answers[:, schema.positive_index if classes else 0]
+
+
+def watched_score(model: RuleBase, values: Floats) -> tuple[Column, Floats]:
+    return score_of(model.schema, model.link_function.inverse(class_scores(model.packed, values)))

@@ -26,3 +26,10 @@ class Resampled(msgspec.Struct, frozen=True, omit_defaults=True):
     # In how many of the resamples the learner searched afresh, and for each rule the share of those that found it.
     searches: int = 0
     found: tuple[float, ...] = ()
+
+
+class CombinerSummary(msgspec.Struct, frozen=True):
+    rows: int
+    score: Column
+    # For each member, how its `standings` were spread.
+    members: tuple[Column, ...]

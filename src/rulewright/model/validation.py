@@ -284,6 +284,11 @@ def check_combiner(model: BlendRuleBase) -> None:
     require(model.members and model.rules, "a combiner needs at least one model and one rule.")
     require(len(model.schema.classes) != 1, "one class is too few.")
     check_members(model)
+    if summary := model.summary:
+        whole = [column.name for column in summary.members] == list(model.positions) and summary.rows > 0
+        require(whole, "`summary` is not of these models. Delete it.")
+        for column in (summary.score, *summary.members):
+            check_column(column)
     check_numbers([model.origin, model.log_floor or 0, model.reach or 0, model.margin])
     require(min(model.reach or 0, model.margin) >= 0, "`reach` and `margin` cannot be negative.")
     require(model.nonnegative in get_args(NonNegative), "`nonnegative` is `always` or `with the median`.")

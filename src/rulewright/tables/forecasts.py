@@ -9,6 +9,7 @@ from typing import IO
 import pandas as pd
 
 from rulewright.errors import InputError
+from rulewright.model.bands import bands_of
 from rulewright.model.cells import category_text
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.long_form import KIND, LEVEL, MODEL, VALUE, hub_names, is_long, rows_for
@@ -118,10 +119,15 @@ def read_truth(path: Path, given: FileOptions) -> pd.DataFrame:
         return _frame(raw_table(path, options), options)
 
 
-def write_forecasts(model: CombinerModel, path: Path, given: FileOptions, stream: IO[bytes]) -> list[str]:
+def write_forecasts(
+    model: CombinerModel, path: Path, given: FileOptions, stream: IO[bytes], interval: float | None = None
+) -> list[str]:
     """The combined forecasts, in the form in which the models' came. Returns notes on how those were read."""
     lines, notes = read_forecasts(forecast_files([path]), given)
     combined = model.forecast(lines)
+    if interval is not None:
+        values = combined[hub_names(combined.columns)[VALUE]].to_numpy()
+        combined[["lower", "upper"]] = bands_of(model).bounds(values, interval)
     stream.write(csv_frame(combined if lines.attrs["names_models"] else combined.drop(columns=MODEL)))
     given_models, known = set(map(str, lines[hub_names(lines.columns)[MODEL]].unique())), {*model.positions}
     if unknown := sorted(given_models - known - {*model.dropped}):

@@ -7,11 +7,13 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.bands import bands_of
+from rulewright.model.bands import bands_of, exposures
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.schema import Column
 from rulewright.model.storage import Model
 from rulewright.model.text.words import counted, number_text
 from rulewright.tables.grid import BLOCK_CELLS, distinct_names
@@ -36,9 +38,15 @@ def write_predictions(
     hazards = model.baseline_hazards(at).tolist() if at and isinstance(model, RuleModel) else []
     own += [f"survival_at_{number_text(time)}" for time in at]
     bounds = None if interval is None else partial(bands_of(model).bounds, level=interval)
+    schema, needed = model.schema, model.used_columns
+    if bounds and schema.exposure:
+        own.append("expected")
+        if schema.exposure not in schema.source_positions:
+            schema = replace(schema, columns=(*schema.columns, Column(schema.exposure)))
+        needed = (*needed, str(schema.exposure))
     own += ["lower", "upper"] * bool(bounds)
     n_rows = n_unanswered = 0
-    with open_rows(path, model.schema, model.used_columns, options, keep=keep) as rows:
+    with open_rows(path, schema, needed, options, keep=keep) as rows:
         names = distinct_names([*own, *rows.kept_names], FileOptions(case="keep", rename_duplicates=True))
         stream.write(csv_header([*names[len(own) :], *own]))
         for block in rows.blocks:
@@ -48,7 +56,7 @@ def write_predictions(
             for start in range(0, block.n_rows, step):
                 results = _result_cells(model, table.slice(start, step), hazards, bounds)
                 stream.write(csv_lines([*(csv_text(cells.slice(start, step)) for cells in block.kept), *results]))
-                n_unanswered += int(np.count_nonzero(pc.equal(results[-1], "")))
+                n_unanswered += int(np.count_nonzero(pc.equal(results[0], "")))
             n_rows += block.n_rows
     unanswered = f" {n_unanswered:,} of them had no model's prediction, and have empty cells." if n_unanswered else ""
     return [*rows.notes, f"Predicted {counted(n_rows, 'row')}.{unanswered}"]
@@ -59,7 +67,8 @@ def _result_cells(
 ) -> list[pa.Array]:
     predicted = model.predict(rows)
     if bounds:
-        return [csv_numbers(cells) for cells in (predicted, *bounds(predicted).T)]
+        expected = predicted * exposures(model.schema, rows)
+        return list(map(csv_numbers, (predicted, *[expected] * bool(model.schema.exposure), *bounds(expected).T)))
     if not model.schema.classes:
         return [csv_numbers(predicted), *(csv_numbers(np.exp(-hazard * predicted)) for hazard in hazards)]
     labels = pa.array(predicted).dictionary_encode(null_encoding="encode")
