@@ -32,9 +32,10 @@ def spending(rows, seed=0):
 
 @pytest.fixture(scope="module", autouse=True)
 def without_a_head_start():
-    """The search's first step would find the sum by itself."""
+    """The search's first step would find the sum by itself, and learners get only the first generation."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Invention, "formulas", lambda _: ())
+        patch.setattr("rulewright.design.search._LEARNERS_SHARE", 1e-6)
         yield
 
 
