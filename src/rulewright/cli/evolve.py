@@ -51,6 +51,10 @@ class SearchOptions:
         Begin by breeding derived columns, such as ratios, from the numbers that all the tables have.
     breed
         On one table, spend most of the work on breeding its rules and their formulas.
+    carry
+        On sites with the same columns, evolve a learner that carries their rules to a new site. It is on for those.
+    site_rows
+        The rows that a new site is expected to learn from, by default 200.
     size_price
         The score that the winner gives up to halve its conditions.
     work_price
@@ -74,6 +78,8 @@ class SearchOptions:
     verdict: bool | None = None
     invent: bool | None = None
     breed: bool | None = None
+    carry: bool | None = None
+    site_rows: int | None = None
     size_price: float | None = None
     work_price: float | None = None
     max_work: float | None = None
@@ -84,6 +90,7 @@ def evolve(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     # Takes several, or `--test unseen/*.csv` would quietly search all but the first.
     test: Annotated[tuple[Path, ...], Parameter(consume_multiple=True, show_default=False)] = (),
+    table_by: str | None = None,
     grammar: str = "full",
     generations: int | None = None,
     time_limit: float | None = None,
@@ -106,6 +113,8 @@ def evolve(
         The run's folder. It gets learner.json and, from one table, model.json. The same command again resumes the run.
     test
         Tables that the search never sees, to measure the winner on.
+    table_by
+        A column that divides a table into the sites of a family, such as hospitals, regions or months.
     grammar
         full, fuagge, agge, or a BNF file of your own.
     generations
@@ -127,14 +136,14 @@ def evolve(
     if not tables:
         raise InputError("Name at least one table to search on, before any --test.")
     paths = [*tables, *test]
-    problems = read_problems(paths, reading, time=time, group=group, outcome=outcome)
+    problems = read_problems(paths, reading, time=time, group=group, table_by=table_by, outcome=outcome)
     named = list(zip(table_names(paths, problems), (each.dataset() for each in problems), strict=True))
     to_search, to_test = dict(named[: len(tables)]), dict(named[len(tables) :])
     searcher = Search(
         to_search, to_test, grammar, output, seed=seed, loss=outcome.loss, quantile=outcome.quantile, **asdict(search)
     )
     uses_both = grammar == "full" and all(each.schema.task == "classification" for each in to_search.values())
-    if uses_both and not scheduler and thread_count(jobs) > 1:
+    if uses_both and not searcher.settings.carry and not scheduler and thread_count(jobs) > 1:
         compile_both_families()
     run = searcher.execute(budget, jobs, scheduler, ProgressLines())
     if searcher.stopped:

@@ -51,7 +51,8 @@ def summary(run: Run, folder: Path) -> str:
     metrics = _shown_metrics(run)
     parts = [_front(run, metrics), _winner(run)]
     if run.winner.fresh:
-        parts.append(_by_table(f"Searched tables, on {run.fresh_name}", run.winner.fresh, metrics))
+        tables = "Sites, each met as a new one" if run.settings.carry else "Searched tables"
+        parts.append(_by_table(f"{tables}, on {run.fresh_name}", run.winner.fresh, metrics))
     if run.test:
         parts.append(_by_table("Test tables, which the search never saw", run.test, metrics))
     if not all(entry.fresh for entry in run.front):
@@ -75,6 +76,8 @@ def _winner(run: Run) -> str:
 def _next_steps(run: Run, folder: Path) -> str:
     limit = f" --max-conditions {run.settings.max_conditions}" if run.settings.max_conditions else ""
     lines = [f"To use it: rulewright learn TABLE --learner {shlex.quote(str(folder / LEARNER_FILE))}{limit}"]
+    if run.settings.carry and run.verdict and not run.verdict.paid and run.verdict.carried is not None:
+        lines.append(f"To carry the rules all the same, give it {shlex.quote(str(folder / run.winner.file))}.")
     if run.makes_models and (folder / MODEL_FILE).exists():
         lines.append(f"Its model of all the rows is {folder / MODEL_FILE}.")
         if all((folder / entry.model_file).exists() for entry in run.front):

@@ -73,6 +73,7 @@ def read_problems(
     *,
     time: str | None = None,
     group: str | None = None,
+    table_by: str | None = None,
     outcome: OutcomeOptions = OutcomeOptions(),  # noqa: B008
 ) -> list["Problem"]:
     """Read each table for fitting, and say how."""
@@ -86,7 +87,7 @@ def read_problems(
         raise InputError("Standard input can be read only once.")
     targets = reading.target if len(reading.target) > 1 else (reading.target or (None,)) * len(paths)
     options = [replace(ReadingOptions(**asdict(reading)), target=target) for target in targets]
-    problems = load_problems(paths, options, time=time, group=group, outcome=outcome)
+    problems = load_problems(paths, options, time=time, group=group, table_by=table_by, outcome=outcome)
     for problem in problems:
         note(*problem.notes)
     return problems

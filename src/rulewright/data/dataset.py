@@ -64,6 +64,8 @@ class Dataset:
     known_at: RowLabels | None = None  # When each row's truth arrived.
     # Once `as_evidence` has made the weights counts of evidence: how much the row matters, for each unit of that.
     importance: Floats | None = None
+    # Which table of a family the row belongs to, for a search.
+    sites: RowLabels | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -146,6 +148,7 @@ def make_dataset(
     groups: Any = None,
     time: Any = None,
     known_at: Any = None,
+    sites: Any = None,
     infinity_is_missing: bool = False,
 ) -> Dataset:
     """Rows of weight zero count as absent. An infinity counts as its column's largest or smallest finite value."""
@@ -161,7 +164,7 @@ def make_dataset(
     frame, truth, name = frame_of(rows), cells_of(target), name_of(target)
     _check_shape(frame, len(truth.indices if isinstance(truth, Coded) else truth))
     weights = _sample_weights(sample_weight, frame.n_rows)
-    roles = {"exposure": exposure, "event": event, "groups": groups, "time": time, "known_at": known_at}
+    roles = {"exposure": exposure, "event": event, "groups": groups, "time": time, "known_at": known_at, "sites": sites}
     parts = {role: _per_row(given, frame.n_rows, role) for role, given in roles.items() if given is not None}
     if exposure is not None:
         parts["exposure"] = _weights(parts["exposure"], "Exposures")
@@ -214,7 +217,7 @@ def _counts_repeated(dataset: Dataset) -> Dataset:
 
 
 def _per_row(given: Any, n_rows: int, role: str) -> RowLabels:
-    noun = {"groups": "group", "known_at": "time when the truth was known"}.get(role, role)
+    noun = {"groups": "group", "sites": "site", "known_at": "time when the truth was known"}.get(role, role)
     if np.ndim(given) != 1 or len(given) != n_rows:
         raise InputError(f"Give one {noun} for each of the {n_rows} rows.")
     ordered = getattr(getattr(given, "dtype", None), "ordered", False)

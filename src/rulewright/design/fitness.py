@@ -40,6 +40,8 @@ class _PreparedFold(NamedTuple):
 class Trials:
     """What every worker holds. Each prepares a table's folds when it first meets them."""
 
+    learns_from_all = True  # Of a table's rows that a fold does not test.
+
     def __init__(
         self,
         tables: Mapping[Purpose, Sequence[FoldedTable]],
@@ -57,6 +59,10 @@ class Trials:
 
     def metric_on(self, table: FoldedTable, name: str) -> Metric:
         return table_metric(name, table.dataset, self.guidance.loss, self.scorer)
+
+    def recipe_for(self, recipe: Recipe, purpose: Purpose, table: int, cancel: CancelFlag) -> Recipe:
+        """As it meets one of the tables."""
+        return recipe
 
     def cells(self, purpose: Purpose) -> list[Cell]:
         """In the order of the rows of a result."""
@@ -103,9 +109,10 @@ class _Task(NamedTuple):
 
 def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[float, ...]]:
     prepared = trials.prepared(task.purpose, task.table)
+    recipe = trials.recipe_for(task.recipe, task.purpose, task.table, cancel)
     results: list[tuple[float, ...]] = []
     for fold in task.folds:
-        trial, work = _trial(task.recipe, prepared[fold], cancel)
+        trial, work = _trial(recipe, prepared[fold], cancel)
         if trial is None:
             break
         shares = zip(prepared[fold].metrics, prepared[fold].shares, strict=True)
@@ -144,7 +151,8 @@ def measure(workers: Workers, recipes: Sequence[Recipe], purpose: Purpose, cells
 
 
 def _answer(trials: Trials, task: _Task, cancel: CancelFlag) -> Trial | None:
-    return _trial(task.recipe, trials.prepared(task.purpose, task.table)[task.folds[0]], cancel)[0]
+    recipe = trials.recipe_for(task.recipe, task.purpose, task.table, cancel)
+    return _trial(recipe, trials.prepared(task.purpose, task.table)[task.folds[0]], cancel)[0]
 
 
 def held_out(workers: Workers, trials: Trials, recipes: Sequence[Recipe], purpose: Purpose) -> list[list[HeldOut]]:

@@ -4,6 +4,7 @@ import hashlib
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.data.folds import FoldedTable
@@ -71,6 +72,14 @@ class FrontEntry(msgspec.Struct, frozen=True):
         return self.file.replace("front/", "models/")
 
 
+class Stacking(msgspec.Struct, frozen=True):
+    """The baseline on all the sites' rows together, with the site as a column."""
+
+    score: float
+    standard_error: float | None  # Of its difference from the winner's.
+    word: Literal["better", "level", "worse"]  # For the winner.
+
+
 class Judgement(msgspec.Struct, frozen=True):
     """A winner against the baseline, on rows that the search never saw. Scores are means over the tables."""
 
@@ -85,6 +94,10 @@ class Judgement(msgspec.Struct, frozen=True):
     conditions: float
     baseline_conditions: float
     carried: Carried | None = None  # The rules that the winner then had.
+    # In a search over sites: those tested that it never saw, and the most rows that one learned from.
+    sites: int = 0
+    site_rows: int = 0
+    stacked: Stacking | None = None
 
     @property
     def paid(self) -> bool:
@@ -127,11 +140,11 @@ class Run(msgspec.Struct, frozen=True):
 
     @property
     def fresh_name(self) -> str:
-        return "held-out rows" if self.settings.verdict else "fresh folds"
+        return "held-out rows" if self.settings.verdict or self.settings.carry else "fresh folds"
 
     @property
     def makes_models(self) -> bool:
-        return self.settings.verdict and len(self.tables) == 1
+        return self.settings.verdict and len(self.tables) == 1 and not self.settings.carry
 
 
 def measurement(trials: Trials, purpose: Purpose, results: Floats) -> Measurement:
@@ -141,7 +154,8 @@ def measurement(trials: Trials, purpose: Purpose, results: Floats) -> Measuremen
         return {metric.name: float(metric.from_loss(loss)) for metric, loss in zip(trials.metrics, row, strict=False)}
 
     def rows(table: FoldedTable) -> int:
-        return len(table.dataset if len(table.folds) > 1 else table.folds[0][1])
+        tested = np.unique(np.concatenate([test for _, test in table.folds]))
+        return len(table.dataset if len(table.folds) > 1 and trials.learns_from_all else tested)
 
     conditions, work = map(float, 2 ** log_costs(means))
     by_table = tuple(

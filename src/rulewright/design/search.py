@@ -15,6 +15,8 @@ from msgspec.structs import replace
 from rulewright.compiled import learning_code_digest
 from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
+from rulewright.design.family_sites import split_by_site
+from rulewright.design.family_trials import FamilyTrials, carries, family_rules
 from rulewright.design.fitness import Trials, measure, whole_models
 from rulewright.design.invention import Invention
 from rulewright.design.racing import WORK_UNIT, Outcome, Race
@@ -24,7 +26,7 @@ from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
 from rulewright.design.search_metrics import Scorer, loss_of
 from rulewright.design.search_settings import GRAMMARS, OWN_METRIC, default_generations, grammar_name, search_settings
-from rulewright.design.search_space import SearchSpace, grammar_of, grammar_text
+from rulewright.design.search_space import SearchSpace, for_sites, grammar_of, grammar_text
 from rulewright.design.search_tables import (
     Purpose,
     Tables,
@@ -92,24 +94,22 @@ class Search:
         # A run goes on with its own settings and grammar, whatever the defaults and the shipped grammars have become.
         stored = self.folder.begun() if self.folder else None
         stored = stored if stored and stored.settings.grammar == name else None
+        asked = stored.settings.carry if stored and choices.get("carry") is None else choices.get("carry")
+        choices["carry"] = carry = carries(asked, text, tables, tests or {})
+        text = for_sites(text) if carry and name == "full" else text
         if stored and name in GRAMMARS:
             text = grammar_of(stored) or text
         tables, tests = ({key: each.with_positive() for key, each in part.items()} for part in (tables, tests or {}))
+        tables, tests = (tables, tests) if carry else (split_by_site(tables), split_by_site(tests))
         choices = _with_implied_loss(choices, [*tables.values(), *tests.values()], stored)
         self.settings = settings = search_settings(name, task, stored.settings if stored else None, **choices)
         if settings.metric.startswith(OWN_METRIC) and scorer is None:
             raise InputError("This run is scored by a function. To resume it, pass that to LearnerSearch as `metric`.")
         self.space = SearchSpace(text, str(grammar), settings, task, self.families)
-        sources: dict[Purpose, Tables] = {"search": tables, "fresh": tables, "test": tests or {}}
-        folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
         records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t)) for key, t in tables.items())
         baseline = sentence_of(named_learners()["default"]) if settings.verdict else ""
         self.run = Run(settings, self.space.fingerprint, tuple(records), grammar_text=text, baseline=baseline)
-        folded |= heat_tables(folded["search"], settings)
-        folded["verdict"] = verdict_tables(folded["fresh"], settings)
-        if self.folder and self.run.makes_models:
-            folded["whole"] = [FoldedTable(name, dataset, []) for name, dataset in tables.items()]
-        self.trials = Trials(folded, settings.max_conditions, settings.metric, loss_of(settings), scorer)
+        self.trials = FamilyTrials(tables, tests, settings, scorer) if carry else self._trials(tables, tests, scorer)
         self.race = Race(self.trials, settings, self.families)
         self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
@@ -121,6 +121,16 @@ class Search:
         self.unfinished: dict[str, Outcome] = {}
         self.stopped: Reason | None = None
         self._judged = not settings.verdict  # In this sitting, whose test tables may be new.
+
+    def _trials(self, tables: Tables, tests: Tables, scorer: Scorer | None) -> Trials:
+        settings = self.settings
+        sources: dict[Purpose, Tables] = {"search": tables, "fresh": tables, "test": tests}
+        folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
+        folded |= heat_tables(folded["search"], settings)
+        folded["verdict"] = verdict_tables(folded["fresh"], settings)
+        if self.folder and self.run.makes_models:
+            folded["whole"] = [FoldedTable(name, dataset, []) for name, dataset in tables.items()]
+        return Trials(folded, settings.max_conditions, settings.metric, loss_of(settings), scorer)
 
     def execute(
         self, budget: Budget, n_jobs: int | None = None, scheduler: Any = None, progress: Progress | None = None
@@ -138,6 +148,8 @@ class Search:
                     stopping(budget.seconds and budget.seconds - spare) as stop,
                     open_workers(self.trials, n_jobs, scheduler, stop.flag) as workers,
                 ):
+                    if isinstance(self.trials, FamilyTrials):
+                        self.run = replace(self.run, carried=family_rules(workers, self.trials, self.run.carried))
                     self._rescore(workers)
                     self._evolve(workers, budget, progress or (lambda *_: None))
                     self._judge(workers)

@@ -60,6 +60,9 @@ class SearchSettings(msgspec.Struct, frozen=True, kw_only=True):
     invent: bool = False
     # On one table with a verdict, spend most of the work on breeding its rules, which the learner then carries.
     breed: bool = False
+    # Take the tables as the sites of a family, whose rules the learners carry to a new site of so many rows.
+    carry: bool = False
+    site_rows: int = 200
     loss: LossName = "auto"
     quantile: float | None = None
 
@@ -83,6 +86,15 @@ _FULL_DEFAULTS = {
     "max_rows": 100_000,
     "effort": 60_000.0,
 }
+# A few blocks are to be chosen, and their effects are smooth. Size matters little beside what few rows can gain.
+_FAMILY_DEFAULTS = {
+    "population": 16,
+    "folds": 4,
+    "max_rows": 50_000,
+    "size_price": 0.0005,
+    "work_price": 0.0,
+    "effort": None,
+} | dict.fromkeys(("heats", "invent", "breed"), False)
 _PAPER_DEFAULTS = {
     "population": 150,
     "strategy": "codons",
@@ -101,6 +113,7 @@ _LEAST = {
     "folds": 2,
     "repeats": 1,
     "max_rows": 20,
+    "site_rows": 10,
     "max_conditions": 1,
     "size_price": 0,
     "work_price": 0,
@@ -111,6 +124,8 @@ _LEAST = {
 
 def default_generations(settings: SearchSettings) -> int:
     """With an `effort`, this ends a search on tables so small that more would only fit their noise."""
+    if settings.carry and settings.grammar == "full":
+        return 4
     return 60 if settings.grammar in PAPER_GRAMMARS else 40 if settings.effort else 14
 
 
@@ -126,6 +141,7 @@ def search_settings(name: str, task: Task, stored: SearchSettings | None = None,
     values |= _PAPER_DEFAULTS if name in PAPER_GRAMMARS else {}
     if name == "full":
         values |= _FULL_DEFAULTS | ({"metric": "log_loss"} if task == "classification" else {})
+        values |= _FAMILY_DEFAULTS if choices.get("carry") else {}
     values["metric"] = _LOSS_METRICS.get(choices.get("loss"), values["metric"])
     if stored and (stored.metric not in METRICS or task in METRICS[stored.metric].tasks):
         values |= msgspec.structs.asdict(stored)
@@ -149,4 +165,6 @@ def _check(settings: SearchSettings) -> None:
             raise InputError(f"{name} must be at least {least} and finite, not {value}.")
     if settings.folds * settings.repeats > MAX_FOLDS:
         raise InputError(f"Folds times repeats may be at most {MAX_FOLDS:,}.")
+    if settings.carry and (settings.invent or settings.breed):
+        raise InputError("A search over sites neither invents columns nor breeds rule sets. Turn either side off.")
     settings.breeding()

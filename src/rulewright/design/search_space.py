@@ -28,6 +28,9 @@ from rulewright.model.schema import Task
 # A learner has many settings that act together, so one offspring often changes several.
 _REPEAT = 0.5
 _CHECKED_SENTENCES = 500
+_CARRYING_RULE = "\n<carrying>"
+# Where a search over sites begins.
+_USUAL_CARRYING = "carry=60 firmness=1.5 freedom=0.4 carryPrice=0.02"
 _SHIPPED = files("rulewright.design") / "grammars"
 
 
@@ -41,6 +44,12 @@ def grammar_text(grammar: PathLike) -> str:
             f"The shipped grammars are {', '.join(GRAMMARS)}."
         )
     return Path(grammar).read_text(encoding="utf-8-sig", errors="replace")
+
+
+def for_sites(full: str) -> str:
+    """Of the full grammar, the blocks for carried rules. The others are `default`'s, so that a large site has those."""
+    start = f"<learner> ::= {sentence_of(named_learners()['default'])} <carrying>"
+    return f"{start}\n{full[full.index(_CARRYING_RULE) :]}"
 
 
 def grammar_of(run: Run) -> str | None:
@@ -85,14 +94,16 @@ class SearchSpace:
             recipe = recipe_of(sentence(words), self.families)
         except InputError:
             return None
-        if isinstance(recipe, AdditiveRecipe):  # There are no rules to carry.
+        if isinstance(recipe, AdditiveRecipe) and not self.settings.carry:  # There are no rules to carry.
             recipe = replace(recipe, carry=0)
         return sentence_of(carrying(recipe, formulas)) if self.task in recipe.tasks else None
 
     def _starters(self) -> list[str]:
         start = self.settings.start
         names = [name for name in named_recipes(self.task) if start == "named" or name not in EVOLVED]
-        return [] if start == "none" else list(dict.fromkeys(sentence_of(named_learners()[name]) for name in names))
+        sentences = list(dict.fromkeys(sentence_of(named_learners()[name]) for name in names))
+        carrying = [f"{sentence_of(named_learners()['default'])} {_USUAL_CARRYING}"] * self.settings.carry
+        return [] if start == "none" else carrying + sentences
 
     def _check_blocks(self, source: PathLike) -> None:
         """A misspelt block would otherwise only make its sentences lose, and nobody would know."""

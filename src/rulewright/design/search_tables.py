@@ -43,6 +43,8 @@ def table_digest(dataset: Dataset) -> str:
         digest.update(pd.util.hash_array(array.ravel(), categorize=False).data)
     for labels in (dataset.groups, dataset.time):
         digest.update(b"-" if labels is None else pd.util.hash_array(np.asarray(labels)).data)
+    if dataset.sites is not None:
+        digest.update(pd.util.hash_array(np.asarray(dataset.sites)).data)
     for part in (*dataset.observed()[1:], *([np.array(dataset.schema.ranks)] if dataset.schema.grades else [])):
         digest.update(pd.util.hash_array(part).data)
     return digest.hexdigest()

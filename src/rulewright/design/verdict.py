@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from rulewright.design.family_trials import FamilyTrials, on_sites_stacked
 from rulewright.design.fitness import Trials, held_out
-from rulewright.design.run_record import Judgement, Run
+from rulewright.design.run_record import Judgement, Run, Stacking
 from rulewright.design.search_metrics import shown_metric
 from rulewright.design.search_tables import Purpose
 from rulewright.design.sentences import Families, recipe_of
@@ -30,9 +31,9 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
     ours, theirs = results[0], results[-1]
     metrics = [trials.metric_on(each.table, run.settings.metric) for each in ours]
     verdict = _over_tables(ours, theirs, metrics)
-    if purpose == "verdict":
-        verdict = verdict._replace(standard_error=math.hypot(verdict.standard_error, _luck(ours, theirs, metrics)))
-    return Judgement(
+    if purpose == "verdict" or run.settings.carry:
+        verdict = _with_luck(verdict, ours, theirs, metrics)
+    judgement = Judgement(
         sentence=run.winner.sentence,
         on_test_tables=purpose == "test",
         rows=sum(len(np.unique(np.concatenate([test for _, test in each.table.folds]))) for each in ours),
@@ -46,6 +47,23 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
         baseline_conditions=_conditions(theirs),
         carried=carried_by(run.recipe(run.winner.sentence, families)),
     )
+    if not isinstance(trials, FamilyTrials):
+        return judgement
+    stacked = on_sites_stacked(workers, trials, recipe_of(run.baseline), purpose)
+    verdict = _with_luck(_over_tables(ours, stacked, metrics), ours, stacked, metrics)
+    error = verdict.standard_error if math.isfinite(verdict.standard_error) else None
+    return replace(
+        judgement,
+        sites=len(ours) * (purpose == "test" or trials.holds_out_sites),
+        site_rows=max(len(each.table.folds[0][0]) for each in ours),
+        stacked=Stacking(verdict.baseline, error, verdict.word),
+    )
+
+
+def _with_luck(
+    verdict: Verdict, ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequence[Metric]
+) -> Verdict:
+    return verdict._replace(standard_error=math.hypot(verdict.standard_error, _luck(ours, theirs, metrics)))
 
 
 def _over_tables(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequence[Metric]) -> Verdict:
@@ -95,15 +113,28 @@ def verdict_text(run: Run) -> str:
 
 def _figures(verdict: Judgement, metric: Metric) -> str:
     rows = f"{verdict.rows:,} rows" + " of the test tables" * verdict.on_test_tables
+    rows = f"{verdict.rows:,} rows of {counted(verdict.sites, 'site')}" if verdict.sites else rows
+    few = f" learning from {verdict.site_rows:,} rows of a site at most," * bool(verdict.site_rows)
     margin = "by an amount that one group or date cannot vouch for"
     if verdict.standard_error is not None:
         gap = abs(verdict.score - verdict.baseline_score)
         margin = f"by {metric.text(gap)} ± {metric.text(2 * verdict.standard_error)} (two standard errors)"
     return (
-        f"On {rows} that the search never saw, its {metric.label} is {metric.text(verdict.score)} with "
+        f"On {rows} that the search never saw,{few} its {metric.label} is {metric.text(verdict.score)} with "
         f"{counted(round(verdict.conditions), 'condition')}, and `default`'s is {metric.text(verdict.baseline_score)} "
-        f"with {round(verdict.baseline_conditions)}. They differ {margin}."
+        f"with {round(verdict.baseline_conditions)}. They differ {margin}.{_on_stacking(verdict.stacked, metric)}"
     )
+
+
+def _on_stacking(stacked: Stacking | None, metric: Metric) -> str:
+    if stacked is None:
+        return ""
+    finding = {
+        "better": "The winner is better than that too, and needs no other site's rows",
+        "level": "The winner is level with that, and needs no other site's rows",
+        "worse": "That is better than the winner, so pool the rows if you may",
+    }[stacked.word]
+    return f" On all the sites' rows stacked, `default` gets {metric.text(stacked.score)}. {finding}."
 
 
 def winner_differences(run: Run, families: Families = ()) -> list[str]:

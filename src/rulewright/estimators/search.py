@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from rulewright.data.sites import site_labels
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
 from rulewright.design.search import Budget, Progress, Search
@@ -16,10 +17,10 @@ from rulewright.design.search_settings import OWN_METRIC, SearchSettings
 from rulewright.design.sentences import Families
 from rulewright.design.verdict import verdict_text
 from rulewright.errors import InputError
-from rulewright.estimators.base import SchedulerMixin, Tables, datasets_of, named_tables, seed_of
+from rulewright.estimators.base import SchedulerMixin, Tables, datasets_of, is_frame, named_tables, seed_of
 from rulewright.estimators.scorers import metric_of, name_of_function
 from rulewright.files import PathLike
-from rulewright.model.schema import Task
+from rulewright.model.schema import Task, find_column, folded
 
 
 class LearnerSearch(SchedulerMixin):
@@ -54,6 +55,9 @@ class LearnerSearch(SchedulerMixin):
         Further settings, such as ``{"repeats": 3, "start": "none"}`` or ``{"loss": "gamma"}``.
     families : list of recipe classes, optional
         Your own, whose building blocks the grammar may then use.
+    table_by : str or int, optional
+        A column that divides a table into the sites of a family, such as hospitals. The learner then carries the
+        family's rules, as it does when several tables have the same columns.
 
     Attributes
     ----------
@@ -75,6 +79,7 @@ class LearnerSearch(SchedulerMixin):
     """
 
     families: Families = ()
+    table_by: str | int | None = None
     verdict_: str | None
 
     def __init__(
@@ -94,11 +99,13 @@ class LearnerSearch(SchedulerMixin):
         random_state: Any = None,
         options: Mapping[str, Any] | None = None,
         families: Families = (),
+        table_by: str | int | None = None,
     ) -> None:
         self.grammar, self.population, self.generations, self.folds = grammar, population, generations, folds
         self.metric, self.task, self.max_conditions, self.run_dir = metric, task, max_conditions, run_dir
         self.time_limit, self.n_jobs, self.scheduler = time_limit, n_jobs, scheduler
         self.random_state, self.options, self.families = random_state, options, families
+        self.table_by = table_by
 
     def fit(
         self,
@@ -131,16 +138,9 @@ class LearnerSearch(SchedulerMixin):
         self
         """
         searched, tested = named_tables(tables, "table"), named_tables(test, "test")
-        datasets = iter(
-            datasets_of(
-                [*searched.items(), *tested.items()],
-                self.task,
-                groups,
-                time,
-                sample_weight=sample_weight,
-                exposure=exposure,
-            )
-        )
+        pairs, sites = _without_sites([*searched.items(), *tested.items()], self.table_by)
+        more = {"sample_weight": sample_weight, "exposure": exposure, "sites": sites}
+        datasets = iter(datasets_of(pairs, self.task, groups, time, **more))
         to_search, to_test = ({name: next(datasets) for name in names} for names in (searched, tested))
         scorer = partial(metric_of, self.metric) if callable(self.metric) else None
         search = Search(to_search, to_test, self.grammar, self.run_dir, self.families, scorer, **self._choices())
@@ -166,6 +166,23 @@ class LearnerSearch(SchedulerMixin):
             if name not in known:
                 raise InputError(f"There is no search option {name!r}. The options are {', '.join(known)}.")
         return own | dict(self.options or {})
+
+
+def _without_sites(tables: list[tuple[str, Any]], table_by: str | int | None) -> tuple[list[tuple[str, Any]], Any]:
+    """The tables without that column, and its labels. A table that lacks it is one site."""
+    if table_by is None:
+        return tables, None
+    pairs, sites = list[tuple[str, Any]](), list[Any]()
+    for name, (X, y) in tables:
+        rows = X if is_frame(X) else pd.DataFrame(X).infer_objects().add_prefix("x")
+        names = {str(column): column for column in rows.columns}
+        wanted = table_by if isinstance(table_by, str) else next(iter([*names][table_by:]), str(table_by))
+        # The first table must have it.
+        lacks = bool(pairs) and folded(wanted) not in map(folded, names)
+        column = None if lacks else names[find_column(wanted, names)]
+        pairs.append((name, (X if lacks else rows[[each for each in names.values() if each != column]], y)))
+        sites.append(None if lacks else site_labels(rows[column]))
+    return pairs, sites
 
 
 def _front_frame(run: Run, families: Families) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rulewright.data.dataset import Dataset, make_dataset, sampled_rows
 from rulewright.data.kinds import record_readings
 from rulewright.data.limits import check_categories
+from rulewright.data.sites import site_labels
 from rulewright.data.times import time_values
 from rulewright.errors import InputError, concerning, option
 from rulewright.files import PathLike
@@ -54,6 +55,7 @@ class Problem:
     left_out: tuple[str, ...]
     # The weights, exposures, events and positive class that there are, as keywords of `make_dataset`.
     outcome: Mapping[str, Any] = field(default_factory=dict)
+    sites: NDArray[Any] | None = None
 
     def dataset(self, *, infinity_is_missing: bool = False) -> Dataset:
         return make_dataset(
@@ -62,6 +64,7 @@ class Problem:
             self.task,
             groups=self.groups,
             time=self.time,
+            sites=self.sites,
             infinity_is_missing=infinity_is_missing,
             **self.outcome,
         )
@@ -73,11 +76,13 @@ def load_problems(
     *,
     time: str | None = None,
     group: str | None = None,
+    table_by: str | None = None,
     outcome: OutcomeOptions = OutcomeOptions(),  # noqa: B008
 ) -> list[Problem]:
     """A column that the options name needs to be in one of the tables only."""
     problems = []
     unmatched = {name for each in options for name in (*each.ignore, *each.use, *each.categorical, *each.numeric)}
+    unmatched |= {table_by} if table_by else set()
     for number, (path, reading) in enumerate(zip(paths, options, strict=True), 1):
         with naming(path):
             table = raw_table(path, reading)
@@ -85,7 +90,8 @@ def load_problems(
                 table.find_all(sorted(unmatched))
             unmatched = {name for name in unmatched if not table.find_all([name], strict=False)}
             roles = [None if name is None else table.find(name) for name in (time, group)]
-            problems.append(_problem(path, table, reading, *roles, predictions=False, outcome=outcome))
+            site = min(table.find_all([table_by] if table_by else [], strict=False), default=None)
+            problems.append(_problem(path, table, reading, *roles, predictions=False, outcome=outcome, site=site))
     return problems
 
 
@@ -107,12 +113,13 @@ def _problem(
     predictions: bool,
     outcome: OutcomeOptions,
     kept: Collection[str] = (),
+    site: str | None = None,
 ) -> Problem:
     beside = {role: table.find(given) for role, given in beside_target(outcome).items()}
-    orders, roles = orders_of(outcome, table.find), {time, group, *beside.values(), *kept}
+    orders, roles = orders_of(outcome, table.find), {time, group, site, *beside.values(), *kept}
     ignored = table.find_all(options.ignore, strict=False) - roles
     name, chosen_as = target_name(table, options, ignored | roles)
-    categorical = table.find_all(options.categorical, strict=False) | ({group} - {time} if group else set())
+    categorical = table.find_all(options.categorical, strict=False) | ({*filter(None, (group, site))} - {time})
     columns = typed_columns(table, options, ignored, categorical | orders.keys() - {name}, strict=False)
     notes = [*table.grid.notes, *shortened(table.merges)]
     lines = table.columns[name].lines
@@ -138,8 +145,9 @@ def _problem(
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
     wanted = {*kept, *candidates.keys() - left_out.keys()}
     features = frame_from({key: cells for key, cells in columns.items() if key in wanted}, table)
+    named = (("time", time), ("group", group), ("table-by", site), *beside.items())
     left_out |= dict.fromkeys(sorted(ignored), "--ignore") | {
-        key: f"--{role}" for role, key in (("time", time), ("group", group), *beside.items()) if key and key not in kept
+        key: f"--{role}" for role, key in named if key and key not in kept
     }
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
@@ -162,6 +170,7 @@ def _problem(
         tuple(left_out),
         {"positive": outcome.positive}
         | {role.replace("weight", "sample_weight"): pd.Series(columns[key], name=key) for role, key in beside.items()},
+        site_labels(columns[site]) if site else None,
     )
 
 

@@ -15,11 +15,10 @@ from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.readable import Premise
 from rulewright.learning.additive.rules import Penalties, given_rules
 from rulewright.learning.additive.sampling import Sample
-from rulewright.learning.objectives import Solution
+from rulewright.learning.objectives import Derivatives, Solution
 from rulewright.learning.objectives.amounts import Amount
 from rulewright.learning.objectives.grades import ProportionalOdds
 from rulewright.learning.objectives.rates import Deviance
-from rulewright.learning.vectors import Singles
 from rulewright.model.packed import pack_conditions
 from rulewright.model.schema import Column
 
@@ -42,7 +41,7 @@ class Point(NamedTuple):
     loss: float
     gradient: Floats  # Like the weights.
     hessian: Floats  # Like a prior's covariance.
-    row_hessian: Singles  # (outputs, padded rows)
+    by_row: Derivatives
 
 
 class Posterior(NamedTuple):
@@ -86,7 +85,7 @@ class Likelihood:
             for output, each in enumerate(row_hessian):
                 hessian[output] += (inputs * each[rows]) @ inputs.T
         self.work += work + 0.1 * hessian.size * (by_score.shape[1] + 10 * weights.shape[1]) + 1e5
-        return Point(weights, loss + self._constant(), gradient, hessian, row_hessian)
+        return Point(weights, loss + self._constant(), gradient, hessian, Derivatives(by_score, row_hessian))
 
     def _constant(self) -> float:
         """What the kernels leave out of the loss, and two fits of one table may differ in."""
@@ -96,7 +95,7 @@ class Likelihood:
         return self.targets.total_weight * float(np.log(self.scale.spread)) * isinstance(self.objective, Amount)
 
     def solution(self, point: Point) -> Solution:
-        return Solution(point.weights.T.copy(), self.memberships, point.row_hessian)
+        return Solution(point.weights.T.copy(), self.memberships, point.by_row.hessian)
 
     def revised(self, point: Point) -> Point | None:
         """The same weights, once the objective has fitted the parameters that its kernel holds still, if it has any."""
