@@ -151,3 +151,14 @@ def test_quantiles_in_long_form_are_scored_by_the_pinball_loss_of_what_is_sent()
     figures = score(combiner, lines, lines["observation"], by=lines["quantile"]).metrics.loc["0.9", "value"]
     assert figures["pinball"] == pytest.approx(metrics.mean_pinball_loss(truth, sent["value"], alpha=0.9))
     assert figures["at_or_below"] == pytest.approx(np.mean(truth <= sent["value"]))
+
+
+def test_intervals_for_many_classes_are_as_wide_as_the_scores_vary():
+    rng = np.random.default_rng(0)
+    target = rng.choice(3, 40_000, p=[0.6, 0.3, 0.1])
+    rows = pd.DataFrame({"x": np.array([0, 0.7, 3])[target] + rng.normal(size=40_000)})
+    model = FuzzyRuleClassifier().fit(rows[:1000], target[:1000])
+    sheet = score(model, rows, target, by=np.arange(40_000) % 150, metric=["auc", "balanced_accuracy"])
+    figures = sheet.metrics.drop("(all)", level="group")
+    widths = (figures["upper"] - figures["lower"]).groupby("metric").mean()
+    np.testing.assert_allclose(widths, 2 * 1.96 * figures["value"].groupby("metric").std(), rtol=0.15)

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
-from msgspec.structs import replace
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import read_long_rows, read_rows, refuse_overwrite
+from rulewright.cli.inputs import refuse_overwrite
 from rulewright.cli.options import FormatOptions
 from rulewright.errors import InputError
 
@@ -19,6 +18,8 @@ def report(
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     target: str | None = None,
+    by: str | None = None,
+    truth: Path | None = None,
     reading: FormatOptions = FormatOptions(),  # noqa: B008
 ) -> None:
     """Write an HTML page about a model or a run.
@@ -33,26 +34,23 @@ def report(
         The page to write. It needs no other file.
     target
         The table's column of true answers, if it is not named as in training.
+    by
+        A column whose groups are scored as well.
+    truth
+        For forecasts in long form: a table of the true values, as for combine.
     """
-    from rulewright.model.schema import Column
+    from rulewright.cli.scored_rows import read_scored_rows
     from rulewright.model.storage import load
     from rulewright.report.writing import write_report
+    from rulewright.tables.forecasts import forecast_files
 
-    refuse_overwrite(output, subject, table)
-    if target and table is None:
-        raise InputError("--target names a column of a table, and no table is given.")
+    refuse_overwrite(output, subject, truth, *forecast_files([table] if table else []))
+    if (target or by or truth) and table is None:
+        raise InputError("--target, --by and --truth go with a table, and no table is given.")
     if table is None or subject.is_dir():
         write_report(subject, output, table)
     else:
         model = load(subject)
-        schema = replace(model.schema, target=target or model.schema.target)
-        # The other columns let the report recognise training rows.
-        others = [*schema.source_positions, schema.target, *filter(None, (schema.event, schema.exposure))]
-        beside = {Column(schema.event or "", "category", unlisted=True), Column(schema.exposure or "")}
-        schema = replace(schema, columns=(*schema.columns, *(each for each in beside if each.name)))
-        if (rows := read_long_rows(table, model, reading)) is None:
-            rows = read_rows(table, schema, model.used_columns, reading, optional=others)
-        if target and target not in rows:
-            raise InputError(f"{table} has no column {target!r}.")
-        write_report(model, output, rows, rows.get(schema.target))
+        read = read_scored_rows(model, table, reading, truth, target, by)
+        write_report(model, output, read.rows, read.target, by=read.by)
     note(f"Wrote {output}.")

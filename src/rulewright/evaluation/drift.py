@@ -53,23 +53,25 @@ def _verdict(then: Floats, now: Floats, noise: float) -> tuple[float, str]:
     return index, "none" if index <= max(_MODERATE, by_chance) else "moderate" if index <= _LARGE else "large"
 
 
-def _column_drift(column: Column, cells: Floats, noise: float) -> dict[str, float | str]:
+def _column_drift(column: Column, cells: Floats, noise: float, member: bool) -> dict[str, float | str]:
+    """A combiner's `member` that is missing less often than in training has not drifted by that."""
     known, gaps = cells[~np.isnan(cells)], column.gap_share or 0.0
     if column.kind == "category":
         bins = np.where(known == UNSEEN, len(column.categories), known).astype(np.intp)
     else:
         bins = np.searchsorted(column.cuts, known)
     now = np.r_[np.bincount(bins, minlength=len(column.shares)), len(cells) - len(known)] / len(cells)
-    index, word = _verdict(np.r_[np.array(column.shares) * (1 - gaps), gaps], now, noise)
+    usual_gaps = min(gaps, now[-1]) if member else gaps
+    index, word = _verdict(np.r_[np.array(column.shares) * (1 - usual_gaps), usual_gaps], now, noise)
     far = far_outside(column, cells) / len(cells)
     # The outer bins have no end, so PSI cannot tell high values from absurd ones.
     word = "large" if far > _MOST_FAR + 10 * noise else word
     return {"psi": index, "missing_then": gaps, "missing_now": now[-1], "far_outside": far, "drift": word}
 
 
-def _frames(watched: _Watched, rules: list[tuple[str, float | None, float]], noise: float) -> Drift:
+def _frames(watched: _Watched, rules: list[tuple[str, float | None, float]], noise: float, members: bool) -> Drift:
     """`rules` has each one's premise, and its coverage then and now."""
-    lines = {name: _column_drift(each, cells, noise) for name, each, cells in watched if each.shares}
+    lines = {name: _column_drift(each, cells, noise, members) for name, each, cells in watched if each.shares}
     titles = ["psi", "missing_then", "missing_now", "far_outside", "drift"]
     columns = pd.DataFrame(list(lines.values()), pd.Index(list(lines), name="column"), titles)
     covered = [
@@ -97,7 +99,7 @@ def _rule_model_drift(model: RuleModel, rows: Any) -> Drift:
         (premise_text(rule.conditions, columns), rule.coverage, now)
         for rule, now in zip(model.rules, covered.tolist(), strict=True)
     ]
-    return _frames(watched, rules, _noise(model, len(values)))
+    return _frames(watched, rules, _noise(model, len(values)), members=False)
 
 
 def _combiner_drift(model: CombinerModel, rows: Any) -> Drift:
@@ -114,7 +116,7 @@ def _combiner_drift(model: CombinerModel, rows: Any) -> Drift:
         (gates_text(rule, model.schema), rule.coverage, now)
         for rule, now in zip(model.rules, shares.tolist(), strict=True)
     ]
-    return _frames(watched, rules if len(rules) > 1 else [], _noise(model, len(predictions)))
+    return _frames(watched, rules if len(rules) > 1 else [], _noise(model, len(predictions)), members=True)
 
 
 def drift_of(model: Model, rows: Any) -> Drift:

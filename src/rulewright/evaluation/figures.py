@@ -18,6 +18,12 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 or not share else f"{100 * share:.2g}%"
 
 
+def three_digits(number: float, *, signed: bool = False) -> str:
+    """Large numbers are written out in full."""
+    rounded = float(f"{number:.3g}")
+    return f"{rounded:{'+' * signed}{',.0f' if 1000 <= abs(rounded) < 1e15 else 'g'}}"
+
+
 def held_out_lines(
     ours: HeldOut, metrics: Sequence[Metric], loss: Loss, threshold: float | None, manner: str
 ) -> list[str]:

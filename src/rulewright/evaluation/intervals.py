@@ -1,9 +1,10 @@
 """Figures with their 95% intervals: any metric's, and those by which a model of a risk is signed off."""
 
 from math import exp, inf, log, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.data.dataset import Rows
@@ -53,7 +54,7 @@ def _by_odds(share: float, error: float) -> Estimate:
     return Estimate(share, odds / (odds + factor), odds / (odds + 1 / factor))
 
 
-def share_of(happened: Floats, weights: Floats, clusters: Rows) -> Estimate:
+def share_of(happened: NDArray[Any], weights: Floats, clusters: Rows) -> Estimate:
     share = float(np.average(happened, weights=weights))
     return _by_odds(share, standard_error(weights * (happened - share) / weights.mean(), clusters))
 

@@ -146,8 +146,11 @@ def _misrankings(outcomes: Outcomes) -> Floats:
     members = {code: np.flatnonzero(truth == code) for code in np.unique(truth[truth >= 0])}
     losses = np.full(len(truth), 0.5)
     for code, own in members.items() if len(members) > 1 else ():
-        rivals = (rows for other, rows in members.items() if other != code)
-        losses[own] = np.mean([_share_above(answers[own, code], answers[r, code], weights[r]) for r in rivals], axis=0)
+        rivals = {other: rows for other, rows in members.items() if other != code}
+        wrong = [_share_above(answers[own, code], answers[rows, code], weights[rows]) for rows in rivals.values()]
+        if answers.shape[1] > 2:  # A row is also in the pairs that its rivals' probabilities rank.
+            wrong += [1 - _share_above(answers[own, c], answers[rows, c], weights[rows]) for c, rows in rivals.items()]
+        losses[own] = np.mean(wrong, axis=0)
     return losses
 
 
@@ -235,7 +238,7 @@ METRICS: Mapping[str, Metric] = {
             by_class=True,
         ),
         Metric("log_loss", "log loss", _CLASSES, _likelihood_losses, style=".4f"),
-        Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f", by_pair=True),
+        Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f", by_pair=True, by_class=True),
         Metric("brier", "Brier score", _CLASSES, _brier_losses, style=".4f"),
         Metric("blend", "blend", _CLASSES, _blended_losses, _blended_shares, _complement, ".4f"),
         Metric("rmse", "RMSE", _NUMBERS, _likelihood_losses, _plain_shares, sqrt),

@@ -1,6 +1,7 @@
 """How sure each rule is: an interval for its weight, and the share of refits that find it, by the bootstrap."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from rulewright.data.dataset import Dataset, Rows, with_class_weights
 from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import matrix_for
+from rulewright.evaluation.figures import three_digits
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.engine import refit
 from rulewright.learning.plan import Plan
@@ -130,6 +132,10 @@ def with_resamples(plan: Plan, model: RuleModel, dataset: Dataset, count: int, n
         refits = workers.map(_refitted, range(count if model.inference == "add" else 0))
         weights = [each for each in refits if each is not None]
         found = [] if isinstance(plan.method, RuleModel) else _searches(workers, int(count), len(evidence))
+    if weights:
+        # A search may have chosen a firmer ridge than a refit has. Resamples tell the spread, and not the middle.
+        shift = _leads(model, model) - _leads(refit(model, evidence.with_derived(model.derived_columns)), model)
+        weights = [each + shift for each in weights]
     # At rank (n + 1) × share. NumPy's usual rank would leave 93% between the ends of 100 resamples.
     ends = _as_printed(model, np.quantile(weights, [0.025, 0.975], axis=0, method="weibull")) if weights else [(), ()]
     lower, upper = (tuple(float(f"{each:.3g}") for each in end) for end in ends)
@@ -150,10 +156,7 @@ def resampled_frame(model: RuleModel) -> pd.DataFrame:
 def resampled_table(model: RuleModel) -> list[list[str]]:
     """Headings, then for each rule its weight, the interval, and how often it was found."""
     multiplies = model.link_function.multiplies
-
-    def text(weight: float) -> str:
-        return f"{weight:{'' if multiplies else '+'}{',.0f' if 1000 <= abs(weight) < 1e15 else '.3g'}}"
-
+    text = partial(three_digits, signed=not multiplies)
     table = [["Factor" if multiplies else "Lead" if model.n_totals > 2 else "Weight", "95% interval", "Found"]]
     for _, weight, lower, upper, found in resampled_frame(model).to_numpy().tolist():
         interval = "" if np.isnan(lower) else f"{text(lower)} to {text(upper)}"

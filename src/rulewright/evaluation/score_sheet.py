@@ -158,11 +158,11 @@ def _expectations(model: Model, rows: Any, groups: dict[str, Any], weights: Floa
 def _estimates(
     model: Model, rows: Any, target: Any, groups: dict[str, Any], weights: Floats, chosen: Sequence[str]
 ) -> Iterator[tuple[Any, ...]]:
-    scored, known = scored_for_sheet(model, rows, target)
-    outcomes = scored.outcomes._replace(weights=scored.outcomes.weights * weights[known])
+    scored = scored_for_sheet(model, rows, target)
+    outcomes = scored.outcomes._replace(weights=scored.outcomes.weights * weights[scored.rows])
     scored, names = scored._replace(outcomes=outcomes), chosen or fitting_metrics(model, scored)
     for group, members in groups.items():
-        if (kept := members[known] & (outcomes.weights > 0)).any():
+        if (kept := members[scored.rows] & (outcomes.weights > 0)).any():
             for name, figure in figures_of(model, names, scored.take(kept)).items():
                 yield group, name, *figure, kept.sum()
 

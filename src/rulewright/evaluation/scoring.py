@@ -19,6 +19,8 @@ from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import find_column
 from rulewright.model.storage import Model
 
+_COMPARED_ROWS, _COMMON_REPEATS = 20_000, 0.2
+
 
 def scored(truth: Floats, answers: Floats) -> Outcomes:
     """The rows that have both a truth and an answer."""
@@ -107,6 +109,8 @@ def training_overlap(model: Model, rows: Any) -> Overlap:
     except InputError:
         return Overlap(False, unknown, "Recognising a training row needs all the columns of the training table.")
     share, error = model.trained_on.overlap(values, columns)
+    if share > 3 * error > 0 and pd.DataFrame(values[:_COMPARED_ROWS]).duplicated().mean() > _COMMON_REPEATS:
+        return Overlap(False, unknown, "Some match training rows, but so many rows are alike that new ones would too.")
     if share > 3 * error:
         most = share > 0.9 or (share + error > 1 and error < 0.2)
         verdict = "These rows were trained on." if most else f"About {share:.0%} of these rows were trained on."

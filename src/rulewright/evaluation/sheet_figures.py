@@ -16,7 +16,7 @@ from rulewright.evaluation.intervals import (
     separation,
     share_of,
 )
-from rulewright.evaluation.metrics import METRICS, Metric, Outcomes, metric_for, pinball
+from rulewright.evaluation.metrics import METRICS, Metric, Outcomes, headlines, metric_for, pinball
 from rulewright.evaluation.scoring import quantile_tasks, scored_rows
 from rulewright.learning.objectives.rates import POWERS
 from rulewright.learning.training import Loss
@@ -55,6 +55,8 @@ class Scored(NamedTuple):
     """Rows with a truth, and what is known of each."""
 
     outcomes: Outcomes
+    # Their positions in the table.
+    rows: Rows
     # The quantiles of one forecast err together. Other rows stand alone.
     clusters: Rows
     # The quantile that is predicted.
@@ -79,10 +81,9 @@ def checked_bounds(model: Model, expected: Floats) -> Floats | None:
     return bands.bounds(expected, CHECKED_LEVEL) if bands and bands.gives(CHECKED_LEVEL) else None
 
 
-def scored_for_sheet(model: Model, rows: Any, target: Any) -> tuple[Scored, NDArray[np.bool_]]:
-    """With which of the rows those are."""
+def scored_for_sheet(model: Model, rows: Any, target: Any) -> Scored:
     outcomes, known = scored_rows(model, rows, target)
-    scored = Scored(outcomes, np.arange(len(outcomes.truth)))
+    scored = Scored(outcomes, np.flatnonzero(known), np.arange(len(outcomes.truth)))
     if (tasks := quantile_tasks(model, rows)) is not None:
         forecasts = numbered(tasks, [name for name in tasks.columns if name != LEVEL])
         scored = scored._replace(clusters=forecasts[known], levels=tasks[LEVEL].to_numpy(float)[known])
@@ -95,7 +96,7 @@ def scored_for_sheet(model: Model, rows: Any, target: Any) -> tuple[Scored, NDAr
         if (bounds := checked_bounds(model, outcomes.predicted * exposure)) is not None:
             truth = (outcomes.truth * exposure).round(9) if model.schema.exposure else outcomes.truth
             scored = scored._replace(within=1.0 * ((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])))
-    return scored, known
+    return scored
 
 
 def fitting_metrics(model: Model, scored: Scored) -> list[str]:
@@ -109,6 +110,18 @@ def fitting_metrics(model: Model, scored: Scored) -> list[str]:
         "rmsle": schema.task != "regression" or schema.exposure is not None or scored.outcomes.truth.min() < 0,
     }
     return [name for name, each in METRICS.items() if schema.task in each.tasks and not unfit.get(name)]
+
+
+def headline_metrics(model: Model, scored: Scored) -> list[str]:
+    """The few that a reader looks at first."""
+    if scored.levels is not None:
+        return ["pinball"]
+    if getattr(model, "link", None) == "odds":
+        return ["auc", "log_loss"]
+    if model.schema.classes:
+        return ["accuracy", "balanced_accuracy", "log_loss", *["auc"] * (len(model.schema.classes) == 2)]
+    names = list(headlines(model.schema, loss_of(model)))
+    return names[:1] if model.schema.exposure else names + ["r2"] * (names[0] == "rmse")
 
 
 def metric_on(name: str, model: Model, scored: Scored) -> Metric:
@@ -153,7 +166,7 @@ def figures_of(model: Model, names: Sequence[str], scored: Scored) -> dict[str, 
         compared = (each for each in metrics if each.name in _BESIDE_THE_MEDIAN)
         figures |= {f"{each.name}_over_median": _over_median(each, scored, median) for each in compared}
     if scored.levels is not None:
-        figures["at_or_below"] = share_of(1.0 * (outcomes.truth <= outcomes.predicted), outcomes.weights, clusters)
+        figures["at_or_below"] = share_of(outcomes.truth <= outcomes.predicted, outcomes.weights, clusters)
     elif has_expectation(schema):
         figures |= _calibration(schema, outcomes, clusters)
     if scored.within is not None:

@@ -37,6 +37,29 @@ class Scale(NamedTuple):
         return 1 / (1 + exp(min((points - self.score) / self.unit + log(self.odds), 700)))
 
 
+def has_scorecard(model: RuleModel) -> bool:
+    return model.n_totals == 2 and model.inference == "add"
+
+
+def whole_points(model: RuleModel, scale: Scale) -> tuple[list[int], float]:
+    """The start and each rule's points, and the most by which their rounding can move a score."""
+    lead = contrasts(model)[model.schema.positive_index]
+    exact = [scale.points(float(model.packed.base @ lead)), *(-scale.unit * (model.packed.weights @ lead)).tolist()]
+    return [round(each) for each in exact], ceil(10 * sum(abs(round(each) - each) for each in exact)) / 10
+
+
+def cut_off(model: RuleModel, scale: Scale) -> float:
+    """The score below which the event is predicted."""
+    return scale.points(0.0 if model.threshold is None else log(model.threshold / (1 - model.threshold)))
+
+
+def scale_text(scale: Scale) -> str:
+    return (
+        f"At {number_text(scale.score)} points the odds against it are {number_text(scale.odds)} to 1, "
+        f"and each {number_text(scale.pdo)} points more double them."
+    )
+
+
 def _checked(model: Model, scale: Scale) -> RuleModel:
     if not isinstance(model, RuleModel) or len(model.schema.classes) != 2 or model.n_totals != 2:
         raise InputError("A scorecard is for a rule model of two classes.")
@@ -83,24 +106,19 @@ def _risk_table(scale: Scale, lowest: int, highest: int) -> list[str]:
 
 def scorecard_text(given: Model, scale: Scale) -> str:
     model = _checked(given, scale)
-    schema, lead = model.schema, contrasts(model)[model.schema.positive_index]
-    exact = [scale.points(float(model.packed.base @ lead)), *(-scale.unit * (model.packed.weights @ lead)).tolist()]
-    start, *points = whole = [round(each) for each in exact]
-    slack = sum(abs(rounded - each) for rounded, each in zip(whole, exact, strict=True))
+    schema, ((start, *points), slack) = model.schema, whole_points(model, scale)
     event = f"{name_text(schema.target)} = {label_text(schema.classes[schema.positive_index])}"
-    cut = scale.points(0.0 if model.threshold is None else log(model.threshold / (1 - model.threshold)))
     lowest, highest = (start + sum(bound(each, 0) for each in points) for bound in (min, max))
     lines = [
         f"Scorecard for the risk of {event}. A higher score is safer.",
-        f"At {number_text(scale.score)} points the odds against it are {number_text(scale.odds)} to 1, "
-        f"and each {number_text(scale.pdo)} points more double them.",
+        scale_text(scale),
         *where_lines(model.derived_columns),
         "",
         *_card(model, start, points),
         "",
         *_notes(model),
-        f"The model predicts {event} below {cut:.1f} points.",
-        f"Whole points move a score from the model's own by at most {ceil(slack * 10) / 10}.",
+        f"The model predicts {event} below {cut_off(model, scale):.1f} points.",
+        f"Whole points move a score from the model's own by at most {slack}.",
         "",
         *_risk_table(scale, lowest, highest),
     ]

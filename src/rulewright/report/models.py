@@ -1,130 +1,26 @@
-"""The page for a rule model or a combiner."""
+"""The page for a rule model or a combiner: its headline figures, and which sections it has."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from rulewright.evaluation.figures import flags, percent
-from rulewright.evaluation.metrics import METRICS, Outcomes, headlines, metric_for
-from rulewright.evaluation.scoring import outcomes_of, scored, training_overlap
-from rulewright.export.plots.quality import (
-    calibration_figure,
-    confusion_figure,
-    residuals_figure,
-    roc_figure,
-    survival_figure,
-)
-from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_importances, plot_sets
-from rulewright.export.plots.style import colour
-from rulewright.export.plots.trust import plot_blends, plot_trust
-from rulewright.learning.training import Loss
-from rulewright.model.combiner import CombinerModel
-from rulewright.model.combiner_inference import medians, with_median
-from rulewright.model.encoding import encode_target
+from rulewright.evaluation.metrics import METRICS, Outcomes
+from rulewright.evaluation.score_sheet import OVERALL, ScoreSheet, score
+from rulewright.evaluation.scoring import training_overlap
+from rulewright.evaluation.sheet_figures import Scored, figure_label, figure_text, headline_metrics, scored_for_sheet
+from rulewright.export.plots.sets import MOST_CURVES, MOST_PANELS, plot_sets
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
-from rulewright.model.text.combiners import blend_text, gates_text, premise_parts
 from rulewright.model.text.combiners import method_text as combiner_method
-from rulewright.model.text.conditions import predicate_text
-from rulewright.model.text.printing import method_text, outcome_text, single_weight
-from rulewright.report.page import Card, Cell, Page, Section, Table
-from rulewright.report.signing_off import effects_sections, score_sections
+from rulewright.model.text.declarations import OF_COMBINERS, declaration_lines
+from rulewright.model.text.printing import method_text
+from rulewright.model.text.words import counted
+from rulewright.report import combiners, rules, signing_off
+from rulewright.report.page import Card, Page, Section
 
 
-def _share(share: float | None) -> Cell:
-    return Cell("") if share is None else Cell(f"{share:.1%}" if share < 0.01 else f"{share:.0%}", share)
-
-
-def _without_blank_columns(table: Table) -> Table:
-    kept = [at for at in range(len(table.headings)) if any(row[at].text or row[at].conditions for row in table.rows)]
-    return Table([table.headings[at] for at in kept], [[row[at] for at in kept] for row in table.rows])
-
-
-def _rules_table(model: RuleModel) -> Table:
-    columns, rows = model.schema.by_name(), []
-    largest = np.abs(model.packed.weights).max(initial=0) or 1
-    for number, rule in enumerate(model.rules, 1):
-        conditions = tuple((each.column, predicate_text(each, columns[each.column])) for each in rule.conditions)
-        main = int(np.argmax(rule.weights))
-        lowers = single_weight(model, rule.weights) < 0
-        shade = colour(main if model.schema.classes and not model.link_function.subject else lowers)
-        outcome = Cell(outcome_text(model, rule.weights), abs(rule.weights[main]) / largest, shade)
-        premise = Cell("always", conditions=conditions)
-        rows.append([Cell(str(number)), premise, outcome, _share(rule.coverage), _share(rule.precision)])
-    adding = model.inference == "add"
-    base = [Cell(text) for text in ("", "always" if adding else "otherwise", outcome_text(model, model.base), "", "")]
-    rows = rows if model.link_function.subject else [base, *rows] if adding else [*rows, base]
-    return Table(["Rule", "If", "Then", "Coverage", "Precision"], rows)
-
-
-def _base_rates(model: RuleModel, outcomes: Outcomes) -> str:
-    """What each precision is to be held against."""
-    favoured = np.unique(model.packed.weights.argmax(axis=1)).tolist()
-    shares = [
-        f"{percent(float(np.mean(outcomes.truth == code)))} are {model.schema.classes[code]}" for code in favoured
-    ]
-    return f" Of all these rows, {', '.join(shares)}." * bool(shares)
-
-
-def _unbroken(blend: str) -> str:
-    """A line may break before a term's sign, but not within the term."""
-    return re.sub(r"(?<=[-+×]) | (?=×)", "\N{NO-BREAK SPACE}", blend)
-
-
-def _blends_table(model: CombinerModel, rows: Any) -> Table:
-    shares = [rule.coverage for rule in model.rules]
-    if rows is not None:
-        measured = model.trace(model.read(rows), model.read_context(rows)).shares
-        shares = (np.nansum(measured, axis=1) / max(1, np.isfinite(measured[0]).sum())).tolist()
-    lines, weighed = [], any(rule.certainty != 1 for rule in model.rules)
-    for number, (rule, share) in enumerate(zip(model.rules, shares, strict=True), 1):
-        gates = tuple(premise_parts(rule, model.schema))
-        blend, certainty = blend_text(rule.blend, model.schema), f"{rule.certainty:g}" if weighed else ""
-        lines.append(
-            [
-                Cell(str(number)),
-                Cell(gates_text(rule, model.schema), conditions=gates),
-                Cell(_unbroken(blend)),
-                Cell(certainty),
-                _share(share),
-            ]
-        )
-    return Table(["Rule", "If", "Then", "Certainty", "Mean share"], lines)
-
-
-def _members_section(model: CombinerModel, rows: Any, target: Any) -> Section:
-    importances: Any = dict.fromkeys(model.input_names) if rows is None else model.importances(rows).to_dict()
-    losses, metric = dict.fromkeys(model.input_names, ""), METRICS["log_loss" if model.schema.classes else "rmse"]
-    if target is not None:
-        truth, predictions = encode_target(target, model.schema), model.read(rows)
-        predictions = with_median(predictions, medians(predictions))
-        alone = {name: scored(truth, predictions[:, :, at]) for at, name in enumerate(model.input_names)}
-        losses |= {name: metric.text(metric.score(each)) for name, each in alone.items() if len(each.truth)}
-    roles = model.roles
-    lines = []
-    for name, share in importances.items():
-        weight = Cell(f"{share:.0%}, subtracted") if share and share < 0 else _share(share)
-        lines.append([Cell(name), Cell(roles.get(name, "")), weight, Cell(losses[name])])
-    headings = ["Model", "Role", "Share of the weight", f"Its own {metric.label}"]
-    return Section(
-        "The models",
-        "A contributor is part of a blend, and a selector helps to choose among the rules.",
-        _without_blank_columns(Table(headings, lines)),
-        footnote=f"Not needed: {', '.join(model.dropped)}." if model.dropped else "",
-    )
-
-
-def _combiner_sections(model: CombinerModel, rows: Any, target: Any) -> list[Section]:
-    plots = {"Each rule's weight on each model": plot_blends(model)}
-    if rows is not None:
-        plots["The models' mean weights along each signal"] = plot_trust(model, rows)
-    text = "Where several rules fit a row, their weights are mixed in proportion to their strengths."
-    text += " The lines follow the models with the most weight along what the rules test." * (rows is not None)
-    return [Section("Whom it trusts where", text, plots=plots), _members_section(model, rows, target)]
-
-
-def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
+def _sets_sections(model: Model, rows: Any, target: Any) -> list[Section]:
     count = len(model.tested_columns if isinstance(model, RuleModel) else (*model.signals, *model.context_columns))
     text = "Each line shows how well a value fits a condition, from 0 to 1. The boxes hold rule numbers."
     text += " Behind the lines are the table's rows." * (rows is not None)
@@ -133,72 +29,83 @@ def _sets_section(model: Model, rows: Any, target: Any) -> list[Section]:
     return [Section("Fuzzy sets", text, plots={"The fuzzy sets": plot_sets(model, rows, target)})] if count else []
 
 
-def _quality_cards(model: Model, outcomes: Outcomes) -> list[Card]:
-    cards = [Card(f"{len(outcomes.truth):,}", "row scored" if len(outcomes.truth) == 1 else "rows scored")]
-    truth = outcomes.truth
-    loss = Loss(model.loss or "auto", model.quantile) if isinstance(model, RuleModel) else Loss()
-    if model.schema.task == "survival" or loss.name != "auto":
-        baselines, names = {}, list(headlines(model.schema, loss))
-    elif model.schema.classes:
-        baselines = {"accuracy": f" (largest class: {np.bincount(truth + 1).max() / len(truth):.1%})"}
-        names = ["accuracy", "balanced_accuracy", "log_loss", *["auc"] * (len(model.schema.classes) == 2)]
-    else:
-        baselines = {"rmse": f" (the mean: {METRICS['rmse'].text(truth.std())})"}
-        names = ["rmse", "mae", "r2"] if truth.std() else ["rmse", "mae"]
-    metrics = [metric_for(name, model.schema, loss) for name in names]
-    cards += [Card(m.text(m.score(outcomes)), m.label + baselines.get(m.name, "")) for m in metrics]
-    if isinstance(model, RuleModel) and model.threshold is not None:
-        flagged, found, _ = flags(outcomes, model.schema.positive_index)
-        cards.append(Card(percent(flagged), f"flagged at a threshold of {100 * model.threshold:.4g}%"))
-        cards += [Card(percent(found), f"of {model.schema.positive} found")] * bool(np.isfinite(found))
-    return cards
+def _event_cards(model: Model, outcomes: Outcomes) -> list[Card]:
+    positive, threshold = model.schema.positive_index, getattr(model, "threshold", None) or 0.5
+    flagged, found, right = flags(outcomes, positive)
+    base_rate = percent(float(np.mean(outcomes.truth == positive)))
+    shares = {
+        f"flagged at a threshold of {100 * threshold:.4g}%": flagged,
+        f"of {model.schema.target} = {model.schema.classes[positive]} found": found,
+        f"of flags are right (base rate: {base_rate})": right,
+    }
+    return [Card(percent(share), label) for label, share in shares.items() if np.isfinite(share)]
 
 
-def _quality_section(model: Model, outcomes: Outcomes) -> Section:
-    if isinstance(model, RuleModel) and model.survival:
-        return Section("Survival", plots={"Survival by risk": survival_figure(outcomes, model)})
-    if not (classes := model.schema.classes):
-        return Section("Errors", plots={"Residuals": residuals_figure(outcomes)})
-    calibration = calibration_figure(outcomes, classes, model.schema.positive_index)
-    plots = {"Confusion": confusion_figure(outcomes, classes), "Calibration": calibration}
-    if len(classes) == 2 and np.ptp(outcomes.truth):
-        plots["ROC"] = roc_figure(outcomes, classes, model.schema.positive_index)
-    return Section("Right and wrong", plots=plots)
+def _quality_cards(model: Model, scored: Scored, sheet: ScoreSheet) -> list[Card]:
+    truth, values, names = scored.outcomes.truth, sheet.metrics.xs(OVERALL)["value"], headline_metrics(model, scored)
+    baselines = {}
+    if model.schema.classes:
+        baselines["accuracy"] = f" (largest class: {np.bincount(truth + 1).max() / len(truth):.1%})"
+    elif model.schema.task == "regression" and not model.schema.exposure:
+        baselines["rmse"] = f" (guessing the mean: {METRICS['rmse'].text(truth.std())})"
+    further = [f"{name}_over_median" for name in names[: 1 + 2 * bool(model.schema.classes)]]
+    further += ["at_or_below"] * (getattr(model, "quantile", None) is not None)
+    further += ["observed_over_expected"] * bool(model.schema.exposure)
+    shown = [name for name in (*names, *further) if np.isfinite(values.get(name, np.nan))]
+    return [
+        Card(f"{len(truth):,}", "row scored" if len(truth) == 1 else "rows scored"),
+        *(Card(figure_text(name, values[name]), figure_label(name) + baselines.get(name, "")) for name in shown),
+        *(_event_cards(model, scored.outcomes) if len(model.schema.classes) == 2 else ()),
+    ]
 
 
-def model_page(model: Model, rows: Any, target: Any) -> Page:
-    outcomes = None if target is None else outcomes_of(model, rows, target)
-    # Taken first, while the rules still hold their coverage of the training rows.
-    scores = score_sections(model, rows, target)
-    source = "the training rows" if rows is None else "this table"
-    if isinstance(model, RuleModel):
-        model = model if rows is None else model.measured(rows, target)
-        kind, summary, table = "model", method_text(model), _rules_table(model)
-        text = f"Coverage is a rule's mean fit on {source}"
-        text += "; precision is the share of that fit in the rule's class." if model.n_totals > 1 else "."
-        text += _base_rates(model, outcomes) if outcomes is not None and model.n_totals > 1 else ""
-        sections = _sets_section(model, rows, None if model.survival else target)
-        if model.used_columns:
-            sections.append(Section("What matters most", plots={"Column importances": plot_importances(model)}))
-        sections += effects_sections(model, rows, target)
-    else:
-        kind, summary, table = "combiner", combiner_method(model), _blends_table(model, rows)
-        text = f"A rule's share is its part in the answer, averaged over {source}."
-        sections = _combiner_sections(model, rows, target) + _sets_section(model, rows, target)
+def _add_small_print(section: Section, model: Model) -> None:
+    """What the printout says beside its rules, or beside a combiner's table of weights."""
     printout = model.printout()
-    rules = Section(
-        "Rules",
-        text,
-        _without_blank_columns(table),
-        footnote=" ".join([*(f"{line}." for line in (*printout.definitions, *printout.settings)), *printout.notes]),
-    )
-    cards = [Card(f"{model.n_rules:,}", "rules"), Card(f"{model.n_conditions:,}", "conditions")]
-    page = Page(kind, f"Rules for {model.schema.target}", summary, cards, [rules, *sections])
-    if outcomes is not None:
-        page.cards += _quality_cards(model, outcomes)
-        page.sections.append(_quality_section(model, outcomes))
+    tabled = not isinstance(model, RuleModel) and model.shares_missing
+    settings = declaration_lines(model, OF_COMBINERS) if tabled else printout.settings
+    section.code = "\n".join(line for line in settings if not line.startswith("classes "))
+    section.definitions, section.footnote = printout.definitions, " ".join(printout.notes).replace("`", "")
+
+
+def _own_sections(model: Model, rows: Any, target: Any, scored: Scored | None) -> tuple[list[Section], list[Section]]:
+    """What the model is, which comes before the scores; and how it works, which comes after."""
+    source = "the training rows" if rows is None else "this table"
+    if not isinstance(model, RuleModel):
+        first = [combiners.rules_section(model, rows, source), combiners.trust_section(model, rows)]
+        first = first[model.shares_missing and model.n_rules == 1 and not model.rules[0].is_gated :]
+        return first, [combiners.members_section(model, rows, scored), *_sets_sections(model, rows, target)]
+    measured = model if rows is None else model.measured(rows, target)
+    later = rules.importance_sections(model)
+    if rows is not None:
+        later += rules.effects_sections(model, rows, target) + rules.reasons_sections(model, rows)
+    later += _sets_sections(model, rows, None if model.survival else target)
+    return [rules.rules_section(measured, None if scored is None else scored.outcomes, source)], later
+
+
+def model_page(model: Model, rows: Any, target: Any, by: Any = None) -> Page:
+    sheet = None if rows is None else score(model, rows, target, by=by)
+    scored = None if target is None else scored_for_sheet(model, rows, target)
+    sections, later = _own_sections(model, rows, target, scored)
+    _add_small_print(sections[0], model)
+    cards = [
+        Card(f"{model.n_rules:,}", f"rule{'s' * (model.n_rules != 1)}, {counted(model.n_conditions, 'condition')}")
+    ]
+    if isinstance(model, RuleModel):
+        risk = f"Risk of {model.schema.target} = {model.schema.positive}" * (model.link == "odds")
+        page = Page("model", risk or f"Rules for {model.schema.target}", method_text(model), cards, sections)
+    else:
+        page = Page("combiner", f"Rules for {model.schema.target}", combiner_method(model), cards, sections)
+    if sheet is not None and scored is not None:
+        page.cards += _quality_cards(model, scored, sheet)
+        page.sections += [*signing_off.score_sections(model, sheet, scored), signing_off.errors_section(model, scored)]
     elif rows is not None:
-        page.summary += f" The table has no column {model.schema.target!r}, so the answers are not scored."
-    page.sections += scores
-    page.overlap = None if rows is None else training_overlap(model, rows)
+        page.summary += f" The table has no values of {model.schema.target!r}, so the answers are not scored."
+    page.sections += signing_off.bounds_sections(model, rows, scored) + signing_off.scorecard_sections(
+        model, rows, scored
+    )
+    if sheet is not None:
+        page.sections += signing_off.drift_sections(model, sheet)
+        page.overlap, page.warning = training_overlap(model, rows), signing_off.drift_warning(sheet)
+    page.sections += later
     return page

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
 from rulewright.evaluation.scoring import scored_rows
-from rulewright.export.plots.style import INK, colour, panels, short
+from rulewright.evaluation.sheet_figures import loss_of
+from rulewright.export.plots.style import INK, binned_means, colour, panels, short
 from rulewright.model.reasons import squared_shares, watched_score
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column
@@ -25,9 +26,16 @@ def has_effects(model: Any) -> bool:
     return isinstance(model, RuleModel) and bool(model.tested_columns) and len(model.schema.classes) <= 2
 
 
-def _means(bins: Any, weights: Floats, *series: Floats) -> list[Floats]:
-    _, position = np.unique(bins, return_inverse=True)
-    return [np.bincount(position, weights * each) / np.bincount(position, weights) for each in series]
+def _by_bin(bins: Any, weights: Floats, level: float | None, *series: Floats) -> list[Floats]:
+    """Each one's mean. The last two are the predictions and the truths.
+
+    For a model of the quantile `level`, the last is where the predictions would have to be to hold that share below.
+    """
+    means = binned_means(bins, weights, *series)
+    if level is not None:
+        errors = series[-1] - series[-2]
+        means[-1] = means[-2] + [np.quantile(errors[bins == each], level) for each in np.unique(bins)]
+    return means
 
 
 def _draw_bins(axes: Axes, places: Any, predicted: Floats, observed: Floats) -> None:
@@ -36,7 +44,9 @@ def _draw_bins(axes: Axes, places: Any, predicted: Floats, observed: Floats) -> 
         axes.plot(places, observed, "o", ms=3.5, color=INK, label=_LABELS[2])
 
 
-def _draw_numbers(axes: Axes, column: Column, cells: Floats, weights: Floats, series: Floats) -> None:
+def _draw_numbers(
+    axes: Axes, column: Column, cells: Floats, weights: Floats, series: Floats, level: float | None
+) -> None:
     """The curve leaves out the last hundredth at each end, where a few values would take most of the axis."""
     known = np.flatnonzero(np.isfinite(cells))
     if not len(known):
@@ -45,7 +55,7 @@ def _draw_numbers(axes: Axes, column: Column, cells: Floats, weights: Floats, se
     curve = order[np.linspace(len(order) // 100, len(order) - 1 - len(order) // 100, _POINTS).astype(np.intp)]
     bins = cells[order[len(order) * np.arange(1, _BINS) // _BINS]].searchsorted(cells[order])
     inside = cells[order].clip(cells[curve[0]], cells[curve[-1]])
-    places, predicted, observed = _means(bins, weights[order], inside, *series[1:, order])
+    places, predicted, observed = _by_bin(bins, weights[order], level, inside, *series[1:, order])
     along = [cells[curve], places]
     if column.kind == "date":
         along = [np.round(days * 86_400).astype("datetime64[s]") for days in along]
@@ -56,13 +66,15 @@ def _draw_numbers(axes: Axes, column: Column, cells: Floats, weights: Floats, se
     _draw_bins(axes, along[1], predicted, observed)
 
 
-def _draw_categories(axes: Axes, column: Column, cells: Floats, weights: Floats, series: Floats) -> None:
+def _draw_categories(
+    axes: Axes, column: Column, cells: Floats, weights: Floats, series: Floats, level: float | None
+) -> None:
     """The commonest ones."""
     names = [*column.categories, "(missing)", "(other)"]
     codes = np.where(np.isnan(cells), UNSEEN - 1, cells).astype(np.intp) % len(names)
     shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: min(_MOST_CATEGORIES, len(set(codes.tolist())))])
     kept = np.isin(codes, shown)
-    effect, predicted, observed = _means(codes[kept], weights[kept], *series[:, kept])
+    effect, predicted, observed = _by_bin(codes[kept], weights[kept], level, *series[:, kept])
     axes.plot(effect, "_", ms=16, mew=2, color=colour(0), label=_LABELS[0])
     _draw_bins(axes, range(len(shown)), predicted, observed)
     axes.set_xticks(range(len(shown)), [short(names[code], 14) for code in shown], rotation=35, ha="right")
@@ -86,13 +98,14 @@ def plot_effects(model: Any, rows: Any, target: Any = None) -> Figure:
     output, predicted = schema.positive_index if schema.classes else 0, watched_score(model, values)[1]
     players = np.argsort(-squared_shares(model, values, typical), kind="stable")[:MOST_EFFECTS]
     unit = f"Share that is {short(schema.classes[output], 16)}" if schema.classes else short(schema.target)
+    unit = f"{short(schema.target, 12)} per {short(schema.exposure, 12)}" if schema.exposure else unit
     with panels(len(players), width=3.5, height=2.7) as (figure, all_axes):
         for axes, player in zip(all_axes, players, strict=True):
             column = schema.by_name()[model.tested_columns[player]]
             effect = model.link_function.inverse(lone_scores(model, values, typical, column.name))[:, output]
             draw = _draw_categories if column.kind == "category" else _draw_numbers
             cells = values[:, model.matrix_columns.index(column.name)]
-            draw(axes, column, cells, weights, np.array([effect, predicted, observed]))
+            draw(axes, column, cells, weights, np.array([effect, predicted, observed]), loss_of(model).level)
             axes.set(title=short(column.name), ylabel="Hazard ratio" if schema.task == "survival" else unit)
         figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=min(len(players), 3))
     return figure

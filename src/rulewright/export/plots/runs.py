@@ -50,7 +50,7 @@ def plot_front(run: Run | PathLike) -> Figure:
     metric = run.settings.metric
     searched = [(entry.searched.conditions, entry.searched.scores[metric]) for entry in run.front]
     fresh = [(entry.fresh.conditions, entry.fresh.scores[metric]) for entry in run.front if entry.fresh]
-    with panels(width=7) as (figure, (axes,)):
+    with panels(width=4.6, height=3.4) as (figure, (axes,)):
         for points, label, style, shade in (
             (searched, "On the folds that chose them", ".--", MUTED),
             (fresh, f"On {run.fresh_name}", "o", colour(0)),

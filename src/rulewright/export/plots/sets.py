@@ -17,7 +17,7 @@ from rulewright.model.inference import rule_fits
 from rulewright.model.packed import pack_conditions
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
-from rulewright.model.schema import Column
+from rulewright.model.schema import UNSEEN, Column
 from rulewright.model.sets import AnyOf, Categories, FuzzySet, Gaussian, Known, Missing
 from rulewright.model.storage import model_of
 from rulewright.model.text.combiners import signal_text
@@ -40,10 +40,10 @@ def _bounds(shape: FuzzySet) -> list[float]:
     return list(astuple(shape))
 
 
-def _badge(axes: Axes, x: float, y: float, rules: list[int]) -> None:
+def _badge(axes: Axes, x: float, y: float, rules: list[int], side: str = "center") -> None:
     text = ", ".join(map(str, rules[:4])) + " …" * (len(rules) > 4)
     box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": INK, "lw": 0.6}
-    axes.text(x, y, text, ha="center", va="center", size=8, bbox=box, in_layout=False)
+    axes.text(x, y, text, ha=side, va="center", size=8, bbox=box, in_layout=False)
 
 
 def _span(cells: Floats, bounds: list[float]) -> tuple[float, float]:
@@ -78,7 +78,8 @@ def _draw_numbers(axes: Axes, column: Column, tested: Tested, groups: list[Float
         # Labels sit on their curves at staggered heights, so that curves which cross keep them apart.
         height = 0.85 - 0.17 * position
         crossing = int(np.argmax(np.diff(fits > height)))
-        _badge(axes, grid[crossing], height if np.diff(fits > height).any() else fits[crossing], tested[shape])
+        side = ("left", "center", "right")[np.searchsorted([0.1, 0.9], (grid[crossing] - span[0]) / np.ptp(span))]
+        _badge(axes, grid[crossing], height if np.diff(fits > height).any() else fits[crossing], tested[shape], side)
     axes.set(xlim=span, ylim=(0, 1.05), yticks=[0, 1])
     axes.locator_params("x", nbins=5)
     if column.kind == "date":  # Matplotlib's dates are also days since 1970.
@@ -87,21 +88,22 @@ def _draw_numbers(axes: Axes, column: Column, tested: Tested, groups: list[Float
 
 
 def _draw_categories(axes: Axes, column: Column, tested: Tested, groups: list[Floats]) -> None:
-    size = len(column.categories)
-    counts = np.array([np.bincount(cells[cells >= 0].astype(int), minlength=size) for cells in groups])
+    names = [*column.categories, *["(other)"] * any((cells == UNSEEN).any() for cells in groups)]
+    size = len(names)
+    counts = np.array([np.bincount(cells[cells == cells].astype(int) % size, minlength=size) for cells in groups])
     lists = {shape: numbers for shape, numbers in tested.items() if isinstance(shape, Categories)}
     named = {value for shape in lists for value in shape.values}
-    order = sorted(range(size), key=lambda code: (column.categories[code] not in named, -counts[:, code].sum()))
+    order = sorted(range(size), key=lambda code: (names[code] not in named, -counts[:, code].sum()))
     shown = sorted(order[:_MOST_BARS])
     stacks = np.cumsum(counts[:, shown], axis=0)
     for position, (count, stack) in enumerate(zip(counts[:, shown], stacks, strict=True)):
         shade = colour(position) if len(groups) > 1 else MUTED
         axes.barh(range(len(shown)), count, left=stack - count, color=shade, alpha=0.45)
     for place, code in enumerate(shown):
-        fitting = [shape for shape in lists if (column.categories[code] in shape.values) != shape.negated]
+        fitting = [shape for shape in lists if (names[code] in shape.values) != shape.negated]
         if numbers := sorted(number for shape in fitting for number in lists[shape]):
             _badge(axes, 1.15 * stacks.max(initial=1), place, numbers)
-    axes.set_yticks(range(len(shown)), [short(column.categories[code], 14) for code in shown])
+    axes.set_yticks(range(len(shown)), [short(names[code], 14) for code in shown])
     axes.set(xlim=(0, 1.3 * stacks.max(initial=1)), ylim=(len(shown) - 0.4, -0.6), xticks=[])
 
 

@@ -64,7 +64,7 @@ def plot_trust(model: Any, rows: Any) -> Figure:
     along = {column.name: cells for column, cells in columns if column.kind == "number"}
     along |= {signal_text(signal, model.schema): trace.signals[signal] for signal in model.signals}
     along = dict(list(along.items())[:_MOST_SIGNALS]) or {"the answer": trace.answers[:, -1]}
-    with panels(len(along), width=max(3.5, 7 / len(along)), height=3) as (figure, grid):
+    with panels(len(along), height=2.8) as (figure, grid):
         for axes, (name, values) in zip(grid, along.items(), strict=True):
             values = values[answered]
             groups = [
@@ -78,5 +78,5 @@ def plot_trust(model: Any, rows: Any) -> Figure:
             ]
             axes.set(xlabel=short(name, 40), ylabel="Mean weight")
         names = [f" {short(model.input_names[member], 18)}" for member in shown]
-        figure.legend(lines, names, loc="outside upper center", ncols=_MOST_LINES)
+        figure.legend(lines, names, loc="outside upper center", ncols=min(2 * len(along), _MOST_LINES))
     return figure

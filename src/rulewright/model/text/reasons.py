@@ -14,7 +14,7 @@ from rulewright.model.text.accounts import grid, value_text
 from rulewright.model.text.words import label_text, name_text
 
 
-def _unit(model: RuleModel, toward: int) -> str:
+def share_unit(model: RuleModel, toward: int) -> str:
     if model.n_totals == 1:
         link = model.link_function
         return f"the log of the {link.subject or 'product'}" if link.multiplies else "the total"
@@ -34,7 +34,7 @@ def share_accounts(model: RuleModel, rows: Any, count: int | None, toward: Any, 
         table += [[f"  {names[at]}", f"{own[at]:+.4g}"] for at in order if abs(own[at]) > 1e-12]
         table.append(["this row", f"{start[row] + own.sum():+.4g}"])
         reasons = [f"Reasons: {', '.join(names[at] for at in ranked if at < len(names)) or 'none'}."] * bool(count)
-        yield "\n".join([f"Each column's share of {_unit(model, classes[row])}:", *grid(table), *reasons])
+        yield "\n".join([f"Each column's share of {share_unit(model, classes[row])}:", *grid(table), *reasons])
 
 
 def _change_text(column: Column, old: str, new: float) -> str:
