@@ -16,6 +16,8 @@ from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, read
 from rulewright.cli.main import main
 from rulewright.export.formats import export_model
 from rulewright.model.encoding import encode_target
+from rulewright.model.links import LINKS
+from rulewright.model.text.parsing import parse_model
 from tests.export.engines import RUNNERS, run_fll
 
 N_ROWS = 160
@@ -44,6 +46,9 @@ SPELLINGS = {
     "short years": (lambda n: f"{day(n):%d/%m/%y}", day),
     "month first": (lambda n: "{0.month}/{0.day}/{0.year}".format(unclear_day(n)), unclear_day, "--date-order=mdy"),
     "dotted, month first": (lambda n: f"{unclear_day(n):%m.%d.%Y}", unclear_day, "--date-order=mdy"),
+    "dotted": (lambda n: f"{unclear_day(n):%d.%m.%Y}", unclear_day),
+    "named months": (lambda n: f"{day(n):%a, %d %b %y}", day),
+    "afternoons": (lambda n: f"{n // 5 % 12 or 12}:{n % 5 * 12:02} {'AP'[n >= 60]}M", lambda n: n / 5),
     "truth": (lambda n: "ft"[n > 50], lambda n: n > 50),
     "versions": (lambda n: ["1.10", "1.2", "2.0", "1.1"][n // 25], None, "--categorical=x"),
     "case": (lambda n: ["aa", "Aa", "bb", "AA"][n // 25], None, "--case=keep"),
@@ -187,3 +192,23 @@ def test_labels_in_python_are_left_as_they_are():
     y = np.where(x[:, 0] > 4, " yes", " no")
     assert FuzzyRuleClassifier().fit(x, y).classes_.tolist() == np.unique(y).tolist()
     assert cross_val_score(FuzzyRuleClassifier(), x, y, scoring="accuracy", cv=3).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgresql"])
+@pytest.mark.parametrize(
+    ("order", "more"), [("", "03.04.2021"), ("dmy", "3/4/21 1:05 pm"), ("mdy", "3-4-2021 0:05"), ("ymd", "21/3/4")]
+)
+def test_sql_reads_each_spelling_of_a_date_as_predict_does(engine, order, more, tmp_path):
+    cells = [
+        *("31 Jan 2024", "Wed, 1st May 24", "March 5, 2021 12:07 AM", "Sept. 9, 2020 12:30:15 PM", "2022-Aug-09"),
+        *("01JAN2020:10:30:00", "Oct-05", "2005 Dec", "2005M10", "10/2005", "2024-01", "2005Q4", "Q1 2006"),
+        *("2021-W01", "2020W53", "2024/2/29 7:05", "2024-02-29 7:05", "2024-02-29 07:05 PM", "2024-02-29T07:05:01"),
+        *("Mon, 5 Feb 2024 23:30:00 +02:00", "5 Feb 2024 23:30 GMT", "5 Feb 2024 23:30 -0330", "-", None, more),
+    ]
+    text = "y: 1 rule, 1 condition. {}\n1  IF x is high (2000-01-01 → 2030-01-01) THEN y +10000\nread x: date"
+    model = parse_model(text.format(LINKS["identity"].headings["add"]) + f" dates {{{order}}}" * bool(order))
+    rows = pd.DataFrame({"x": cells}, dtype=object)
+    np.testing.assert_allclose(np.array(RUNNERS[engine](model, rows, tmp_path)[0], float), model.predict(rows))
+    for wrong in ("soon", "13/13/2021", "12"):
+        with pytest.raises(Exception, match=r"1[23]|soon"):
+            RUNNERS[engine](model, pd.DataFrame({"x": [wrong]}), tmp_path)

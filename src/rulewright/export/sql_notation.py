@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from string import ascii_lowercase
 
 from rulewright.model import notation
 from rulewright.model.schema import Column
@@ -14,10 +15,37 @@ _IS_TEXT = {
     "postgresql": "CAST(PG_TYPEOF({0}) AS TEXT) IN ('text', 'character', 'character varying')",
 }
 _AROUND_NUMBERS = "".join(dict.fromkeys("".join(notation.CURRENCIES) + notation.LIMIT_SIGNS + "= \u00a0"))
+_DIGITS = "0123456789"
+_AROUND_DIGITS = f"{ascii_lowercase} ,./:_''-"
+# Without an order, only points tell that the day is first.
+_DOTTED = "after_a LIKE '.%' AND LENGTH(c) = 4"
+# Of text that starts as ISO 8601 does: whether its time is written otherwise.
+_LATE = "LOWER({0}) LIKE '%m%' OR {0} LIKE '____________:%'"
 
 
 def _case(branches: Iterable[tuple[str, str]], otherwise: str) -> str:
     return f"CASE {' '.join(f'WHEN {test} THEN {value}' for test, value in branches)} ELSE {otherwise} END"
+
+
+def _next_digits(text: str, digits: str, rest: str) -> dict[str, str]:
+    """A stage that names the text's first run of digits, and what follows it."""
+    start = f"LTRIM({text}, '{_AROUND_DIGITS}')"
+    after = f"LTRIM({start}, '{_DIGITS}')"
+    return {digits: f"SUBSTR({start}, 1, LENGTH({start}) - LENGTH({after}))", rest: after}
+
+
+def _whole(digits: str) -> str:
+    return f"CAST(NULLIF({digits}, '') AS INTEGER)"
+
+
+def _two_digits(number: str) -> str:
+    return _case([(f"{number} < 100", f"SUBSTR(CAST(100 + {number} AS TEXT), 2)")], "NULL")
+
+
+def _of_day(hour: str, text: str) -> str:
+    """12:15 am is 0:15, and 2:15 pm is 14:15."""
+    halves = [(f"{text} LIKE '%am%' AND {hour} >= 12", "-12"), (f"{text} LIKE '%pm%' AND {hour} < 12", "12")]
+    return f"({hour} + {_case(halves, '0')})"
 
 
 @dataclass(frozen=True)
@@ -31,21 +59,33 @@ class CellReader:
 
     def read(self) -> str:
         column, text = self.column, f"TRIM(CAST({self.cell} AS TEXT))"
-        if column.kind == "category" or not (column.reading or (column.kind, self.dialect) == ("date", "sqlite")):
+        if column.kind == "category" or not (column.reading or column.kind == "date"):
             return self.plain(self.cell)
         gaps = ", ".join(map(self.literal, [*sorted(notation.NO_NUMBER), *column.missing]))
         missing, is_text = (f"{text} IS NULL OR {text} IN ({gaps})", "NULL"), _IS_TEXT[self.dialect].format(self.cell)
         if column.kind == "date":
-            moment = _case([(is_text, self._date(text))], self.plain(self.cell))
+            spelled = (
+                f"{is_text} AND {text} NOT IN ({gaps}) AND ({text} NOT LIKE '____-__-__%' OR {_LATE.format(text)})"
+            )
+            moment = _case([(spelled, self._date(_case([(spelled, f"LOWER({text})")], "NULL")))], self.plain(self.cell))
             return _case([missing], f"COALESCE({moment}, {self._stop(text)})")
         if column.unit in notation.CLOCKS:
-            value = _case([missing], self._clock(text))
+            value = self._time_of_day(_case([missing], f"REPLACE(LOWER({text}), '.m.', 'm')"))
         elif column.decimal or column.unit:
             value = _case([missing, (is_text, self._number(text))], self.plain(self.cell))
         else:
             value = _case([missing], self.plain(self.cell))
         codes = notation.missing_numbers(column.missing)
         return reduce(lambda inner, code: f"NULLIF({inner}, {self.literal(code)})", codes, value)
+
+    def _let(self, value: str, *stages: dict[str, str]) -> str:
+        """`value`, which may use the names of all the stages, as each stage may use those before it."""
+        # Without a fence the planner pastes each stage into its uses, which multiplies the query at every stage.
+        source, fence = "", {"postgresql": " OFFSET 0", "sqlite": " LIMIT 1 OFFSET 0"}.get(self.dialect, "")
+        for stage in stages:
+            named = ", ".join(f"{part} AS {name}" for name, part in stage.items())
+            source = f" FROM (SELECT {'*, ' * bool(source)}{named}{source}{fence}) AS cell"
+        return f"(SELECT {value}{source})"
 
     def _stop(self, text: str) -> str:
         """An error that quotes the cell. A query has no way of its own to raise one."""
@@ -76,6 +116,10 @@ class CellReader:
             [(f"{self._without(text, '%')} <> {text}", "100"), (f"{size} > 1", self._stop(text))], "1"
         )
 
+    def _time_of_day(self, text: str) -> str:
+        bare = f"TRIM({self._without('said', ['am', 'pm'])})"
+        return self._let(_of_day("hours", "said"), {"said": text}, {"bare": bare}, {"hours": self._clock("bare")})
+
     def _clock(self, text: str) -> str:
         """With up to three digits before the first colon, or as a plain number."""
         branches = []
@@ -91,18 +135,43 @@ class CellReader:
         return _case(branches, self._double(text))
 
     def _date(self, text: str) -> str:
-        """ISO 8601, or three numbers in the column's order."""
-        order, first = self.column.date_order, self.column.first_year or notation.USUAL_FIRST_YEAR
-        slashed = f"REPLACE(REPLACE({text}, '.', '/'), '-', '/') || ' '"
-        branches = [(f"{text} LIKE '____-__-__%'", text)]
-        letters = "".join(letter for letter in order.lower() if letter in "dmy")[:3]
-        layouts = product(*((2, 4) if letter == "y" else (1, 2) for letter in letters))
-        for widths in layouts if letters in notation.DATE_ORDERS else ():
-            parts, start = {}, 1
-            for letter, width in zip(letters, widths, strict=True):
-                parts[letter], start = "'0' || " * (width == 1) + f"SUBSTR({text}, {start}, {width})", start + width + 1
-            if widths[letters.index("y")] == 2:
-                parts["y"] = f"CAST({first} + (CAST({parts['y']} AS INTEGER) + {100 - first % 100}) % 100 AS TEXT)"
-            iso = " || '-' || ".join(parts[letter] for letter in "ymd") + f" || SUBSTR({text}, {start - 1})"
-            branches.append((f"{slashed} LIKE '{'/'.join('_' * width for width in widths)} %'", iso))
-        return _case([(test, self.plain(f"({iso})")) for test, iso in branches], "NULL")
+        """From the text's runs of digits and the name of a month, by way of ISO 8601. NULL if they make no date."""
+        first = self.column.first_year or notation.USUAL_FIRST_YEAR
+        order = "".join(dict.fromkeys(letter for letter in self.column.date_order.lower() if letter in "dmy"))
+        months = [(f"said LIKE '%{name[:3]}%'", str(at)) for at, name in enumerate(notation.MONTH_NAMES, 1)]
+        a, b, c = map(_whole, "abc")
+        # Each form's test, and its year, month, day and time.
+        forms = [
+            ("named > 0 AND b = ''", "a", "named", "1", "b"),
+            ("named > 0 AND LENGTH(a) = 4", "a", "named", b, "after_b"),
+            ("named > 0", "b", "named", a, "after_b"),
+            ("named = 0 AND said LIKE '____%w__'", "a", "1", "4", "c"),
+            ("said LIKE '____%q_'", "a", f"3 * {b} - 2", "1", "c"),
+            ("said LIKE 'q%'", "b", f"3 * {a} - 2", "1", "c"),
+            ("c = '' AND LENGTH(a) = 4", "a", b, "1", "c"),
+            ("c = '' AND LENGTH(b) = 4", "b", a, "1", "c"),
+            ("LENGTH(a) = 4" if order != "ymd" else "c <> ''", "a", b, c, "after_c"),
+            ("c <> ''", "c", a, b, "after_c")
+            if order == "mdy"
+            else ("c <> ''" if order else _DOTTED, "c", b, a, "after_c"),
+        ]
+        parts = {name: _case([(form[0], form[at]) for form in forms], "NULL") for at, name in enumerate("ymdt", 1)}
+        year = _case([("LENGTH(y) = 2", f"CAST({first} + ({_whole('y')} + {100 - first % 100}) % 100 AS TEXT)")], "y")
+        minutes = f"UPPER({self._without('after_h', ['am', 'pm', 'utc', 'gmt', ' '])})"
+        colon = "SUBSTR(minutes, 1, LENGTH(minutes) - 2) || ':' || SUBSTR(minutes, LENGTH(minutes) - 1)"
+        zoned = _case([("REPLACE(minutes, '-', '+') LIKE '%+____'", colon)], "minutes")
+        time = _case([("h = ''", "''")], f"' ' || {_two_digits(_of_day(_whole('h'), 't'))} || {zoned}")
+        # The first week is the one with 4 January in it, and day 0 was a Thursday.
+        monday = f"days - (CAST(days AS INTEGER) + 700003) % 7 + 7 * ({b} - 1)"
+        return self._let(
+            _case([(forms[3][0], monday)], "days"),
+            {"said": text},
+            {"named": _case(months, "0"), **_next_digits("said", "a", "after_a")},
+            _next_digits("after_a", "b", "after_b"),
+            _next_digits("after_b", "c", "after_c"),
+            parts,
+            _next_digits("t", "h", "after_h"),
+            {"minutes": minutes},
+            {"iso": f"{year} || '-' || {_two_digits('m')} || '-' || {_two_digits('d')} || {time}"},
+            {"days": self.plain("iso")},
+        )

@@ -42,8 +42,8 @@ _SPAN = re.compile(
     r"(?:([\d.]+) ?m(?:in(?:ute)?s?)?,? ?)?(?:([\d.]+) ?s(?:ec(?:ond)?s?)?)?"
 )
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
+MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = {name[:length]: number for number, name in enumerate(MONTH_NAMES, 1) for length in (3, 4, 9)}
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(.{4,30}?)(?:(?:[t_:]|,? +)(\d\d?:\d\d[\d:.]*(?: ?[ap]m)?)"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?"
