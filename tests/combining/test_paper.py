@@ -8,12 +8,13 @@ from rulewright.combining.combination import count_nodes
 from rulewright.combining.fit import fit_combiner
 from rulewright.combining.grammar_files import combiner_grammar
 from rulewright.combining.paper.search import MAX_WORDS, Scale, make_scorer, model_of, scale_of
-from rulewright.combining.paper.simplest import simplest
+from rulewright.combining.paper.simplest import rounded, simplest
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
 from rulewright.evolution.trees import Trees
 from rulewright.model.combiner_rules import Average, BlendRule, Gate, Signal
 from rulewright.model.sets import Gaussian
+from rulewright.model.text.parsing import parse_model
 
 
 def table_of(classes, rows=67, models=9):
@@ -78,3 +79,21 @@ def test_twin_rules_and_repeats_are_printed_once():
         ["mean(x1)", 0.75],
         ["median(x0 × 2, x1, x2)", 0.5],
     ]
+
+
+def test_two_bells_on_one_model_are_one_and_a_shared_blend_is_printed_once():
+    def bell(name, centre, width):
+        return Gate(Signal("prediction", name), Gaussian(centre, width))
+
+    rules = [
+        BlendRule((bell("x0", 0, 3), bell("x0", 5, 4)), Average("mean", ("x1", "x2")), 0.5),
+        BlendRule((bell("x1", 1, 2),), Average("mean", ("x0",)), 0.25),
+        BlendRule((bell("x2", 0, 1),), Average("mean", ("x2", "x1")), 0.75),
+    ]
+    table = table_of(0)
+    model = table.averaging(rounded(simplest(rules), lambda value: round(value, 2)), 0.0)
+    # 1 / w² = 1/9 + 1/16, c = w² × 5/16, and the height is exp(-25 / (9 + 16)).
+    assert model.rules[0] == BlendRule((bell("x0", 1.8, 2.4),), Average("mean", ("x1", "x2")), 0.1839)
+    np.testing.assert_allclose(table.answers_of(model), table.answers_of(table.averaging(rules, 0.0)), atol=1e-3)
+    assert str(model).count("mean(x1, x2)") == 1 and "\n2  OR IF x2" in str(model)
+    assert parse_model(str(model)).rules == model.rules

@@ -8,6 +8,8 @@ from rulewright.data.dataset import make_dataset
 from rulewright.evaluation.cross_validation import matrix_for
 from rulewright.evaluation.scoring import training_overlap
 from rulewright.model.cells import category_codes
+from rulewright.model.links import LINKS
+from rulewright.model.packed import corners
 from rulewright.model.profiles import with_categories
 from rulewright.model.schema import Column
 from rulewright.model.text.parsing import parse_model
@@ -145,3 +147,39 @@ def test_what_was_learned_or_stated_of_blanks_stays():
     assert stated.rules[0].conditions[0].gap == 1
     gapped = FuzzyRuleClassifier().fit(X[["age"]].mask(X["salary"] < 40_000), y).model_
     assert {condition.gap for rule in gapped.rules for condition in rule.conditions} <= {0, 1}
+
+
+@pytest.mark.parametrize("rows", [40, 100])
+def test_an_outlier_gets_no_fuzzy_set_of_its_own(rows):
+    X = pd.DataFrame({"salary": [943_712, *np.random.default_rng(0).uniform(20_000, 90_000, rows)]})
+    model = FuzzyRuleClassifier("fuzzy-cn2").fit(X, X["salary"] > 50_000).model_
+    bounds = [bound for rule in model.rules for each in rule.conditions for bound in corners(each.set)]
+    assert 50_000 < max(filter(np.isfinite, bounds)) < 100_000
+
+
+def test_blanks_that_fit_as_their_rules_cover_are_said_once():
+    heading = "y: " + LINKS["identity"].headings["add"]
+    rules = [
+        "IF a > 0 THEN y +1  covers 41%  blanks (0.41)",
+        "IF b > 0 THEN y +10  covers 7%  blanks (0.07)",
+        "IF c > 0 THEN y +100  covers 0.3%  blanks (0.003)",
+        "IF d > 0 THEN y +1000  covers 20%",
+        "IF e > 0 or missing THEN y +10000  covers 20%",
+    ]
+    model = parse_model("\n".join([heading, *rules]))
+    assert [
+        line[line.index("blanks") :] for line in str(model).splitlines() if "blanks " in line and line[0] != "#"
+    ] == [
+        "blanks (0)",
+        "blanks as covered",
+    ]
+    assert parse_model(str(model)).predict(dict.fromkeys("abcde")) == pytest.approx(0.41 + 0.7 + 0.3 + 10_000)
+
+
+@pytest.mark.parametrize("form", [lambda model: model, str])
+def test_rules_to_start_from_keep_their_positive_class(form):
+    X, y = patients()
+    X, y = X[["age", "ward"]], y.map({0: "well", 1: "ill"})
+    first = FuzzyRuleClassifier(positive_class="well").fit(X, y).model_
+    assert FuzzyRuleClassifier().fit(X, y).model_.schema.positive == "ill"
+    assert FuzzyRuleClassifier(initial_rules=form(first)).fit(X, y).model_.schema.positive == "well"

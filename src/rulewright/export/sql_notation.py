@@ -81,11 +81,11 @@ class CellReader:
     def _let(self, value: str, *stages: dict[str, str]) -> str:
         """`value`, which may use the names of all the stages, as each stage may use those before it."""
         # Without a fence the planner pastes each stage into its uses, which multiplies the query at every stage.
-        source, fence = "", {"postgresql": " OFFSET 0", "sqlite": " LIMIT 1 OFFSET 0"}.get(self.dialect, "")
-        for stage in stages:
-            named = ", ".join(f"{part} AS {name}" for name, part in stage.items())
-            source = f" FROM (SELECT {'*, ' * bool(source)}{named}{source}{fence}) AS cell"
-        return f"(SELECT {value}{source})"
+        fence = {"postgresql": " OFFSET 0", "sqlite": " LIMIT 1 OFFSET 0"}.get(self.dialect, "")
+        selects = (", ".join(f"{part} AS {name}" for name, part in stage.items()) for stage in stages)
+        chained = (f"*, {named} FROM cell_{at - 1}" if at else named for at, named in enumerate(selects))
+        listed = ", ".join(f"cell_{at} AS (SELECT {select}{fence})" for at, select in enumerate(chained))
+        return f"(WITH {listed} SELECT {value} FROM cell_{len(stages) - 1})"
 
     def _stop(self, text: str) -> str:
         """An error that quotes the cell. A query has no way of its own to raise one."""

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
@@ -19,7 +20,7 @@ from rulewright.learning.training import Guidance, Loss
 from rulewright.model.cells import days_since_epoch
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
-from rulewright.model.schema import LossName, Schema, find_column
+from rulewright.model.schema import Label, LossName, Schema, find_column
 from rulewright.model.sets import Falling, Rising, Trapezoid
 from rulewright.model.storage import load
 from rulewright.model.text.words import quoted
@@ -51,7 +52,7 @@ def make_guidance(
         raise InputError(f"{option('missing_rules')} is True or False, not {missing_rules!r}.")
     own = len(schema.derived_columns)
     schema = schema if derive is None else _with_derived(derive, schema)
-    rules, schema = ((), schema) if initial_rules is None else _rules(initial_rules, schema)
+    rules, schema, positive = ((), schema, None) if initial_rules is None else _rules(initial_rules, schema)
     return Guidance(
         None if max_conditions is None else int(max_conditions),
         {} if monotone is None else _directions(monotone, schema, toward),
@@ -61,6 +62,7 @@ def make_guidance(
         None if max_rule_length is None else int(max_rule_length),
         schema.derived_columns[own:],
         bool(missing_rules),
+        positive,
     )
 
 
@@ -136,17 +138,20 @@ def _directions(monotone: Any, schema: Schema, toward: Any) -> dict[str, int]:
     return directions
 
 
-def _rules(source: Any, schema: Schema) -> tuple[tuple[Rule, ...], Schema]:
-    """The rules, and the schema with the columns that they derive.
+def _rules(source: Any, schema: Schema) -> tuple[tuple[Rule, ...], Schema, Label | None]:
+    """The rules, the schema with the columns that they derive, and the class whose risk they state.
 
     Everything goes by way of text, whose parser checks it against this table's columns and classes.
     """
     # The parser takes a while to import, and most fits do without it.
+    from rulewright.model.text.parsing import parse_model
     from rulewright.model.text.rule_models import parse_definitions, parse_rules
 
-    def parsed(text: str, origin: str = "initial_rules") -> tuple[tuple[Rule, ...], Schema]:
-        widened = parse_definitions(text, schema, origin)
-        return parse_rules(text, widened, origin), widened
+    def parsed(text: str, origin: str = "initial_rules") -> tuple[tuple[Rule, ...], Schema, Label | None]:
+        widened, positive = parse_definitions(text, schema, origin), None
+        with suppress(InputError):  # Bare rules are no whole model, and name no such class.
+            positive = parse_model(text).schema.positive
+        return parse_rules(text, widened, origin), widened, positive
 
     if isinstance(source, str) and re.search(r"(?i)\bif\s|\n", source) and not os.path.exists(source):  # noqa: PTH110
         return parsed(source)
@@ -158,7 +163,7 @@ def _rules(source: Any, schema: Schema) -> tuple[tuple[Rule, ...], Schema]:
         source = load(source)
     if not isinstance(source, RuleModel):
         raise InputError(f"{origin} must be a rule model, a file of rules, or rules as text.")
-    return parsed(str(source), origin) if source.rules else ((), schema)
+    return parsed(str(source), origin) if source.rules else ((), schema, source.schema.positive)
 
 
 def _named_sets(source: Any, schema: Schema) -> dict[str, dict[str, Shape]]:

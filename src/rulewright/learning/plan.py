@@ -54,9 +54,11 @@ class Plan:
         return "" if not carried or unsuited(carried.model, dataset, self.loss) else carried.doubt(dataset)
 
     def with_positive(self, dataset: Dataset) -> Dataset:
-        """Unless the table names its positive class, a model that is refitted keeps its own."""
-        own = self.method.schema.positive if isinstance(self.method, RuleModel) else None
-        return dataset.with_positive(own if dataset.schema.positive is None and own in dataset.schema.classes else None)
+        """Unless the table names its positive class, a model that is refitted or built on keeps its own."""
+        own = self.method.schema.positive if isinstance(self.method, RuleModel) else self.guidance.positive
+        schema = dataset.schema
+        kept = schema.positive is None and len(schema.classes) == 2 and own in schema.classes
+        return dataset.with_positive(own if kept else None)
 
     @property
     def loss(self) -> Loss:

@@ -8,7 +8,7 @@ from rulewright.data.dataset import Dataset
 from rulewright.data.evidence import as_evidence
 from rulewright.model.packed import PackedRules
 from rulewright.model.rules import Rule
-from rulewright.model.schema import Column
+from rulewright.model.schema import Column, Label
 from rulewright.model.sets import Falling, Rising, Trapezoid
 
 Prepared = TypeVar("Prepared")
@@ -51,6 +51,8 @@ class Guidance:
     derived: tuple[Column, ...] = ()
     # Whether rules may draw on which values are missing.
     missing_rules: bool = True
+    # The class whose risk the initial rules stated.
+    positive: Label | None = None
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rulewright.combining.combination import Combination
 from rulewright.combining.grammar_files import combiner_grammar
 from rulewright.combining.paper.scoring import Scorer, tuned_set
-from rulewright.combining.paper.simplest import simplest
+from rulewright.combining.paper.simplest import rounded, simplest
 from rulewright.combining.table import PredictionTable
 from rulewright.compiled import Floats
 from rulewright.evolution.engine import Breeding, Evolution
@@ -73,7 +73,7 @@ def fit_paper(table: PredictionTable, method: str, seed: int) -> Combination:
     words = search(sample, method, seed, make_scorer(sample, method, scale))
     verdict = f"This is the fittest of {GENERATIONS} generations on the training rows, with no validation."
     model = model_of(words, table, scale)
-    return Combination(replace(model, rules=simplest(model.rules)), verdict)
+    return Combination(replace(model, rules=rounded(simplest(model.rules), scale.rounded)), verdict)
 
 
 def model_of(sentence: Words, table: PredictionTable, scale: Scale) -> CombinerModel:

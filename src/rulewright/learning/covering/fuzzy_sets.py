@@ -24,6 +24,8 @@ Corners = tuple[float, float, float, float]
 # A column is summarised by this many of its quantiles, so that placing sets costs the same at any size.
 _POINTS = 64
 _CLUSTER_ROUNDS = 12
+# No centre lies among so many outermost rows, since one that an outlier has to itself would state its value.
+_OUTERMOST, _FEWEST_ROWS = 2, 20
 # Rounding may move a corner by this share of the distance between neighbouring centres.
 _SLACK = 0.06
 # The distances between larger values may overflow, so their columns are cut.
@@ -141,24 +143,29 @@ def _own_sets(training: Training) -> dict[int, ColumnSets]:
     return own
 
 
-def _summaries(training: Training) -> tuple[list[int], Floats]:
-    """The numeric columns that have three values or more, and their quantiles. The others need only a cut."""
-    positions, points = [], []
+def _summaries(training: Training) -> tuple[list[int], Floats, Floats]:
+    """The numeric columns that have three values or more, their quantiles, and how far out a centre may lie.
+
+    The others need only a cut.
+    """
+    positions, points, limits = [], [], []
     for position in np.flatnonzero(category_counts(training) < 0).tolist():
         cells = training.dataset.values[:, position]
         ordered = np.sort(cells[~np.isnan(cells)])
         if np.count_nonzero(ordered[1:] != ordered[:-1]) >= 2 and max(-ordered[0], ordered[-1]) < _LARGEST:
             positions.append(position)
             points.append(summarise(ordered))
-    return positions, np.array(points)
+            limits.append(ordered[[_OUTERMOST, -1 - _OUTERMOST] if len(ordered) >= _FEWEST_ROWS else [0, -1]])
+    return positions, np.array(points), np.array(limits)
 
 
 def _automatic_sets(recipe: CoveringOptions, training: Training) -> dict[int, ColumnSets]:
-    positions, points = training.shared("summaries", lambda: _summaries(training))
+    positions, points, limits = training.shared("summaries", lambda: _summaries(training))
     if not positions:
         return {}
     place = quantile_centres if recipe.placement == "quantiles" else cluster_centres
     centres = training.shared(("centres", recipe.placement, recipe.terms), lambda: place(points, recipe.terms))
+    centres = np.clip(centres, limits[:, :1], limits[:, 1:])
     partitions = (partition(each, recipe.sets == "trapezoids") for each in centres.tolist())
     return {
         position: ColumnSets(set_names(len(sets)), sets, automatic=True)

@@ -134,6 +134,10 @@ def read_combiner(heading: Heading, lines: Sequence[tuple[int, str]], source: st
     for line, _ in document.each(Weights)[: not model.shares_missing]:
         with document.at(line):
             raise InputError(f"a table of weights needs the first line to say: {WEIGHING}")
+    for position in reversed(range(len(statements) - 1)):
+        (line, statement), (_, later) = statements[position : position + 2]
+        if later.shares and statement.blend is None:
+            statements[position] = line, statement._replace(blend=later.blend)
     for position, (line, statement) in enumerate(statements):
         with document.at(line):
             if model.shares_missing:

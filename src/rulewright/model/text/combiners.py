@@ -100,13 +100,14 @@ def _rule_note(rule: BlendRule) -> str:
 
 
 def _rule_lines(model: BlendRuleBase) -> list[Line]:
-    schema = model.schema
-    return [
-        Line(
-            str(at), "IF " * rule.is_gated + gates_text(rule, schema), blend_text(rule.blend, schema), _rule_note(rule)
-        )
-        for at, rule in enumerate(model.rules, 1)
-    ]
+    """Neighbours with one blend are joined by OR, and the last states it."""
+    lines: list[Line] = []
+    for at, rule in enumerate(model.rules, 1):
+        premise, blend = "IF " * rule.is_gated + gates_text(rule, model.schema), blend_text(rule.blend, model.schema)
+        if lines and lines[-1].outcome == blend and not model.shares_missing:
+            lines[-1], premise = lines[-1]._replace(outcome=""), f"OR {premise}"
+        lines.append(Line(str(at), premise, blend, _rule_note(rule)))
+    return lines
 
 
 def _premise_lines(model: BlendRuleBase) -> list[str]:
@@ -155,6 +156,7 @@ def _notes(model: BlendRuleBase) -> list[str]:
         [gate.set for rule in rules for gate in rule.gates] + [each.set for rule in rules for each in rule.conditions]
     )
     notes += ["AND multiplies fits."] * any(len(rule.gates) + len(rule.conditions) > 1 for rule in rules)
+    notes += ["Rules that OR joins have one blend."] * any(not line.outcome for line in _rule_lines(model))
     notes += ["otherwise fits as far as no other rule does."] * any(rule.otherwise for rule in rules)
     notes += [note for kind, note in _SIGNAL_NOTES.items() if any(signal.kind == kind for signal in model.signals)]
     if any(_uses_quad(rule.blend) for rule in rules):

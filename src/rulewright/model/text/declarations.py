@@ -18,6 +18,8 @@ from rulewright.model.text.words import IDENTIFIER, NUMBER, Word, label_text, na
 
 # The keyword of a line that gives a column's categories in their order.
 ORDER = "order"
+# The line by which a gap fits a rule of one condition as much as the rule covers, unless the rule says otherwise.
+BLANKS, AS_COVERED = "blanks", "as covered"
 # One word, or the two of `a = b`.
 Entry = tuple[Word, ...]
 

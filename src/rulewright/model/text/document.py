@@ -45,11 +45,11 @@ class Document:
                     declare(fields, table, keyword, entries)
         return fields
 
-    def allow_only(self, *tables: Table) -> None:
+    def allow_only(self, *tables: Table, also: Sequence[str] = ()) -> None:
         for line, (keyword, _) in self.each(Declared):
             with self.at(line):
                 require(
-                    keyword == ORDER or any(keyword in table for table in tables),
+                    keyword in (ORDER, *also) or any(keyword in table for table in tables),
                     f"this kind of model has no `{keyword}`.",
                 )
 

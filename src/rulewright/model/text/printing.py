@@ -9,8 +9,11 @@ from rulewright.model.links import LINKS, log_odds_of
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
+from rulewright.model.sets import Missing
 from rulewright.model.text.conditions import blank_fit, premise_text, shape_notes
 from rulewright.model.text.declarations import (
+    AS_COVERED,
+    BLANKS,
     OF_RULE_MODELS,
     OF_SCHEMAS,
     column_lines,
@@ -18,7 +21,7 @@ from rulewright.model.text.declarations import (
     order_lines,
     where_lines,
 )
-from rulewright.model.text.printout import Line, Printout, coverage_note
+from rulewright.model.text.printout import Line, Printout, coverage_note, shown_coverage
 from rulewright.model.text.readings import reading_lines
 from rulewright.model.text.words import counted, factor_text, label_text, name_text, number_text
 
@@ -90,23 +93,37 @@ def method_text(model: RuleBase) -> str:
     return f"{method} {MINIMUM}" if model.conjunction == "minimum" else method
 
 
-def _rule_note(rule: Rule) -> str:
+def _covered(rule: Rule) -> float | None:
+    """What `blanks as covered` would make a gap's fit, if it applies to the rule."""
+    alone = (
+        len(rule.conditions) == 1 and rule.conditions[0].gap != 1 and not isinstance(rule.conditions[0].set, Missing)
+    )
+    return shown_coverage(rule.coverage) if alone and rule.coverage else None
+
+
+def _blanks_as_covered(model: RuleBase) -> bool:
+    """Whether that line spares more rules their `blanks` than it burdens."""
+    fits = [(blank_fit(rule.conditions[0]), covered) for rule in model.rules if (covered := _covered(rule))]
+    return sum(fit == covered for fit, covered in fits) > 1 + sum(not fit for fit, _ in fits)
+
+
+def _rule_note(rule: Rule, as_covered: bool) -> str:
     certainties = ", ".join(map(number_text, rule.prefix_certainties))
-    fits = [*map(blank_fit, rule.conditions)]
-    blanks = f"blanks ({', '.join(map(number_text, fits))})" * any(fits)
+    fits, unsaid = [*map(blank_fit, rule.conditions)], as_covered and _covered(rule)
+    blanks = f"blanks ({', '.join(map(number_text, fits))})" * any(fit != (unsaid or 0) for fit in fits)
     return "   ".join(
         filter(None, [certainties and f"certainties ({certainties})", coverage_note(rule.coverage), blanks])
     )
 
 
 def _rule_lines(model: RuleBase) -> list[Line]:
-    columns = model.schema.by_name()
+    columns, as_covered = model.schema.by_name(), _blanks_as_covered(model)
     lines = [
         Line(
             str(number),
             ("IF " if rule.conditions else "") + premise_text(rule.conditions, columns),
             outcome_text(model, rule.weights),
-            _rule_note(rule),
+            _rule_note(rule, as_covered),
         )
         for number, rule in enumerate(model.rules, 1)
     ]
@@ -122,7 +139,12 @@ def _notes(model: RuleBase) -> list[str]:
     notes = shape_notes([condition.set for rule in model.rules for condition in rule.conditions])
     if model.conjunction == "product" and any(len(rule.conditions) > 1 for rule in model.rules):
         notes.append("AND multiplies fits.")
-    if any(blank_fit(condition) for rule in model.rules for condition in rule.conditions):
+    if _blanks_as_covered(model):
+        notes.append(
+            'A gap fits fully where it says "missing", and otherwise as "blanks" says, or a lone condition as much as '
+            "its rule covers."
+        )
+    elif any(blank_fit(condition) for rule in model.rules for condition in rule.conditions):
         notes.append('A gap fits fully where it says "missing", and otherwise as "blanks" says for each condition.')
     elif model.used_columns:
         notes.append('A gap fits only where it says "missing".')
@@ -181,6 +203,7 @@ def _schema_lines(model: RuleBase) -> tuple[list[str], list[str]]:
 def rules_printout(model: RuleBase) -> Printout:
     schema, (shown, filed) = model.schema, _schema_lines(model)
     tested = [schema.columns[schema.positions[name]] for name in model.tested_columns]
+    shown = [*shown, *[f"{BLANKS} {AS_COVERED}"] * _blanks_as_covered(model)]
     size = f"{counted(model.n_rules, 'rule')}, {counted(model.n_conditions, 'condition')}"
     return Printout(
         f"{title_text(model)}: {size}. {method_text(model)}",

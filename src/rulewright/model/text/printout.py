@@ -63,7 +63,9 @@ def _aligned(lines: Sequence[Line]) -> list[str]:
     premises = max((len(part) for parts in broken for part in parts if len(part) <= room - outcomes), default=0)
     text = []
     for line, (*parts, last) in zip(lines, broken, strict=True):
-        if len(line.outcome) <= outcomes and len(last) <= premises:
+        if not line.outcome:
+            parts.append(last)
+        elif len(line.outcome) <= outcomes and len(last) <= premises:
             parts.append(f"{last:<{premises}}   THEN {line.outcome:<{outcomes}}")
         else:
             parts += [last, *(f"   {part}" for part in wrapped(f"THEN {line.outcome}", room + 5))]
@@ -107,7 +109,7 @@ class Printout(NamedTuple):
             "<tr>"
             + "".join(
                 f'<td style="text-align: left">{escape(cell)}</td>'
-                for cell in (line.number, line.premise, f"THEN {line.outcome}", line.note)
+                for cell in (line.number, line.premise, line.outcome and f"THEN {line.outcome}", line.note)
             )
             + "</tr>"
             for line in self.lines
@@ -129,6 +131,11 @@ def coverage_note(coverage: float | None) -> str:
     if coverage is None:
         return ""
     return f"covers {100 * coverage:.1g}%" if coverage < 0.0095 else f"covers {coverage:.0%}"
+
+
+def shown_coverage(coverage: float) -> float:
+    """The share that `coverage_note` states, free of the error of dividing by 100."""
+    return float(f"{float(coverage_note(coverage).split()[1][:-1]) / 100:.6g}")
 
 
 class Printable(msgspec.Struct, frozen=True):

@@ -11,10 +11,11 @@ from rulewright.model.links import LINKS, class_weights, log_odds_of, usual_link
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Schema
-from rulewright.model.text.declarations import OF_RULE_MODELS, OF_SCHEMAS
+from rulewright.model.text.declarations import AS_COVERED, BLANKS, OF_RULE_MODELS, OF_SCHEMAS
 from rulewright.model.text.document import Document, implied_columns, position_of, read_statements, with_plain_dates
 from rulewright.model.text.printing import MINIMUM
-from rulewright.model.text.statements import Definition, Factor, Heading, RuleStatement
+from rulewright.model.text.printout import shown_coverage
+from rulewright.model.text.statements import Declared, Definition, Factor, Heading, RuleStatement
 from rulewright.model.text.syntax import statement_lines
 from rulewright.model.text.words import NUMBER
 from rulewright.model.validation import check_base, check_condition, check_outcome, check_rule, check_schema, require
@@ -129,7 +130,7 @@ def _without_rules(heading: Heading, document: Document, schema: Schema | None) 
     method: Any = stated_method(heading.sentences)
     link, inference = method
     for_classes = LINKS[link].for_classes
-    document.allow_only(OF_SCHEMAS, OF_RULE_MODELS)
+    document.allow_only(OF_SCHEMAS, OF_RULE_MODELS, also=[BLANKS])
     for line, (name, _) in document.each(Definition):
         with document.at(line):
             require(not schema or name not in schema.source_positions, f"there is a column {name!r} already.")
@@ -154,12 +155,28 @@ def _without_rules(heading: Heading, document: Document, schema: Schema | None) 
     )
 
 
+def _rule_statements(document: Document) -> list[tuple[int, RuleStatement]]:
+    """With the fits of gaps that the line `blanks as covered` stands for."""
+    statements, declared = document.each(RuleStatement), document.each(Declared)
+    for line, entries in ((line, entries) for line, (keyword, entries) in declared if keyword == BLANKS):
+        with document.at(line):
+            words = [word.text for entry in entries for word in entry]
+            require(
+                words == [AS_COVERED], f"this line reads `{BLANKS} {AS_COVERED}`. A rule's own follow it on its line."
+            )
+        for place, (at, rule) in enumerate(statements):
+            if len(rule.conditions) == 1 and rule.coverage and not rule.states_blanks:
+                only = replace(rule.conditions[0], gap=rule.conditions[0].gap or shown_coverage(rule.coverage))
+                statements[place] = at, rule._replace(conditions=(only,))
+    return statements
+
+
 def read_rule_model(heading: Heading, document: Document, given: Schema | None) -> RuleModel:
     model = _without_rules(heading, document, given)
     schema = model.schema
     with concerning(document.source):
         check_outcome(model)
-    statements, columns = document.each(RuleStatement), schema.by_name()
+    statements, columns = _rule_statements(document), schema.by_name()
     base_line = _base_line(statements, document, model.inference == "add")
     if model.link_function.subject:  # Its start is stated elsewhere, so `always` is a rule like the others.
         base_line = None
@@ -199,7 +216,7 @@ def parse_rules(text: str, schema: Schema, source: str = "initial_rules") -> tup
     """Rules to start learning from: bare lines or a whole printout. THEN and its weights may be left out."""
     document, columns = _loose_statements(text, source), schema.by_name()
     rules = []
-    for line, statement in document.each(RuleStatement):
+    for line, statement in _rule_statements(document):
         with document.at(line):
             conditions = tuple(with_plain_dates(condition, columns) for condition in statement.conditions)
             for condition in conditions:

@@ -71,6 +71,7 @@ class RuleStatement(NamedTuple):
     outcomes: tuple[tuple[Word, float | None], ...]
     certainties: tuple[float, ...]
     coverage: float | None
+    states_blanks: bool
 
 
 class Models(NamedTuple):
@@ -105,6 +106,8 @@ class BlendStatement(NamedTuple):
     certainty: float
     coverage: float | None
     otherwise: bool
+    # Whether it starts with OR, so that a rule without a blend before it has this one's.
+    shares: bool = False
 
 
 def set_name(words: tuple[Word, ...], region: Region) -> str:
@@ -263,7 +266,7 @@ class Statements(Transformer[Token, Any]):
                 )
             fits = zip(conditions, blanks, strict=True)
             conditions = tuple(replace(condition, gap=condition.gap or fit) for condition, fit in fits)
-        return RuleStatement(opening, conditions, outcomes or (), certainties or (), coverage)
+        return RuleStatement(opening, conditions, outcomes or (), certainties or (), coverage, bool(blanks))
 
     def declaration(self, keyword: Token, entries: tuple[Entry, ...]) -> Declared:
         return Declared(keyword.lower(), entries)
@@ -337,10 +340,12 @@ class Statements(Transformer[Token, Any]):
     def linear(self, *terms: list[Term]) -> tuple[Term, ...]:
         return tuple(term for group in terms for term in group)
 
-    def blend_rule(self, gates: Any, blend: Any, certainty: float | None, coverage: float | None) -> BlendStatement:
+    def blend_rule(
+        self, shares: Any, gates: Any, blend: Any, certainty: float | None, coverage: float | None
+    ) -> BlendStatement:
         otherwise = isinstance(gates, Token) and gates.lower() == "otherwise"
         gates = () if isinstance(gates, Token) else gates
-        return BlendStatement(gates, blend, 1.0 if certainty is None else certainty, coverage, otherwise)
+        return BlendStatement(gates, blend, 1.0 if certainty is None else certainty, coverage, otherwise, bool(shares))
 
     def heading(self, target: str, positive: Word | None, sentences: Token) -> Heading:
         return Heading(target, " ".join(sentences.split()), positive)

@@ -9,7 +9,7 @@ from typing import Any
 from lark import Lark, UnexpectedInput, UnexpectedToken
 
 from rulewright.errors import InputError
-from rulewright.model.text.declarations import OF_COLUMNS, OF_COMBINERS, OF_RULE_MODELS, OF_SCHEMAS, ORDER
+from rulewright.model.text.declarations import BLANKS, OF_COLUMNS, OF_COMBINERS, OF_RULE_MODELS, OF_SCHEMAS, ORDER
 from rulewright.model.text.statements import INFIX, Statements
 from rulewright.model.text.words import BARE_NAME, IDENTIFIER, NUMBER
 
@@ -22,7 +22,7 @@ _TERMINALS = {
     # A whole entry, so that it does not take the start of a name such as 7up.
     "LONE_NUMBER.1": rf"{NUMBER}(?=\s*(?:[,=}}#]|$))",
     "INFIX": "|".join(map(re.escape, INFIX)),
-    "KEYWORD": rf"(?i:{'|'.join([*OF_SCHEMAS, *OF_RULE_MODELS, *OF_COMBINERS, ORDER])})\b",
+    "KEYWORD": rf"(?i:{'|'.join([*OF_SCHEMAS, *OF_RULE_MODELS, *OF_COMBINERS, ORDER, BLANKS])})\b",
     "COLUMN_KEYWORD": rf"(?i:{'|'.join(OF_COLUMNS)})\b",
 }
 _EXPECTED = {
@@ -40,6 +40,7 @@ _EXPECTED = {
     "_PLUS_MINUS": "`+-`",
     "_TIMES": "`*`",
     "SIGN": "a sign",
+    "SHARING": "`OR`",
     "LONE_NUMBER": "a number",
     "IDENTIFIER": "a column",
     "INFIX": "an operator such as `/`",
