@@ -135,6 +135,8 @@ def test_a_combiner_names_the_model_that_changed_and_none_for_a_new_season():
     assert flagged(forecasts(400, 1, level=300)[0]) == {"(score)"}
     assert flagged(rows.assign(c=rows["c"] / 1000)) == {"c"}
     assert flagged(rows.assign(d=np.nan)) == {"d"}
+    for week in range(0, 100, 10):
+        assert flagged(rows.assign(c=rows["c"] / 1000)[week : week + 10]) == {"c"}
     errors = [metrics.mean_absolute_error(truth, each) for each in (combiner.predict(rows), rows.median(axis=1))]
     ratio = score(combiner, rows, truth).metrics.loc["(all)", "mae_over_median"]
     assert ratio["lower"] < ratio["value"] == pytest.approx(errors[0] / errors[1])

@@ -45,3 +45,12 @@ def test_few_errors_give_no_bounds_that_they_cannot_place():
         ECHO.predict_interval(rows)
     with pytest.raises(InputError, match="for a number"):
         random_rule_model(0, "add").predict_interval(rows)
+
+
+@pytest.mark.parametrize("grows", [True, False])
+def test_a_single_band_widens_just_if_the_errors_do(grows):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(20, 200, 300)
+    model = ECHO.with_intervals(x + rng.normal(0, x / 20 if grows else 5, 300), x)
+    narrow, wide = np.ptp(model.predict_interval({"x": [30.0, 180.0]}), axis=1)
+    assert wide / narrow == pytest.approx(6 if grows else 1)

@@ -8,6 +8,7 @@ import pandas as pd
 from rulewright.compiled import Floats
 from rulewright.data.dataset import sampled_rows
 from rulewright.model.combiner import CombinerModel
+from rulewright.model.combiner_inference import medians, spreads
 from rulewright.model.inference import rule_fits
 from rulewright.model.profiles import far_outside
 from rulewright.model.reasons import score_of, watched_score
@@ -19,12 +20,12 @@ from rulewright.model.text.combiners import gates_text
 from rulewright.model.text.conditions import premise_text
 
 # The customary bounds of a shift worth a look, and of a large one.
-_MODERATE, _LARGE = 0.1, 0.25
+MODERATE, _LARGE = 0.1, 0.25
 # Stored shares are rounded to a hundredth, so none is known to be less than this.
 _LEAST_SHARE = 0.005
 # A normal deviate that chance passes once in 10,000 times.
 _RARE = 3.72
-_MOST_FAR = 0.05
+_MOST_FAR, _MOSTLY = 0.05, 0.5
 _CHUNK = 16384
 # A combiner's steps take many times the memory of its rows.
 _MOST_TRACED = 50_000
@@ -46,11 +47,17 @@ def stability_index(then: Floats, now: Floats) -> float:
 
 
 def _verdict(then: Floats, now: Floats, noise: float) -> tuple[float, str]:
-    """Between samples of n and m like rows, PSI is chi-squared times `noise`, 1/n + 1/m."""
+    """Between samples of n and m like rows, twice the divergence is chi-squared times `noise`, 1/n + 1/m.
+
+    So is PSI given many rows, but with few it makes far too much of a bin that is empty.
+    """
     index, freedom = stability_index(then, now), max(int(np.count_nonzero(then + now)) - 1, 1)
     # Wilson and Hilferty's quantile.
     by_chance = noise * freedom * (1 - 2 / (9 * freedom) + _RARE * (2 / (9 * freedom)) ** 0.5) ** 3
-    return index, "none" if index <= max(_MODERATE, by_chance) else "moderate" if index <= _LARGE else "large"
+    seen, expected = (now / (now.sum() or 1))[now > 0], np.maximum(then / (then.sum() or 1), _LEAST_SHARE)[now > 0]
+    if index <= MODERATE or 2 * seen @ np.log(seen / expected) <= by_chance:
+        return index, "none"
+    return index, "moderate" if index <= _LARGE else "large"
 
 
 def _column_drift(column: Column, cells: Floats, noise: float, member: bool) -> dict[str, float | str]:
@@ -102,21 +109,35 @@ def _rule_model_drift(model: RuleModel, rows: Any) -> Drift:
     return _frames(watched, rules, _noise(model, len(values)), members=False)
 
 
+def _beyond_reach(model: CombinerModel, predictions: Floats) -> Floats:
+    """For each member, the share of rows in which the combiner pulls its prediction in."""
+    if model.reach is None:
+        return np.zeros(len(model.members))
+    median = medians(predictions)
+    limit = model.reach * spreads(predictions, median) + model.margin
+    return np.asarray((np.abs(predictions - median[..., None]) > limit[..., None]).mean(axis=(0, 1)))
+
+
 def _combiner_drift(model: CombinerModel, rows: Any) -> Drift:
     predictions, context = model.read(rows), model.read_context(rows)
     sample = sampled_rows(len(predictions), _MOST_TRACED, 0) if len(predictions) > _MOST_TRACED else slice(None)
     predictions = predictions[sample]
     trace = model.trace(predictions, None if context is None else context[sample])
     watched: _Watched = []
+    wild = _beyond_reach(model, predictions)
     if summary := model.summary:
         watched.append((SCORE, summary.score, score_of(model.schema, trace.answers)[1]))
-        watched += zip(model.positions, summary.members, standings(predictions), strict=True)
+        watched += zip(model.positions, summary.members, standings(predictions, wild > _MOSTLY), strict=True)
     shares = np.nansum(trace.shares, axis=1) / max(1, np.isfinite(trace.shares[0]).sum())
     rules = [
         (gates_text(rule, model.schema), rule.coverage, now)
         for rule, now in zip(model.rules, shares.tolist(), strict=True)
     ]
-    return _frames(watched, rules if len(rules) > 1 else [], _noise(model, len(predictions)), members=True)
+    drift = _frames(watched, rules if len(rules) > 1 else [], _noise(model, len(predictions)), members=True)
+    for name, share in zip(model.positions, wild.tolist(), strict=True):
+        if share > _MOSTLY and name in drift.columns.index:
+            drift.columns.loc[name, ["far_outside", "drift"]] = [share, "large"]
+    return drift
 
 
 def drift_of(model: Model, rows: Any) -> Drift:

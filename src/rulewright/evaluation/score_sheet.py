@@ -9,7 +9,7 @@ import pandas as pd
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError, option
-from rulewright.evaluation.drift import SCORE, drift_of
+from rulewright.evaluation.drift import MODERATE, SCORE, drift_of
 from rulewright.evaluation.intervals import Estimate
 from rulewright.evaluation.scoring import by_task, quantile_tasks, training_overlap
 from rulewright.evaluation.sheet_figures import (
@@ -102,7 +102,8 @@ def drift_table(drift: pd.DataFrame) -> list[list[str]]:
     table = [["Since training", "PSI", "Missing then", "now", "Far outside", "Drift"]]
     for name, (index, *shares, word) in zip(drift.index, drift.to_numpy().tolist(), strict=True):
         title = "the score" if name == SCORE else name_text(name)
-        table.append([f"  {title}", f"{index:.3f}", *(f"{share:.0%}" for share in shares), word * (word != "none")])
+        word = word if word != "none" else "chance" * (index > MODERATE)
+        table.append([f"  {title}", f"{index:.3f}", *(f"{share:.0%}" for share in shares), word])
     return table
 
 

@@ -85,15 +85,25 @@ def _rounded(numbers: Iterable[Any]) -> tuple[float, ...]:
     return tuple(float(f"{number:.3g}") for number in numbers)
 
 
+def _ratios_are_steadier(truth: Floats, predicted: Floats) -> bool:
+    """Whether high and low predictions differ less in their relative errors than in their absolute ones."""
+    misses, high = np.abs(truth - predicted), predicted > np.median(predicted)
+    if truth.min() < 0 or not (misses[high].any() and misses[~high].any()):
+        return False
+    absolute, relative = (abs(log(each[high].mean() / each[~high].mean())) for each in (misses, misses / predicted))
+    return relative < absolute
+
+
 def error_bands(truth: Floats, predicted: Floats, weights: Floats, *, relative: bool) -> ErrorBands | None:
     """None if the rows are too few."""
     known = np.isfinite(truth) & np.isfinite(predicted)
     truth, predicted, weights = truth[known], predicted[known], weights[known]
     if len(truth) < _FEWEST_ERRORS:
         return None
-    relative = relative and bool((predicted > 0).all())
-    errors = truth / predicted if relative else truth - predicted
     count = min(max(len(truth) // _ROWS_PER_BAND, 1), _MOST_BANDS)
+    # A single band can follow the size of the prediction only by ratios.
+    relative = bool((predicted > 0).all()) and (relative or (count == 1 and _ratios_are_steadier(truth, predicted)))
+    errors = truth / predicted if relative else truth - predicted
     # Equal predictions are in no order, so that the table's own order cannot sort their errors.
     shuffled = np.random.default_rng(0).permutation(len(truth))
     parts = np.array_split(shuffled[np.argsort(predicted[shuffled], kind="stable")], count)

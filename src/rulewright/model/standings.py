@@ -3,7 +3,7 @@
 Forecasts rise and fall together with the seasons, so each model is watched by where it stands among the others.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,16 +18,17 @@ if TYPE_CHECKING:
     from rulewright.model.combiner import CombinerModel
 
 
-def standings(predictions: Floats) -> Floats:
+def standings(predictions: Floats, wild: Any = False) -> Floats:
     """(members, rows), from -1 to 1: 0 at the row's median, and ±0.5 at the models' median distance from it.
 
-    For classes it is taken on the one that the median favours.
+    For classes it is taken on the one that the median favours. Members that are `wild` do not move the others.
     """
-    median = medians(predictions)
+    sound = np.where(wild, np.nan, predictions)
+    median = medians(sound)
     rows, favoured = np.arange(len(median)), np.nan_to_num(median).argmax(axis=1)
     predictions, median = predictions[rows, favoured], median[rows, favoured]
     departures = predictions.T - median
-    scales = np.abs(departures) + spreads(predictions, median)
+    scales = np.abs(departures) + spreads(sound[rows, favoured], median)
     # Rounded, since the models that set the distance stand at just ±0.5, where a cut may lie.
     return np.asarray(departures / np.where(scales > 0, scales, 1)).round(6)
 

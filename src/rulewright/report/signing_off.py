@@ -146,7 +146,7 @@ def _drift_table(drift: pd.DataFrame) -> Table:
     lines = [
         [
             *map(Cell, (name.strip(), index)),
-            Cell(word or "none", alarm=bool(word)),
+            Cell(word or "none", alarm=word in _FLAGS),
             *map(Cell, (f"{then} → {now}" if gappy else "", outside if far else "")),
         ]
         for name, index, then, now, outside, word in drift_table(drift)[1:]
@@ -164,6 +164,6 @@ def drift_sections(model: Model, sheet: ScoreSheet) -> list[Section]:
     notes = ["The others have not drifted."] * (not shown.all())
     notes += [f"Rule {number} covered {then:.0%}, and now {now:.0%}." for number, then, now in changes]
     text = "How far these rows are from the training rows. A stability index (PSI) above 0.1 is worth a look, "
-    text += "unless the rows are few."
+    text += "unless chance gives as much with so few rows."
     text += " A model is watched by where it stands among the others." * (not isinstance(model, RuleModel))
     return [Section("Drift", text, _drift_table(drift[shown]), footnote=" ".join(notes))]
