@@ -164,3 +164,10 @@ def test_intervals_for_many_classes_are_as_wide_as_the_scores_vary():
     figures = sheet.metrics.drop("(all)", level="group")
     widths = (figures["upper"] - figures["lower"]).groupby("metric").mean()
     np.testing.assert_allclose(widths, 2 * 1.96 * figures["value"].groupby("metric").std(), rtol=0.15)
+
+
+def test_a_combiner_knows_its_training_rows_though_a_column_holds_categories():
+    rows, truth = forecasts(200, 3)
+    rows["place"] = np.resize(["west", "east"], 200)
+    combiner = FuzzyCombinerRegressor(context=["place"]).fit(rows, truth)
+    assert score(combiner, rows, truth).overlap.startswith("These rows were trained on.")

@@ -244,7 +244,10 @@ def prediction_table(
     values += _signatures(predictions)
     kept = np.arange(len(dataset)) if dataset.kept is None else dataset.kept
     rows = replace(dataset, values=read_only(interleave(values, len(dataset))), kept=kept)
-    models, trace = (*(member.name for member in members), *roles.left_out), fingerprint(dataset.values)
+    models, trace = (
+        (*(member.name for member in members), *roles.left_out),
+        fingerprint(dataset.values, dataset.schema.columns),
+    )
     table = PredictionTable(rows, members, predictions, tuple(columns), metric, levels, models, trace, tuple(tasks))
     table = without_empty(table)
     warnings = leak_warnings(table.names, table.predictions, table.target) if check_leaks else ()
