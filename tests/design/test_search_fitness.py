@@ -15,6 +15,7 @@ from rulewright.evaluation.metrics import Outcomes
 from rulewright.evolution.front import WORST
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.covering.classics import CLASSICS
+from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.engine import learn
 from rulewright.learning.training import Loss, Training
 from rulewright.parallel.workers import open_workers
@@ -148,3 +149,22 @@ def test_a_relative_deviance_does_not_depend_on_the_targets_units():
         metric = table_metric("deviance", dataset, Loss("poisson"), None)
         losses.append(metric.loss(Outcomes.of(dataset.target, np.full((40, 1), 2.0 * unit))))
     assert losses == pytest.approx([1, 1])
+
+
+def test_results_do_not_depend_on_the_recipes_measured_before():
+    class OnFewRows(CoveringRecipe, frozen=True):
+        def fit(self, training, cancel):
+            return super().fit(training.on(training.dataset.take(np.arange(0, len(training.dataset), 9))), cancel)
+
+    folded = fold_tables({"t": example("wine")[1]}, search_settings("fuagge", "classification", folds=3), "search")
+    changes = [{}, {"accept": "majority"}, {"vote": "max"}, {"alpha": 0.7}, {"post_prune": "rules"}, {"beam": 2}]
+    recipes = [*(CoveringRecipe(sets="triangles", **change) for change in changes), OnFewRows(sets="triangles")]
+
+    def results(some):
+        trials = Trials({"search": folded}, None)
+        with open_workers(trials, 1) as workers:
+            return [each.tolist() for each in measure(workers, some, "search", trials.cells("search"))]
+
+    together = results(recipes * 8)[-len(recipes) :]  # So many that a task has all of a table's folds.
+    assert together == [results([recipe])[0] for recipe in recipes]
+    assert together[-1] != together[0]

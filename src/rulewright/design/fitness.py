@@ -1,7 +1,8 @@
 """Measuring recipes on folds that are prepared once and shared by all candidates."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
 from rulewright.design.search_metrics import Scorer, recorded_metrics, table_metric
+from rulewright.design.search_settings import SEARCH_METRICS
 from rulewright.design.search_tables import Purpose
 from rulewright.evaluation.cross_validation import HeldOut, Trial, rule_outcomes, truths
-from rulewright.evaluation.metrics import Metric
+from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.learning.family import Recipe
 from rulewright.learning.plan import Plan
 from rulewright.learning.training import Fit, Guidance, Loss, Training
@@ -24,6 +26,8 @@ from rulewright.parallel.workers import Workers
 Cell = tuple[int, int]  # A table and one of its folds, by position.
 # With fewer tasks than this, each fold is one, so that no thread is left alone with a slow table.
 _TASKS_PER_THREAD = 50
+# Results kept for each fold.
+_REMEMBERED = 1000
 
 
 # A fit's result is its loss by each of the task's search metrics, and then these.
@@ -35,6 +39,8 @@ class _PreparedFold(NamedTuple):
     test: Dataset
     metrics: list[Metric]
     shares: list[Floats]  # Each test row's part in each metric.
+    # By their keys, the results of the second parts of fits.
+    finished: OrderedDict[Hashable, list[float]]
 
 
 class Trials:
@@ -94,7 +100,11 @@ class Trials:
         by_fold = zip(*(np.split(shares, ends, axis=-1) for shares in pooled), strict=True)
         return [
             _PreparedFold(
-                Training(dataset.take(train), seed, self.guidance), dataset.take(test), metrics, [*map(np.copy, shares)]
+                Training(dataset.take(train), seed, self.guidance),
+                dataset.take(test),
+                metrics,
+                [*map(np.copy, shares)],
+                OrderedDict(),
             )
             for seed, ((train, test), shares) in enumerate(zip(table.folds, by_fold, strict=True))
         ]
@@ -107,30 +117,51 @@ class _Task(NamedTuple):
     folds: tuple[int, ...]
 
 
-def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[tuple[float, ...]]:
+def _run_task(trials: Trials, task: _Task, cancel: CancelFlag) -> list[list[float]]:
+    """Each stage runs on all the folds before the next, which keeps its code in the processor's cache."""
     prepared = trials.prepared(task.purpose, task.table)
     recipe = trials.recipe_for(task.recipe, task.purpose, task.table, cancel)
-    results: list[tuple[float, ...]] = []
-    for fold in task.folds:
-        trial, work = _trial(recipe, prepared[fold], cancel)
-        if trial is None:
-            break
-        shares = zip(prepared[fold].metrics, prepared[fold].shares, strict=True)
-        results.append(
-            (*(float(np.vdot(m.row_losses(trial.outcomes), own)) for m, own in shares), trial.conditions, work)
-        )
-    return results
-
-
-def _trial(recipe: Recipe, fold: _PreparedFold, cancel: CancelFlag) -> tuple[Trial | None, int]:
-    """None if it was cancelled, and the work. Its time is left out, so that equal runs are equal."""
-    fit, test = recipe.fit(fold.training, cancel), fold.test
+    folds = [prepared[fold] for fold in task.folds]
+    begun = [recipe.begin(fold.training, cancel) for fold in folds]
+    results = [fold.finished.pop(each.key, []) for fold, each in zip(folds, begun, strict=True)]
+    new = [place for place, result in enumerate(results) if not result]
+    fits = [begun[place].finish() for place in new if not cancel[0]]
     if cancel[0]:
-        return None, 0
+        return []
+    tried = [_trial(fit, folds[place].test) for place, fit in zip(new, fits, strict=True)]
+    losses = _losses([folds[place] for place in new], [trial.outcomes for trial in tried]) if new else []
+    for place, fit, trial, own in zip(new, fits, tried, losses, strict=True):
+        results[place] = [*own, trial.conditions, fit.work]
+    for fold, each, result in zip(folds, begun, results, strict=True):
+        if each.key is not None:
+            fold.finished[each.key] = result
+            if len(fold.finished) > _REMEMBERED:
+                fold.finished.popitem(last=False)
+    return [[*result[:WORK], result[WORK] + each.work] for each, result in zip(begun, results, strict=True)]
+
+
+def _losses(folds: list[_PreparedFold], outcomes: list[Outcomes]) -> list[tuple[float, ...]]:
+    """For each fold of one table, by each metric. Those that judge each row by itself take all the folds at once."""
+    joined, losses = Outcomes.joined(outcomes), []
+    starts = [0, *accumulate(len(each.weights) for each in outcomes[:-1])]
+    for index, metric in enumerate(folds[0].metrics):
+        shares = [fold.shares[index] for fold in folds]
+        if metric.name in SEARCH_METRICS["classification"]:
+            terms = metric.row_losses(joined) * np.concatenate(shares, axis=-1)
+            losses.append(np.add.reduceat(terms if terms.ndim == 1 else terms.sum(axis=0), starts).tolist())
+        else:
+            losses.append(
+                [float(np.vdot(metric.row_losses(each), own)) for each, own in zip(outcomes, shares, strict=True)]
+            )
+    return list(zip(*losses, strict=True))
+
+
+def _trial(fit: Fit, test: Dataset) -> Trial:
+    """Its time is left out, so that equal runs are equal."""
     outcomes = rule_outcomes(
         fit.rules, fit.link, test.with_derived(fit.derived).values, test, fit.details.get("start", ())
     )
-    return Trial(outcomes, 0.0, conditions=_size(fit, len(test.schema.columns))), fit.work
+    return Trial(outcomes, 0.0, conditions=_size(fit, len(test.schema.columns)))
 
 
 def _size(fit: Fit, first_derived: int) -> int:
@@ -152,7 +183,9 @@ def measure(workers: Workers, recipes: Sequence[Recipe], purpose: Purpose, cells
 
 def _answer(trials: Trials, task: _Task, cancel: CancelFlag) -> Trial | None:
     recipe = trials.recipe_for(task.recipe, task.purpose, task.table, cancel)
-    return _trial(recipe, trials.prepared(task.purpose, task.table)[task.folds[0]], cancel)[0]
+    fold = trials.prepared(task.purpose, task.table)[task.folds[0]]
+    fit = recipe.fit(fold.training, cancel)
+    return None if cancel[0] else _trial(fit, fold.test)
 
 
 def held_out(workers: Workers, trials: Trials, recipes: Sequence[Recipe], purpose: Purpose) -> list[list[HeldOut]]:

@@ -1,10 +1,10 @@
 """What a family of learners is: a recipe class, whose fields are its options and whose methods fit and describe it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from textwrap import fill
-from typing import Any, ClassVar, Self, get_type_hints
+from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
 
 import msgspec
 
@@ -64,6 +64,14 @@ class Option:
     held: bool = False
 
 
+class Begun(NamedTuple):
+    """A fit that has gone far enough to tell whether it will end as another did."""
+
+    finish: Callable[[], Fit]  # Its work does not include that so far.
+    work: int = 0
+    key: Hashable = None  # On one training set, fits with the same key finish alike. None is like no other.
+
+
 class Recipe(msgspec.Struct, frozen=True):
     """A learner's frozen settings. Each subclass is a family of learners.
 
@@ -100,6 +108,16 @@ class Recipe(msgspec.Struct, frozen=True):
             The rules as arrays over all of the dataset's columns, and the work that they took.
         """
         raise NotImplementedError
+
+    def begin(self, training: Training, cancel: CancelFlag) -> Begun:
+        """`fit` in two parts, so that a search can skip the second where it knows the result. By default, all of it.
+
+        Parameters
+        ----------
+        training : Training
+        cancel : array of shape (1,)
+        """
+        return Begun(partial(self.fit, training, cancel))
 
     def premises(self, training: Training, fit: Fit) -> list[tuple[Condition, ...]]:
         """The conditions of each rule that `fit` gave, with any names that their fuzzy sets have.

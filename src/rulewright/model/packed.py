@@ -7,7 +7,7 @@ from typing import Final, NamedTuple, assert_never
 
 import numpy as np
 
-from rulewright.compiled import Floats, Ints
+from rulewright.compiled import Floats, Ints, brief_kernel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column
 from rulewright.model.sets import AnyOf, Categories, Falling, FuzzySet, Gaussian, Known, Missing, Rising, Trapezoid
@@ -43,8 +43,19 @@ class PackedRules(NamedTuple):
 
 def count_conditions(conditions: PackedConditions) -> int:
     """Columns tested, summed over rules: an interval on one column counts once."""
-    rules = conditions.rule_start.searchsorted(np.arange(len(conditions.column), dtype=np.int32), "right")
-    return len(set(((rules << 32) + conditions.column).tolist()))
+    return _count_columns(conditions.rule_start, conditions.column)
+
+
+@brief_kernel
+def _count_columns(rule_start: Ints, column: Ints) -> int:
+    count = 0
+    for rule in range(len(rule_start) - 1):
+        for index in range(rule_start[rule], rule_start[rule + 1]):
+            is_first = True
+            for earlier in range(rule_start[rule], index):
+                is_first &= column[earlier] != column[index]
+            count += is_first
+    return count
 
 
 def corners(fuzzy_set: Rising | Falling | Trapezoid) -> tuple[float, float, float, float]:

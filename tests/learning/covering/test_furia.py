@@ -48,7 +48,7 @@ def test_description_length_and_deletion_match_their_twin(first, step):
         taken |= own_rows[-1]
 
     choices = bench.table.choices
-    assert choices == 2 * sum(len(set(cells[~np.isnan(cells)])) for cells in bench.prepared.values.T[[0, 1, 2, 4]]) + 4
+    assert choices == 2 * sum(len(set(cells[~np.isnan(cells)])) for cells in bench.prepared.columns[[0, 1, 2, 4]]) + 4
 
     def bits(kept):
         covered = np.any([np.zeros(200, bool), *(own_rows[index] for index in kept)], axis=0)

@@ -6,12 +6,14 @@ import pytest
 from rulewright.compiled import kernel
 from rulewright.errors import InputError
 from rulewright.learning.covering.formulas import (
+    BATCH,
     CLASSES,
     HEURISTICS,
     SCORE,
     TOTAL_P,
     program_of,
     run_program,
+    simplest_alike,
     tidy_formula,
 )
 from tests.learning.covering.naive import Bench, mixed_training
@@ -25,7 +27,8 @@ def scores(formula, p, n, length=2, inverted=False):
     count = np.size(p)
     candidates.variables[TOTAL_P : CLASSES + 1] = 10, 30, 8, 7, 3
     candidates.measures[0, :count], candidates.measures[1, :count], candidates.measures[2, :count] = p, n, length
-    score_all(program_of(formula, inverted), candidates.measures, candidates.variables, candidates.stack, count)
+    program = program_of(formula, inverted)
+    score_all(program, candidates.measures, candidates.variables, np.empty((len(program), BATCH)), count)
     return candidates.measures[SCORE, :count]
 
 
@@ -71,6 +74,28 @@ def test_a_formula_agrees_with_numpy_over_several_batches():
     assert found == pytest.approx(np.log2(p) - np.sqrt(n) / length - 3 * np.sign(n - 4) + (n / 30) ** 1.5, abs=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("n", 2),
+        ("K", 3),
+        ("7", 7),
+        ("(p + n) * (p + n) - (p + n)", 56),
+        ("p - (" * 41 + "n" + ")" * 41, 4),
+        ("-" * 399 + "p", -6),
+    ],
+    ids=range(6),
+)
+def test_bare_repeated_and_deep_formulas(formula, expected):
+    assert scores(formula, 6, 2) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("name", HEURISTICS)
+def test_the_simplest_alike_orders_rules_alike(name):
+    p, n = np.random.default_rng(0).uniform(0.1, 10, (2, 200))
+    assert scores(name, p, n).argsort().tolist() == scores(simplest_alike(name, 3), p, n).argsort().tolist()
+
+
 def test_zero_divides_and_takes_logarithms():
     assert scores("p / n + n * log(n)", [0, 1, 2], 0) == pytest.approx([0, 1e12, 2e12])
 
@@ -83,7 +108,6 @@ def test_zero_divides_and_takes_logarithms():
         ("__import__('os')", "cannot hold"),
         ("p % 2", "cannot hold"),
         ("p + " * 200 + "n", "may have 400 characters"),
-        ("p - (" * 40 + "n" + ")" * 40, "may nest"),
     ],
 )
 def test_bad_formulas_are_refused(formula, message):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from rulewright.compiled import cancel_flag, kernel
+from rulewright.learning.covering.codes import rules_of
 from rulewright.learning.covering.coverage import focus_on, tally
-from rulewright.learning.covering.fit import covered_rules
+from rulewright.learning.covering.fit import covered
 from rulewright.learning.covering.formulas import SCORE, TOTAL_N, TOTAL_P, VARIABLES
 from rulewright.learning.covering.pruning import hold_out, prune
 from rulewright.learning.covering.refinements import list_inclusions, list_removals, measure_removals
@@ -19,6 +20,7 @@ from rulewright.learning.covering.workspace import (
     GROWING,
     HELD_OUT,
     NONE,
+    POSITIVES,
     REMAINING,
 )
 from tests.learning.covering.naive import Bench, make_rules, mixed_training, training_of
@@ -66,9 +68,10 @@ def test_inclusions_have_true_counts_and_miss_nothing_better(sets, weighted, see
     selectors = next(each for each in keeping if bench.rule_fits(each)[7])
     rule = counted_rule(bench, selectors, target)
     for _ in range(2):  # The second time, the negatives' counts are remembered.
-        tally(bench.table, bench.workspace, bench.histogram, rule, bench.rows)
+        negatives = tally(bench.table, bench.workspace, bench.histogram, rule, bench.rows)
+        sides = bench.histogram.counts[[POSITIVES, negatives]]
         count = list_inclusions(
-            bench.table, bench.settings, bench.histogram.counts, bench.cuts, bench.candidates, rule, 0.0, seed_row, 0
+            bench.table, bench.settings, *sides, bench.cuts, bench.candidates, rule, 0.0, seed_row, 0
         )
         found = listed(bench, count)
         for selector, counts in found.items():
@@ -111,8 +114,9 @@ def test_removals_are_bounded_then_measured(sets, weighted):
 def test_a_sample_gives_close_counts_on_sorted_and_periodic_rows():
     rows = np.arange(40_000)
     bench = Bench("cuts foilGain", training_of({"day": rows // 4000, "hour": rows % 24}, rows % 24 < 4 + rows // 4000))
-    tally(bench.table, bench.workspace, bench.histogram, counted_rule(bench, []), bench.rows)
-    for estimated, members in zip(bench.histogram.counts, (bench.target == 1, bench.target == 0), strict=True):
+    negatives = tally(bench.table, bench.workspace, bench.histogram, counted_rule(bench, []), bench.rows)
+    sides = bench.histogram.counts[[POSITIVES, negatives]]
+    for estimated, members in zip(sides, (bench.target == 1, bench.target == 0), strict=True):
         exact = np.bincount(bench.table.row_bins[members].ravel(), minlength=len(estimated))
         assert estimated.sum() == pytest.approx(exact.sum()) and not np.allclose(estimated, exact)
         assert np.abs(estimated - exact).max() < 0.02 * members.sum()
@@ -140,7 +144,7 @@ def naive_greedy_rule(bench, target, within):
 def test_greedy_covering_matches_its_twin():
     # With continuous weights no two rules tie unless they cover the same rows.
     bench = Bench("cuts termRanges laplace greedy minCover=2", mixed_training(3, 60, weighted=True))
-    rules = covered_rules(bench.recipe, bench.training, bench.prepared, bench.workspace, cancel_flag())
+    rules = rules_of(covered(bench.recipe, bench.training, cancel_flag())[0])
     assert len(rules) > 6
     for target in range(3):
         within = np.ones(60)
@@ -154,7 +158,7 @@ def test_greedy_covering_matches_its_twin():
 
 def first_rule_counts(sentence, columns, target):
     bench = Bench(sentence, training_of(columns, target))
-    rules = covered_rules(bench.recipe, bench.training, bench.prepared, bench.workspace, cancel_flag())
+    rules = rules_of(covered(bench.recipe, bench.training, cancel_flag())[0])
     rule = rules[rules["target"] == 1][0]
     return *bench.counts(rule["selectors"][: rule["length"]], 1), rule["length"]
 

@@ -68,7 +68,7 @@ def test_packed_crisp_selectors_cover_the_rows_that_the_search_saw():
     bench = Bench("cuts termRanges", mixed_training(0))
     selectors = [each for each in range(bench.selector_count) if bench.fits(each).sum() < 120]
     packed = pack(bench.prepared.selectors, make_rules(*([each] for each in selectors)))
-    assert (rule_fits(packed, bench.prepared.values) == [bench.fits(each) for each in selectors]).all()
+    assert (rule_fits(packed, bench.training.dataset.values) == [bench.fits(each) for each in selectors]).all()
 
 
 def test_the_two_sides_of_a_cut_share_no_value_and_leave_none_out():

@@ -30,18 +30,18 @@ class _Choice:
     """A growing choice among rules, with the training accuracy that each other rule would add."""
 
     def __init__(
-        self, selectors: SelectorTable, rules: Rules, values: Floats, labels: Labels, inference: int, product: bool
+        self, selectors: SelectorTable, rules: Rules, columns: Floats, labels: Labels, inference: int, product: bool
     ) -> None:
         conditions, self.classes = pack(selectors, rules, product), rules["target"]
-        every_row = row_bits(np.ones((1, len(values)), np.bool_))
-        firings = fire(Premises(conditions, rules, every_row, False), values, labels)
+        every_row = row_bits(np.ones((1, len(labels.target)), np.bool_))
+        firings = fire(Premises(conditions, rules, every_row, False), columns, labels)
         votes = firing_votes(firings, firings.prefix_certainties[conditions.rule_start[1:] - 1], inference)
         voting = np.flatnonzero(votes)
         self.rule = np.repeat(np.arange(len(rules)), np.diff(firings.rule_start))[voting]
         self.row, self.vote = firings.rows[voting].astype(np.intp), votes[voting]
         self.costs, self.labels = np.diff(conditions.rule_start), labels
         self.combine = np.add if inference == SUM_VOTE else np.maximum
-        self.scores = np.zeros((len(values), len(labels.priors)))
+        self.scores = np.zeros((len(labels.target), len(labels.priors)))
 
     def gains(self) -> Floats:
         target, weights, _ = self.labels
@@ -80,11 +80,11 @@ def within_budget(
     prepared: Prepared, rules: Rules, inference: int, product: bool, limit: int, cancel: CancelFlag
 ) -> Rules:
     """The best of the rules and their beginnings, with at most `limit` conditions in all."""
-    selectors, values, labels = prepared.selectors, prepared.values, prepared.labels
-    rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS])
+    selectors, columns, labels = prepared.selectors, prepared.columns, prepared.labels
+    rows = np.sort(np.random.default_rng(0).permutation(len(labels.target))[:_MOST_ROWS])
     sample = Labels(read_only(labels.target[rows]), labels.weights[rows], labels.priors)
     prefixes = _prefixes(rules)
-    choice = _Choice(selectors, prefixes, read_only(values[rows]), sample, inference, product)
+    choice = _Choice(selectors, prefixes, read_only(columns[:, rows]), sample, inference, product)
     # Short rules are the better buy under a tight limit, but their errors cannot be taken back under a loose one.
     _, chosen = max(
         (_choose(choice, limit, thrift, cancel) for thrift in (1.0, 0.4, 0.0)), key=lambda outcome: outcome[0]

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import CancelFlag, Floats, Ints, as_int, exact_kernel, helper
+from rulewright.compiled import CancelFlag, Floats, Ints, as_int, exact_kernel, helper, hot_helper, inlined
 from rulewright.learning.covering.binning import GREATEST, LEAST
-from rulewright.learning.covering.coverage import gather
+from rulewright.learning.covering.coverage import find_coverage, gather, trailing_zeros
 from rulewright.learning.covering.edges import SortedValues, cut_edge, ramp_end
 from rulewright.learning.covering.options import LONGEST_RULE
 from rulewright.learning.covering.workspace import (
     FULL_MEMBERSHIP,
     NONE,
+    POSITIVES,
     RULE,
     TOLERANCE,
     WORK,
@@ -78,15 +79,17 @@ def _best_ramp(
     group, own, total = table.bins.group[cut >> 1], counts[_OWN], counts[_TOTAL]
     first, missing = as_int(table.bins.group_start[group]), table.bins.group_start[group + 1] - 1
     for each in range(first, missing + 1):
-        own[each], total[each] = 0.0, 0.0
-    positives, count = gather(table, workspace, others, rows, True)
-    for index in range(count):
-        row = workspace.rows[index]
-        amount = table.classes.weights[row] * (workspace.memberships[index] / FULL_MEMBERSHIP)
-        total[table.row_bins[row, group]] += amount
-        if index < positives:
-            own[table.row_bins[row, group]] += amount
-    workspace.counters[WORK] += (4 + others.length // 2) * count + 4 * (missing - first + len(rows))
+        total[each] = 0.0
+    find_coverage(table.bins, table.terms, workspace, others, rows)
+    cells, listed = table.bins.by_group[group], workspace.rows
+    for side in range(2):
+        count = gather(table, workspace, others, side)
+        for index in range(count):
+            amount = table.classes.weights[listed[index]] * (workspace.memberships[index] / FULL_MEMBERSHIP)
+            total[cells[listed[index]]] += amount
+        for each in range(first, missing + 1 if side == POSITIVES else first):
+            own[each] = total[each]
+        workspace.counters[WORK] += (4 + others.length // 2) * count + 2 * (missing - first + len(rows))
     return _purest_ramp(own, total, extremes, first, missing, cut >> 1, cut & 1)
 
 
@@ -141,7 +144,7 @@ def fuzzify(table: Table, workspace: Workspace, extremes: Floats, rows: Bits, ru
     _fuzzify(table, workspace, extremes, np.empty((2, extremes.shape[1])), rows, rules, np.empty(2, RULE), cancel)
 
 
-@helper
+@hot_helper
 def _condition_key(selectors: SelectorTable, selector: int, split_intervals: bool) -> int:
     """Twice the column, plus 1 for an interval's lower bound if that is to be a condition of its own."""
     crisp = selector - len(selectors.terms.column)
@@ -154,13 +157,17 @@ def _condition_key(selectors: SelectorTable, selector: int, split_intervals: boo
 @helper
 def _write_union(corners: Floats, mask: int, numbers: Floats) -> int:
     """One trapezoid for each run of neighbouring sets. Returns the count of numbers."""
-    count = 0
-    for bit in range(len(corners)):
-        if (mask >> bit) & 1:
-            if not (mask << 1 >> bit) & 1:
-                numbers[count], numbers[count + 1] = corners[bit, 0], corners[bit, 1]
-                count += 4
-            numbers[count - 2], numbers[count - 1] = corners[bit, 2], corners[bit, 3]
+    count, mask = 0, mask & ((1 << len(corners)) - 1)
+    while mask:
+        past = mask + (mask & -mask)  # The carry clears the lowest run, and stops at the bit above it.
+        first, last = corners[trailing_zeros(mask)], corners[trailing_zeros(past) - 1]
+        numbers[count], numbers[count + 1], numbers[count + 2], numbers[count + 3] = (
+            first[0],
+            first[1],
+            last[2],
+            last[3],
+        )
+        count, mask = count + 4, mask & past
     return count
 
 
@@ -174,7 +181,7 @@ def _edge(extremes: Floats, values: Floats, exact: bool, bin: int, rising: int, 
     return ramp_end(values, exact, inner, outer), ramp_end(values, exact, outer, inner)
 
 
-@helper
+@inlined
 def _write_condition(selectors: SelectorTable, rule: Rule, keys: Ints, key: int, numbers: Floats) -> tuple[int, float]:
     """Write the condition made by the rule's selectors with this key.
 

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, as_int, helper, hot_helper, inlined
 from rulewright.learning.covering.workspace import (
+    AT_ONCE,
     BLOCK_ROWS,
     CACHED_SELECTORS,
     COVERAGE,
+    FIRST_KEPT,
     FULL_MEMBERSHIP,
     NEGATIVES,
     NONE,
@@ -75,15 +77,23 @@ def weigh_rows(classes: Classes, rows: Bits, target: int) -> tuple[float, float]
     return p, n
 
 
-@helper
-def list_rows(among: Bits, members: Bits, side: int, rows: NDArray[np.uint32], count: int) -> int:
-    """Append the members among these rows, or if `side` is NEGATIVES, the others. Returns the new count."""
+@hot_helper
+def list_rows(among: Bits, members: Bits, side: int, rows: NDArray[np.uint32]) -> int:
+    """List the members among these rows, or if `side` is NEGATIVES, the others. Returns their count.
+
+    It writes up to AT_ONCE entries past them, as a loop that ends at each word's last row would be mispredicted.
+    """
+    count = 0
     for word in range(len(among)):
-        bits = among[word] & (members[word] if side == POSITIVES else ~members[word])
-        while bits:
-            rows[np.uint64(count)] = 64 * word + trailing_zeros(bits)
-            count += 1
-            bits &= bits - 1
+        bits = among[word] & (members[word] ^ -side)
+        at, count = count, count + _count_bits(bits)
+        while True:
+            for offset in range(AT_ONCE):
+                rows[np.uint64(at + offset)] = 64 * word + trailing_zeros(bits)
+                bits &= bits - 1
+            at += AT_ONCE
+            if not bits:
+                break
     return count
 
 
@@ -122,9 +132,8 @@ def locate(bins: Bins, terms: int, workspace: Workspace, selector: np.int32) -> 
     return np.uint64(terms + place)
 
 
-@helper
-def find_coverage(bins: Bins, terms: int, workspace: Workspace, rule: Rule, within: Bits) -> None:
-    """Set the COVERAGE to the rows of `within` that reach the alpha cut of every selector."""
+@hot_helper
+def _find_coverage(bins: Bins, terms: int, workspace: Workspace, rule: Rule, within: Bits) -> None:
     coverage = workspace.sets[COVERAGE]
     copy_rows(within, coverage)
     for position in range(rule.length):
@@ -134,26 +143,30 @@ def find_coverage(bins: Bins, terms: int, workspace: Workspace, rule: Rule, with
     workspace.counters[WORK] += (rule.length + 1) * (len(coverage) // 4 + 8)
 
 
-@hot_helper
-def gather(table: Table, workspace: Workspace, rule: Rule, within: Bits, negatives_too: bool) -> tuple[int, int]:
-    """List the covered rows and their memberships in the workspace, positives first. AND is the minimum.
+@helper
+def find_coverage(bins: Bins, terms: int, workspace: Workspace, rule: Rule, within: Bits) -> None:
+    """Set the COVERAGE to the rows of `within` that reach the alpha cut of every selector."""
+    _find_coverage(bins, terms, workspace, rule, within)
 
-    Returns the count of positives, and of all.
+
+@hot_helper
+def gather(table: Table, workspace: Workspace, rule: Rule, side: int) -> int:
+    """List one side of the COVERAGE, and its memberships in the rule. AND is the minimum. Returns the count of rows.
+
+    The list is filled up to a multiple of AT_ONCE with rows that have no membership.
     """
-    find_coverage(table.bins, table.terms, workspace, rule, within)
-    coverage = workspace.sets[COVERAGE]
-    rows, memberships, members = workspace.rows, workspace.memberships, table.classes.rows[rule.target]
-    positives = count = list_rows(coverage, members, POSITIVES, rows, 0)
-    if negatives_too:
-        count = list_rows(coverage, members, NEGATIVES, rows, count)
+    rows, into = workspace.rows, workspace.memberships
+    count = list_rows(workspace.sets[COVERAGE], table.classes.rows[rule.target], side, rows)
     for index in range(count):
-        memberships[index] = FULL_MEMBERSHIP
+        into[index] = FULL_MEMBERSHIP
     for position in range(rule.length):
         term = np.uint32(rule.selectors[position])
         if term < table.terms:
             for index in range(count):
-                memberships[index] = min(memberships[index], table.memberships[rows[index], term])
-    return positives, count
+                into[index] = min(into[index], table.memberships[rows[index], term])
+    for offset in range(AT_ONCE):
+        rows[np.uint64(count + offset)], into[np.uint64(count + offset)] = 0, 0
+    return count
 
 
 @helper
@@ -170,21 +183,22 @@ def focus_on(rows: Bits, members: Bits, dense: _Bytes) -> None:
 @helper
 def _measure_densely(by_term: _Bytes, alpha: np.uint8, dense: _Bytes, rule: Rule) -> tuple[float, float]:
     """A vector takes dozens of rows at once, so to read every row is quicker than to list the covered ones."""
-    positive, negative, of_rule, last = dense[POSITIVES], dense[NEGATIVES], dense[2], rule.length - 1
-    for row in range(len(of_rule)):
-        of_rule[row] = FULL_MEMBERSHIP
-    for at in range(0, rule.length, 3):  # The last selector stands in for those past the end.
-        one, two = by_term[rule.selectors[at]], by_term[rule.selectors[min(at + 1, last)]]
-        three = by_term[rule.selectors[min(at + 2, last)]]
-        for row in range(len(of_rule)):
-            of_rule[row] = _and_term(min(min(one[row], two[row]), three[row]), of_rule[row], alpha)
-    p, n = 0, 0
-    for first in range(0, len(of_rule), BLOCK_ROWS):
+    positive, negative, so_far, last = dense[POSITIVES], dense[NEGATIVES], by_term[len(by_term) - 1], rule.length - 1
+    for at in range(0, rule.length - 3, 3):
+        one, two, three = by_term[rule.selectors[at]], by_term[rule.selectors[at + 1]], by_term[rule.selectors[at + 2]]
+        into = dense[2 + (at & 1)]  # By turns, since a loop that may write what it reads is not vectorised.
+        for row in range(len(into)):
+            into[row] = min(min(one[row], two[row]), min(three[row], so_far[row]))
+        so_far = into
+    one, two = by_term[rule.selectors[last]], by_term[rule.selectors[max(last - 1, 0)]]
+    three, p, n = by_term[rule.selectors[max(last - 2, 0)]], 0, 0
+    for first in range(0, len(so_far), BLOCK_ROWS):
         block_p, block_n = np.uint16(0), np.uint16(0)
         for offset in range(BLOCK_ROWS):
             place = np.uint64(first + offset)
-            block_p = np.uint16(block_p + (of_rule[place] & positive[place]))
-            block_n = np.uint16(block_n + (of_rule[place] & negative[place]))
+            least = min(min(one[place], two[place]), min(three[place], so_far[place]))
+            block_p = np.uint16(block_p + _and_term(least, positive[place], alpha))
+            block_n = np.uint16(block_n + _and_term(least, negative[place], alpha))
         p, n = p + as_int(block_p), n + as_int(block_n)
     return p / FULL_MEMBERSHIP, n / FULL_MEMBERSHIP
 
@@ -206,18 +220,18 @@ def measure(table: Table, workspace: Workspace, rule: Rule, within: Bits) -> tup
 
 @helper
 def _measure_sparsely(table: Table, workspace: Workspace, rule: Rule, within: Bits) -> tuple[float, float]:
+    find_coverage(table.bins, table.terms, workspace, rule, within)
+    coverage, rows, memberships = workspace.sets[COVERAGE], workspace.rows, workspace.memberships
     if table.terms == 0 or rule.length == 0:
-        find_coverage(table.bins, table.terms, workspace, rule, within)
-        return weigh_rows(table.classes, workspace.sets[COVERAGE], rule.target)
-    positives, count = gather(table, workspace, rule, within, True)
-    workspace.counters[WORK] += count * (2 + rule.length // 2) + 4 * len(within)
+        return weigh_rows(table.classes, coverage, rule.target)
     p, n = 0.0, 0.0
-    for index in range(count):
-        amount = table.classes.weights[workspace.rows[index]] * workspace.memberships[index]
-        if index < positives:
-            p += amount
-        else:
-            n += amount
+    for side in range(2):
+        count = gather(table, workspace, rule, side)
+        workspace.counters[WORK] += count * (2 + rule.length // 2) + 2 * len(within)
+        total = 0.0
+        for index in range(count):
+            total += table.classes.weights[rows[index]] * memberships[index]
+        p, n = (total, n) if side == POSITIVES else (p, total)
     return p / FULL_MEMBERSHIP, n / FULL_MEMBERSHIP
 
 
@@ -237,18 +251,14 @@ def _and_term(of_term: np.uint8, of_rule: np.uint8, alpha: np.uint8) -> np.uint8
 
 
 @hot_helper
-def _sum_terms(of_terms: _Bytes, alpha: np.uint8, rows: _Listed, of_rule: _Bytes, sums: NDArray[np.uint16]) -> None:
-    """Four rows at a time, in integers. The last row stands in, with no membership, for those past the end."""
-    last = len(rows) - 1
-    for term in range(len(sums)):
-        sums[term] = 0
-    for first in range(0, len(rows), 4):
-        second, third = np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
-        fourth = np.uint64(min(first + 3, last))
-        row_1, row_2, row_3, row_4 = rows[np.uint64(first)], rows[second], rows[third], rows[fourth]
-        held_1, held_2 = of_rule[np.uint64(first)], np.uint8(of_rule[second] if first + 1 <= last else 0)
-        held_3 = np.uint8(of_rule[third] if first + 2 <= last else 0)
-        held_4 = np.uint8(of_rule[fourth] if first + 3 <= last else 0)
+def _sum_terms(
+    of_terms: _Bytes, alpha: np.uint8, rows: _Listed, of_rule: _Bytes, start: int, stop: int, sums: NDArray[np.uint16]
+) -> None:
+    """Add AT_ONCE rows at a time, in integers. That reads on into what `gather` fills its list up with."""
+    for first in range(start, stop, AT_ONCE):
+        one, two, three, four = np.uint64(first), np.uint64(first + 1), np.uint64(first + 2), np.uint64(first + 3)
+        row_1, row_2, row_3, row_4 = rows[one], rows[two], rows[three], rows[four]
+        held_1, held_2, held_3, held_4 = of_rule[one], of_rule[two], of_rule[three], of_rule[four]
         for term in range(len(sums)):
             sums[term] += (
                 _and_term(of_terms[row_1, term], held_1, alpha)
@@ -275,19 +285,19 @@ def _sum_bins(row_bins: _Listed, rows: _Listed, of_rule: _Bytes, is_fuzzy: bool,
 
 
 @inlined
-def _count_unweighted(table: Table, histogram: Histogram, rows: _Listed, memberships: _Bytes, counts: Floats) -> None:
+def _count_unweighted(
+    table: Table, histogram: Histogram, rows: _Listed, memberships: _Bytes, count: int, counts: Floats
+) -> None:
     """In integers, which the processor adds to one cell again and again much faster."""
     term_sums, bin_sums, bin_counts = histogram.term_sums, histogram.bin_sums, counts[table.terms :]
-    if table.terms:
+    for first in range(0, max(count, 1) if table.terms else 0, BLOCK_ROWS):
+        stop = min(first + BLOCK_ROWS, count)
+        _sum_terms(table.memberships, np.uint8(table.alpha), rows, memberships, first, stop, term_sums)
         for term in range(table.terms):
-            counts[term] = 0.0
-        for first in range(0, len(rows), BLOCK_ROWS):
-            block = slice(first, first + BLOCK_ROWS)
-            _sum_terms(table.memberships, np.uint8(table.alpha), rows[block], memberships[block], term_sums)
-            for term in range(table.terms):
-                counts[term] += term_sums[term] * (1 / FULL_MEMBERSHIP)
+            counts[term] = (counts[term] if first else 0.0) + term_sums[term] * (1 / FULL_MEMBERSHIP)
+            term_sums[term] = 0
     if len(bin_sums):
-        _sum_bins(table.row_bins, rows, memberships, table.terms > 0, bin_sums)
+        _sum_bins(table.row_bins, rows[:count], memberships, table.terms > 0, bin_sums)
         unit = 1 / FULL_MEMBERSHIP if table.terms else 1.0
         for bin in range(len(bin_sums)):
             bin_counts[bin], bin_sums[bin] = bin_sums[bin] * unit, 0
@@ -334,36 +344,36 @@ def _sample_rows(rows: Bits, members: Bits, rule: Rule, into: Bits) -> None:
 
 
 @hot_helper
-def tally(table: Table, workspace: Workspace, histogram: Histogram, rule: Rule, within: Bits) -> None:
+def tally(table: Table, workspace: Workspace, histogram: Histogram, rule: Rule, within: Bits) -> int:
     """Set the histogram: for each term, the rule's sigma counts once it is added; then the rule's in each bin.
 
-    Successive searches start with much the same rules. While negatives stay, theirs are counted only once.
+    Successive searches start with much the same rules. While negatives stay, theirs are counted only once. So this
+    returns the row of the histogram's counts that has them.
     """
-    key, places, size = _rule_hash(rule), len(histogram.kept_rule), histogram.counts.shape[1]
-    place = (key >> 31) % places if places and rule.n >= _WORTH_KEEPING else NONE
-    is_kept = place != NONE and histogram.kept_rule[place] == key
-    is_sample = is_estimated(histogram.sampled, rule)
+    places, size, members = len(histogram.kept_rule), histogram.counts.shape[1], table.classes.rows[rule.target]
+    negatives, is_kept, is_sample = NEGATIVES, False, is_estimated(histogram.sampled, rule)
+    if places and rule.n >= _WORTH_KEEPING:
+        key = _rule_hash(rule)
+        place = (key >> 31) * places >> 32
+        negatives, is_kept, histogram.kept_rule[place] = FIRST_KEPT + place, histogram.kept_rule[place] == key, key
     if is_sample:
-        _sample_rows(within, table.classes.rows[rule.target], rule, workspace.sets[REGAINED])
-    positives, count = gather(table, workspace, rule, workspace.sets[REGAINED] if is_sample else within, not is_kept)
+        _sample_rows(within, members, rule, workspace.sets[REGAINED])
+    _find_coverage(table.bins, table.terms, workspace, rule, workspace.sets[REGAINED] if is_sample else within)
+    rows, memberships, counted = workspace.rows, workspace.memberships, 0
     for side in range(1 if is_kept else 2):
-        listed = slice(0, positives) if side == POSITIVES else slice(positives, count)
-        rows, memberships = workspace.rows[listed], workspace.memberships[listed]
+        count = gather(table, workspace, rule, side)
+        counts = histogram.counts[POSITIVES if side == POSITIVES else negatives]
         if table.classes.unweighted:
-            _count_unweighted(table, histogram, rows, memberships, histogram.counts[side])
+            _count_unweighted(table, histogram, rows, memberships, count, counts)
         else:
-            _count_weighted(table, rows, memberships, histogram.counts[side])
+            _count_weighted(table, rows[:count], memberships, counts)
         if is_sample:
-            counts, scale = histogram.counts[side], (rule.p if side == POSITIVES else rule.n) / max(len(rows), 1)
+            scale = (rule.p if side == POSITIVES else rule.n) / max(count, 1)
             for index in range(size):
                 counts[index] *= scale
-    if place != NONE:
-        histogram.kept_rule[place] = key
-        kept, negatives = histogram.kept_negatives[place], histogram.counts[NEGATIVES]
-        source, into = (kept, negatives) if is_kept else (negatives, kept)
-        for index in range(size):
-            into[index] = source[index]
-    # Work must not depend on what happens to be kept, so negatives that may be are taken to be as many as positives.
-    counted, groups = count if place == NONE else 2 * positives, table.row_bins.shape[1]
+        # Work must not depend on what happens to be kept, so negatives that may be count as many as positives.
+        counted += count if negatives == NEGATIVES else 2 * count * (side == POSITIVES)
+    groups = table.row_bins.shape[1]
     row_work = table.terms // 48 + groups // 2 + rule.length // 2 + 3
     workspace.counters[WORK] += counted * row_work + size + len(within) * (12 if groups else 4)
+    return negatives

@@ -2,17 +2,19 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from hashlib import blake2b
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulewright.compiled import CancelFlag, Ints
+from rulewright.compiled import CancelFlag
 from rulewright.learning.covering.budget import within_budget
+from rulewright.learning.covering.codes import empty_codes, rules_of
 from rulewright.learning.covering.conditions import fuzzify, pack
+from rulewright.learning.covering.formulas import simplest_alike
 from rulewright.learning.covering.fuzzy_sets import fuzzy_sets, name_set
 from rulewright.learning.covering.loop import LOOP, Task, cover
 from rulewright.learning.covering.options import CoveringOptions
@@ -23,15 +25,14 @@ from rulewright.learning.covering.votes import Firings, Premises, fire, needed_r
 from rulewright.learning.covering.workspace import (
     IN_PLAY,
     LARGE_TABLE,
-    NONE,
     RULE,
     WORK,
     Rules,
-    Workspace,
     new_search,
     new_workspace,
     settings_of,
 )
+from rulewright.learning.family import Begun
 from rulewright.learning.training import Fit, Training
 from rulewright.model.packed import FIRST_MATCH, MAX_VOTE, SUM_VOTE, PackedRules, count_conditions
 from rulewright.model.rule_base import count_operators
@@ -44,36 +45,78 @@ MOST_RULES = 500
 _FEWEST_RULES = 100
 # The work of a fit outside the kernels.
 _OVERHEAD = 60_000
-# Results kept for each training set: enough for the parents of a population.
-_REMEMBERED = 300
+# Coverings kept for each training set: enough for the parents of a population.
+_REMEMBERED = 600
+_FINISHING_OPTIONS = ("post_prune", "fuzzify", "conjunction", "vote", "stretch")
+_SHARED_OPTIONS = ("order", "sets", "placement", "terms", "alpha", "selectors", "passes")
+
+
+class _Stages(NamedTuple):
+    """A recipe in two parts, each with the defaults for the options that only the other reads."""
+
+    covering: CoveringOptions
+    finishing: CoveringOptions
 
 
 def fit_covering(recipe: CoveringOptions, training: Training, cancel: CancelFlag) -> Fit:
     """Once `cancel` is set, this returns at once, with no rules."""
-    guidance, derived = training.guidance, training.dataset.schema.derived_columns
-    recipe = replace(recipe, max_length=min(recipe.max_length, guidance.max_rule_length or recipe.max_length))
-    prepared, limit = prepare(recipe, training), guidance.max_conditions
-    limit = limit and max(limit - count_operators(derived), 0)  # Any of them may come to be used.
-    table, rows = prepared.table, prepared.every_row
-    workspace = new_workspace(table, prepared.term_rows, training.seed)
+    begun = begin_covering(recipe, training, cancel)
+    fit = begun.finish()
+    return Fit(fit.rules, begun.work + fit.work)
 
-    rules = covered_rules(recipe, training, prepared, workspace, cancel)
-    spare = np.empty(1, RULE) if recipe.post_prune == "conditions" else None
-    rules = rules[: tidy(table, workspace, rows, rules, spare, recipe.is_list, cancel)]
-    rules["ramp_ends"] = NONE
-    if recipe.fuzzify:
-        fuzzify(table, workspace, prepared.selectors.extremes, rows, rules, cancel)
+
+def begin_covering(recipe: CoveringOptions, training: Training, cancel: CancelFlag) -> Begun:
+    """Recipes that differ only in finishing share their covering, and count equal work."""
+    covering, finishing = _stages(recipe, len(training.dataset.schema.classes), training.guidance.max_rule_length)
+    remembered: OrderedDict[CoveringOptions, tuple[bytes, int]] = training.shared("covered", OrderedDict)
+    codes, work = result = remembered.pop(covering, None) or covered(covering, training, cancel)
+    if not cancel[0]:
+        remembered[covering] = result
+    if len(remembered) > _REMEMBERED:
+        remembered.popitem(last=False)
+    return Begun(
+        partial(finished, finishing, training, codes, cancel),
+        work,
+        (finishing, blake2b(codes, digest_size=16).digest()),
+    )
+
+
+@lru_cache(maxsize=512)
+def _stages(recipe: CoveringOptions, classes: int, longest: int | None) -> _Stages:
+    late = {name: getattr(recipe, name) for name in _FINISHING_OPTIONS}
+    covering = replace(recipe.canonical(), **{name: getattr(CoveringOptions(), name) for name in late})
+    covering = replace(covering, max_length=min(recipe.max_length, longest or recipe.max_length))
+    # Scores that order one class's rules alike need not agree between classes, or once they are inverted.
+    if covering.order != "best_first" and not covering.inverted:
+        covering = replace(covering, score=simplest_alike(covering.score, classes))
+    return _Stages(covering, CoveringOptions(**late, **{name: getattr(covering, name) for name in _SHARED_OPTIONS}))
+
+
+def finished(recipe: CoveringOptions, training: Training, codes: bytes, cancel: CancelFlag) -> Fit:
+    """Tidy, prune and weigh the rules that covering left."""
+    prepared, limit, work = prepare(recipe, training), training.guidance.max_conditions, _OVERHEAD
+    table, rows, rules = prepared.table, prepared.every_row, rules_of(codes)
+    # One pass over fuzzy terms leaves no rule and no selector that others make needless.
+    if recipe.post_prune == "conditions" or recipe.passes or len(table.bins.group):
+        workspace = new_workspace(table, prepared.term_rows, training.seed)
+        spare = np.empty(1, RULE) if recipe.post_prune == "conditions" else None
+        rules = rules[: tidy(table, workspace, rows, rules, spare, recipe.is_list, cancel)]
+        if recipe.fuzzify:
+            fuzzify(table, workspace, prepared.selectors.extremes, rows, rules, cancel)
+        work += int(workspace.counters[WORK])
     if cancel[0]:
         rules = rules[:0]
     packed, firings = _weighed(recipe, prepared, rules)
-    work = _OVERHEAD + int(workspace.counters[WORK]) + 2 * len(rules) * len(prepared.values)
+    work += 2 * len(rules) * len(prepared.labels.target)
     if recipe.post_prune == "rules":
         rules = rules[needed_rules(packed, firings, prepared.labels)]
         packed, _ = _weighed(recipe, prepared, rules)
+    # Any derived column may come to be used.
+    limit = limit and max(limit - count_operators(training.dataset.schema.derived_columns), 0)
     if limit is not None and count_conditions(packed.conditions) > limit:
         rules = within_budget(prepared, rules, packed.inference, packed.conditions.product, limit, cancel)
         # The limit may leave a class to the base, whose rows stretching would hand to other classes.
-        packed, _ = _weighed(msgspec.structs.replace(recipe, stretch=False), prepared, rules)
+        packed, _ = _weighed(replace(recipe, stretch=False), prepared, rules)
     return Fit(packed, work)
 
 
@@ -81,7 +124,7 @@ def _weighed(recipe: CoveringOptions, prepared: Prepared, rules: Rules) -> tuple
     # Stretching cuts a rule between its conditions, so an interval's two bounds keep their own places.
     conditions = pack(prepared.selectors, rules, recipe.conjunction == "product", split_intervals=recipe.stretch)
     labels, classes = prepared.labels, rules["target"].astype(np.int32)
-    firings = fire(Premises(conditions, rules, prepared.term_support, recipe.stretch), prepared.values, labels)
+    firings = fire(Premises(conditions, rules, prepared.term_support, recipe.stretch), prepared.columns, labels)
     packed = PackedRules(
         conditions,
         np.zeros((len(rules), len(labels.priors))),
@@ -93,49 +136,10 @@ def _weighed(recipe: CoveringOptions, prepared: Prepared, rules: Rules) -> tuple
     return packed, firings
 
 
-class _Covered(NamedTuple):
-    """Rules without their working fields."""
-
-    selectors: Ints
-    lengths: NDArray[np.int64]
-    targets: NDArray[np.int64]
-    work: int
-
-
-def covered_rules(
-    recipe: CoveringOptions, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
-) -> Rules:
-    """The rules as covering leaves them. Recipes that differ only in later stages share them, and count equal work."""
-    remembered: OrderedDict[CoveringOptions, _Covered] = training.shared("covered", OrderedDict)
-    key = _early_stages(recipe)
-    covered = remembered.pop(key, None)
-    if covered is None:
-        rules = _cover_classes(key, training, prepared, workspace, cancel)
-        lengths, targets = rules["length"].copy(), rules["target"].copy()
-        selectors = rules["selectors"][:, : max(lengths.tolist(), default=0)].copy()
-        covered = _Covered(selectors, lengths, targets, int(workspace.counters[WORK]))
-    else:
-        rules = np.empty(len(covered.targets), RULE)
-        rules["selectors"][:, : covered.selectors.shape[1]] = covered.selectors
-        rules["length"], rules["target"], workspace.counters[WORK] = covered.lengths, covered.targets, covered.work
-    if not cancel[0]:
-        remembered[key] = covered
-    if len(remembered) > _REMEMBERED:
-        remembered.popitem(last=False)
-    return rules
-
-
-@lru_cache(maxsize=256)
-def _early_stages(recipe: CoveringOptions) -> CoveringOptions:
-    return msgspec.structs.replace(
-        recipe.canonical(), post_prune="none", fuzzify=False, conjunction="minimum", vote="sum", stretch=False
-    )
-
-
 def _loops(recipe: CoveringOptions, prepared: Prepared) -> NDArray[np.void]:
     priors = prepared.labels.priors.tolist()
     if recipe.order == "best_first":
-        crisp_limit = min(MOST_RULES, max(_FEWEST_RULES, MOST_RULES * LARGE_TABLE // len(prepared.values)))
+        crisp_limit = min(MOST_RULES, max(_FEWEST_RULES, MOST_RULES * LARGE_TABLE // len(prepared.labels.target)))
         spans = [(0, len(priors), priors[0], len(priors) * (MOST_RULES if prepared.table.terms else crisp_limit))]
     else:
         classes = sorted(range(len(priors)), key=priors.__getitem__)[:-1] if recipe.is_list else range(len(priors))
@@ -143,12 +147,15 @@ def _loops(recipe: CoveringOptions, prepared: Prepared) -> NDArray[np.void]:
     return np.array([span + (0,) * (len(LOOP.descr) - len(span)) for span in spans], LOOP)
 
 
-def _cover_classes(
-    recipe: CoveringOptions, training: Training, prepared: Prepared, workspace: Workspace, cancel: CancelFlag
-) -> Rules:
+def covered(recipe: CoveringOptions, training: Training, cancel: CancelFlag) -> tuple[bytes, int]:
+    """The codes of the rules as covering leaves them, and its work."""
+    prepared = prepare(recipe, training)
     table, settings = prepared.table, settings_of(recipe)
+    workspace = new_workspace(table, prepared.term_rows, training.seed)
     workspace.sets[IN_PLAY] = prepared.every_row
-    rules = np.empty(min(len(prepared.values), MOST_RULES * len(prepared.labels.priors)), RULE)
+    loops = training.shared(("loops", recipe.order, not table.terms), lambda: _loops(recipe, prepared))
+    rules = np.empty(min(len(prepared.labels.target), MOST_RULES * len(prepared.labels.priors)), RULE)
+    codes = empty_codes(len(rules))
     with past_searches(training) as searches:
         task = Task(
             table,
@@ -162,7 +169,8 @@ def _cover_classes(
             searches=searches,
             recipe_key=recipe_key(recipe),
         )
-        return rules[: cover(task, _loops(recipe, prepared), rules)]
+        length = cover(task, loops.copy(), rules, codes)
+    return codes[:length].tobytes(), int(workspace.counters[WORK])
 
 
 def name_sets(

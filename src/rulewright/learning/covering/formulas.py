@@ -1,4 +1,4 @@
-"""Rule-quality formulas. A heuristic is a formula, and a formula is a postfix program that the search kernel runs.
+"""Rule-quality formulas. A heuristic is a formula, and a formula is a program that the search kernel runs.
 
 p and n are the positive and negative weight that a rule covers, P and N the totals, p0 and n0 what the rule covered
 before this step, K the number of classes and `length` the number of selectors.
@@ -6,13 +6,13 @@ before this step, K the number of classes and `length` the number of selectors.
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from types import MappingProxyType
 
 import numpy as np
 
-from rulewright.compiled import Floats, helper, read_only
+from rulewright.compiled import Floats, helper, hot_helper, read_only
 from rulewright.errors import InputError, suggestion
 
 HEURISTICS: Mapping[str, str] = MappingProxyType(
@@ -37,15 +37,16 @@ HEURISTICS: Mapping[str, str] = MappingProxyType(
     }
 )
 
-# An instruction is an operation and a number: the constant to push, or the index of the variable.
+# An instruction is an operation and two operands. CONSTANT takes its number, and VARIABLE the variable's index.
+# Any other names a row of the measures or, from _RESULTS on, the result of an earlier instruction.
 VARIABLES = ("p", "n", "length", "P", "N", "p0", "n0", "K")
 P, N, LENGTH, TOTAL_P, TOTAL_N, PARENT_P, PARENT_N, CLASSES = range(8)
 CONSTANT, VARIABLE, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, LOG, SQRT, SIGN = range(10)
 LONGEST_FORMULA = 400  # Characters.
-DEEPEST_STACK = 32
 # The first three variables differ between candidates. They are rows of the measures, and the score is the next.
 SCORE = 3
-# Candidates scored at once: the stack stays in the first-level cache.
+_RESULTS = 4
+# Candidates scored at once: the results stay in the first-level cache.
 BATCH = 128
 # Stands in for zero as a divisor and under a logarithm, so that 0 / 0 and 0 × log 0 are 0.
 TINY = 1e-12
@@ -67,27 +68,35 @@ def is_relative(score: str) -> bool:
     return "p0" in formula or "n0" in formula
 
 
-def _instructions(node: ast.expr) -> Iterator[tuple[int, float]]:
+def simplest_alike(score: str, classes: int) -> str:
+    """The cheapest score that puts the rules for one class in the same order."""
+    two_class_laplace = "laplace" if classes == 2 else "(p + 1) / (p + n + 2)"
+    return {"entropy": "purity", "infoGain": "purity", "lsContent": two_class_laplace}.get(score, score)
+
+
+def _operand(node: ast.expr, program: dict[tuple[int, float, float], int]) -> int:
+    """Append the instructions that the node needs, and that `program` lacks. Returns where its value then is."""
+    instruction: tuple[int, float, float]
     match node:
         case ast.Constant(int() | float() as number) if abs(number) < 1e30:
-            yield CONSTANT, number
+            instruction = CONSTANT, number, 0
+        case ast.Name(name) if name in VARIABLES[:SCORE]:
+            return VARIABLES.index(name)
         case ast.Name(name) if name in VARIABLES:
-            yield VARIABLE, VARIABLES.index(name)
+            instruction = VARIABLE, VARIABLES.index(name), 0
         case ast.UnaryOp(ast.USub(), operand):
-            yield from _instructions(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
+            instruction = SUBTRACT, _operand(ast.Constant(0), program), _operand(operand, program)
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-            yield from _instructions(left)
-            yield from _instructions(right)
-            yield _OPERATORS[type(operator)], 0
+            instruction = _OPERATORS[type(operator)], _operand(left, program), _operand(right, program)
         case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
-            yield from _instructions(argument)
-            yield _FUNCTIONS[name], 0
+            instruction = _FUNCTIONS[name], _operand(argument, program), 0
         case _:
             text = ast.unparse(node)
             raise InputError(
                 f"A formula cannot hold {text!r}: it takes numbers, + - * / **, {', '.join(_FUNCTIONS)} "
                 f"and {', '.join(VARIABLES)}.{suggestion(text, [*VARIABLES, *_FUNCTIONS])}"
             )
+    return program.setdefault(instruction, _RESULTS + len(program))
 
 
 def _parse(formula: str) -> ast.expr:
@@ -99,18 +108,16 @@ def _parse(formula: str) -> ast.expr:
 
 @lru_cache(maxsize=1024)
 def program_of(score: str, inverted: bool = False) -> Floats:
-    """The instructions of a heuristic or a formula, as (instructions, 2)."""
+    """The instructions of a heuristic or a formula, as (instructions, 3). The last gives the score."""
     formula = HEURISTICS.get(score, score)
     if len(formula) > LONGEST_FORMULA:
         raise InputError(f"A formula may have {LONGEST_FORMULA} characters, and this one has {len(formula)}.")
     if inverted:
         formula = _NAME.sub(lambda name: _INVERSION.get(name[0], name[0]), formula)
-    program = np.array(list(_instructions(_parse(formula))), np.float64)
-    depths = np.cumsum(np.select([program[:, 0] <= VARIABLE, program[:, 0] <= POWER], [1, -1], 0))
-    # One place is kept free for inversion, which turns a variable into a difference.
-    if depths.max() > DEEPEST_STACK - (not inverted):
-        raise InputError(f"A formula may nest {DEEPEST_STACK - 1} deep, and {formula!r} nests deeper.")
-    return read_only(program)
+    program: dict[tuple[int, float, float], int] = {}
+    if _operand(_parse(formula), program) < _RESULTS:  # A measure as it stands would take no instruction.
+        _operand(_parse(f"({formula}) + 0"), program)
+    return read_only(np.array(list(program), np.float64))
 
 
 @lru_cache(maxsize=1024)
@@ -134,60 +141,48 @@ def log2(value: float) -> float:
     return np.int32(exponent) + 2.8853900817779268 * ratio * series
 
 
-@helper
-def _combine(operation: int, left: Floats, right: Floats, count: int) -> None:
+@hot_helper
+def _apply(operation: int, left: Floats, right: Floats, into: Floats, count: int) -> None:
     if operation == ADD:
         for index in range(count):
-            left[index] += right[index]
-    elif operation == SUBTRACT:
-        for index in range(count):
-            left[index] -= right[index]
-    elif operation == MULTIPLY:
-        for index in range(count):
-            left[index] *= right[index]
+            into[index] = left[index] + right[index]
     elif operation == DIVIDE:
         for index in range(count):
-            left[index] /= right[index] if abs(right[index]) > TINY else TINY
-    else:
+            into[index] = left[index] / (right[index] if abs(right[index]) > TINY else TINY)
+    elif operation == SUBTRACT:
         for index in range(count):
-            left[index] = abs(left[index]) ** right[index]
-
-
-@helper
-def _transform(operation: int, values: Floats, count: int) -> None:
-    if operation == LOG:
+            into[index] = left[index] - right[index]
+    elif operation == MULTIPLY:
         for index in range(count):
-            values[index] = log2(values[index] if values[index] > TINY else TINY)
+            into[index] = left[index] * right[index]
+    elif operation == LOG:
+        for index in range(count):
+            into[index] = log2(left[index] if left[index] > TINY else TINY)
     elif operation == SQRT:
         for index in range(count):
-            values[index] = np.sqrt(abs(values[index]))
+            into[index] = np.sqrt(abs(left[index]))
+    elif operation == SIGN:
+        for index in range(count):
+            into[index] = 1.0 if left[index] > 0 else (-1.0 if left[index] < 0 else 0.0)
     else:
         for index in range(count):
-            values[index] = 1.0 if values[index] > 0 else (-1.0 if values[index] < 0 else 0.0)
+            into[index] = abs(left[index]) ** right[index]
 
 
 @helper
-def run_program(program: Floats, measures: Floats, variables: Floats, stack: Floats, total: int) -> None:
+def run_program(program: Floats, measures: Floats, variables: Floats, results: Floats, total: int) -> None:
     """Fill in the score of the first `total` candidates, one instruction at a time, so that each vectorises."""
-    for first in range(0, total, stack.shape[1]):
-        count, depth = min(stack.shape[1], (total - first + LANES - 1) & -LANES), 0
+    for first in range(0, total, BATCH):
+        count = min(BATCH, (total - first + LANES - 1) & -LANES)
         for step in range(len(program)):
             operation, number = int(program[step, 0]), program[step, 1]
-            if operation == VARIABLE and number <= LENGTH:
-                top, source = stack[depth], measures[int(number)][first:]
+            into = results[step] if step < len(program) - 1 else measures[SCORE][first:]
+            if operation <= VARIABLE:
+                shared = number if operation == CONSTANT else variables[int(number)]
                 for index in range(count):
-                    top[index] = source[index]
-                depth += 1
-            elif operation <= VARIABLE:
-                top, shared = stack[depth], number if operation == CONSTANT else variables[int(number)]
-                for index in range(count):
-                    top[index] = shared
-                depth += 1
-            elif operation <= POWER:
-                depth -= 1
-                _combine(operation, stack[depth - 1], stack[depth], count)
+                    into[index] = shared
             else:
-                _transform(operation, stack[depth - 1], count)
-        scores = measures[SCORE][first:]
-        for index in range(count):
-            scores[index] = stack[0, index]
+                one, other = int(number), int(program[step, 2])
+                left = measures[np.uint64(one)][first:] if one < _RESULTS else results[np.uint64(one - _RESULTS)]
+                right = measures[np.uint64(other)][first:] if other < _RESULTS else results[np.uint64(other - _RESULTS)]
+                _apply(operation, left, right, into, count)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Ints, as_int, exact_kernel, helper, inlined
+from rulewright.learning.covering.codes import write_codes
 from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
 from rulewright.learning.covering.pruning import error_bits, hold_out, prune, rule_bits, shortest_description
 from rulewright.learning.covering.search import find_rule
@@ -128,6 +129,14 @@ def _note_rows(bins: Bins, terms: int, workspace: Workspace, rule: Rule, into: B
     copy_rows(workspace.sets[COVERAGE], into)
 
 
+@helper
+def _is_same(one: Rule, other: Rule) -> bool:
+    same = one.length == other.length
+    for position in range(one.length if same else 0):
+        same &= one.selectors[position] == other.selectors[position]
+    return same
+
+
 @inlined
 def _new_rule(task: Task, loop: Loop, rule: Rule, least_p: float, skipped: int) -> bool:
     """Grow and prune a rule for each of the loop's classes, and put the best in `rule`. False if there is none."""
@@ -180,7 +189,8 @@ def _revise_rule(task: Task, loop: Loop, rules: Rules, position: int, least_p: f
             seed = _next_seed(seeds, workspace.sets[GROWING], table.classes.rows[rule.target], 0)
         if find_rule(table, terms, settings, workspace, search, least_p, seed, trial, spare):
             prune(table, workspace, trial, spare, held_out, DROP_FINAL_RUN, True)
-            shortest = _try_variant(table, workspace, rules, rule_rows, spares, loop.prior, position, shortest)
+            if not _is_same(trial, rule):
+                shortest = _try_variant(table, workspace, rules, rule_rows, spares, loop.prior, position, shortest)
 
 
 @inlined
@@ -260,8 +270,8 @@ def _make_pass(task: Task, loop: Loop, rules: Rules, count: int, revising: bool)
 
 
 @exact_kernel
-def cover(task: Task, loops: NDArray[np.void], rules: Rules) -> int:
-    """Fill `rules` by each loop in turn, starting on the rows in play. Returns their count."""
+def cover(task: Task, loops: NDArray[np.void], rules: Rules, codes: Ints) -> int:
+    """Fill `rules` by each loop in turn, starting on the rows in play. Returns the length of their `codes`."""
     total = 0
     for index in range(len(loops)):
         loop: Loop = loops[index]
@@ -273,4 +283,4 @@ def cover(task: Task, loops: NDArray[np.void], rules: Rules) -> int:
         total += count
         if task.settings.is_list:
             copy_rows(task.workspace.sets[REMAINING], task.workspace.sets[IN_PLAY])
-    return total
+    return write_codes(rules[:total], codes)

@@ -20,6 +20,8 @@ from rulewright.model.inference import rule_fits
 
 # The count of terms is rounded up to this, so that the loop over them is whole vectors.
 _TERM_BLOCK = 16
+# A row's memberships take up whole vectors of this many bytes, none of which straddles two cache lines.
+_VECTOR = 32
 _CELLS_AT_ONCE = 1 << 20
 # Rows are alike, for the choice of seeds, if they fall in the same one of this many intervals.
 _SEED_INTERVALS = 5
@@ -28,7 +30,7 @@ _SEED_INTERVALS = 5
 class Prepared(NamedTuple):
     table: Table
     selectors: SelectorTable
-    values: Floats
+    columns: Floats  # (columns, rows): the values.
     labels: Labels
     every_row: Bits
     term_rows: Bits  # (terms, words): the rows in each term's alpha cut.
@@ -66,7 +68,8 @@ def _term_masks(sets: ColumnSets, selectors: str, has_missing: bool) -> list[int
 def _term_memberships(selectors: SelectorTable, count: int, values: Floats) -> NDArray[np.uint8]:
     """From the inference kernel, so that a term means in the search what it means in the model."""
     padded = len(values) + -len(values) % BLOCK_ROWS
-    memberships = np.zeros((len(selectors.terms.column), padded), np.uint8)
+    memberships = np.zeros((len(selectors.terms.column) + 1, padded), np.uint8)
+    memberships[-1] = FULL_MEMBERSHIP
     if count:
         rules = np.zeros(count, RULE)
         rules["length"], rules["selectors"][:, 0] = 1, np.arange(count)
@@ -77,6 +80,15 @@ def _term_memberships(selectors: SelectorTable, count: int, values: Floats) -> N
                 (block * FULL_MEMBERSHIP + 0.5).astype(np.uint8), block > 0
             )
     return memberships
+
+
+def _by_row(by_term: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    terms, rows = by_term.shape
+    width = terms + -terms % _VECTOR
+    memory = np.zeros(rows * width + _VECTOR, np.uint8)
+    by_row = memory[-memory.ctypes.data % _VECTOR if terms else 0 :][: rows * width].reshape(rows, width)
+    by_row[:, :terms] = by_term.T
+    return by_row
 
 
 def _bins_of(training: Training, columns: Ints, intervals: int) -> tuple[Binning, SortedValues, int]:
@@ -114,7 +126,7 @@ def _encode(recipe: CoveringOptions, training: Training, classes: Classes) -> tu
     )
     by_term = _term_memberships(selectors, len(terms), values)
     table = Table(
-        memberships=by_term[:, : len(values)].T.copy(),
+        memberships=_by_row(by_term[:-1, : len(values)]),
         by_term=by_term,
         row_bins=bins.by_row,
         bins=Bins(bins.by_group, bins.group, bins.group_start, group_ordered=categories[crisp] < 0),
@@ -132,13 +144,12 @@ def prepare(recipe: CoveringOptions, training: Training) -> Prepared:
     def with_alpha() -> Prepared:
         labels, classes = training.shared("labels", lambda: _labels(training.dataset))
         table, selectors = training.shared(("selectors", key), lambda: _encode(recipe, training, classes))
-        memberships, alpha = table.by_term[:, : len(training.dataset)], int(recipe.alpha * FULL_MEMBERSHIP + 0.5)
+        memberships, alpha = table.by_term[:-1, : len(training.dataset)], int(recipe.alpha * FULL_MEMBERSHIP + 0.5)
         every_row = np.ones((1, len(training.dataset)), np.bool_)
         rows = row_bits(np.concatenate([memberships >= alpha, memberships > 0, every_row]))
         term_rows, term_support = rows[: table.terms], rows[table.terms :]
-        return Prepared(
-            table._replace(alpha=alpha), selectors, training.dataset.values, labels, rows[-1], term_rows, term_support
-        )
+        columns = training.shared("columns", lambda: read_only(training.dataset.values.T))
+        return Prepared(table._replace(alpha=alpha), selectors, columns, labels, rows[-1], term_rows, term_support)
 
     return training.shared(("covering", key, recipe.alpha), with_alpha)
 

@@ -15,9 +15,7 @@ from rulewright.learning.covering.workspace import (
     HIGH_P,
     LOW_N,
     LOW_P,
-    NEGATIVES,
     NONE,
-    POSITIVES,
     REGAINED,
     TOLERANCE,
     WORK,
@@ -58,7 +56,8 @@ def _is_useful(p: float, n: float, parent: Rule, least_p: float) -> bool:
 
 @hot_helper
 def _list_terms(
-    counts: Floats,
+    positives: Floats,
+    negatives: Floats,
     of_seed: NDArray[np.uint8],
     alpha: int,
     candidates: Candidates,
@@ -69,7 +68,7 @@ def _list_terms(
     """Of the terms that the seed meets by `alpha`. Few are useful, so they are marked in a loop that vectorises."""
     measures, moves = candidates.measures, candidates.moves
     for first in range(0, len(of_seed), 64):
-        p, n, memberships, useful = counts[POSITIVES][first:], counts[NEGATIVES][first:], of_seed[first:], 0
+        p, n, memberships, useful = positives[first:], negatives[first:], of_seed[first:], 0
         for term in range(min(64, len(memberships))):
             useful |= as_int(_is_useful(p[term], n[term], parent, least_p) & (memberships[term] >= alpha)) << term
         while useful:
@@ -136,7 +135,8 @@ def _list_cuts(
 def list_inclusions(
     table: Table,
     settings: Settings,
-    counts: Floats,
+    positives: Floats,
+    negatives: Floats,
     cuts: Cuts,
     candidates: Candidates,
     parent: Rule,
@@ -146,9 +146,12 @@ def list_inclusions(
 ) -> int:
     """Append the useful selectors that keep the seed, if any, from the parent's histogram. Returns the new count."""
     bins, terms, measures, moves, cut_count = table.bins, table.terms, candidates.measures, candidates.moves, 1
-    positives, negatives = counts[POSITIVES][terms:], counts[NEGATIVES][terms:]
     seed_row, alpha = (0, 0) if seed == NONE else (seed, table.alpha)
-    count = _list_terms(counts, table.memberships[seed_row], alpha, candidates, parent, least_p, count)
+    count = _list_terms(
+        positives, negatives, table.memberships[seed_row][:terms], alpha, candidates, parent, least_p, count
+    )
+    positives, negatives = positives[terms:], negatives[terms:]
+    cuts.sums[HIGH_N, 0] = np.nan
     for group in range(len(bins.group_ordered)):
         first, missing = as_int(bins.group_start[group]), bins.group_start[group + 1] - 1
         seed_bin = NONE if seed == NONE else as_int(table.row_bins[seed, group])

@@ -30,6 +30,7 @@ from rulewright.learning.covering.workspace import (
     GROWING,
     LOOKAHEAD,
     NONE,
+    POSITIVES,
     TOLERANCE,
     WORK,
     Bits,
@@ -38,6 +39,7 @@ from rulewright.learning.covering.workspace import (
     Rules,
     Search,
     Settings,
+    Steps,
     Table,
     Terms,
     Workspace,
@@ -71,7 +73,7 @@ def is_eligible(settings: Settings, variables: Floats, least_p: float, rule: Rul
 
 
 @helper
-def _place_in_beam(beam: Rules, size: int, rank: float, p: float, n: float) -> int:
+def _place_in_beam(beam: Steps, size: int, rank: float, p: float, n: float) -> int:
     """Where a candidate belongs. One that covers the same weights as a better one is taken for its duplicate."""
     for place in range(size):
         if _beats(rank, p, beam[place].rank, beam[place].p):
@@ -94,12 +96,14 @@ def _admit(
     candidates: Candidates,
     removals: int,
     count: int,
-    parent: Rule,
+    parents: Rules,
+    member: int,
     least_p: float,
-    beam: Rules,
+    beam: Steps,
     size: int,
 ) -> int:
-    """Merge the scored refinements of `parent` into the beam, which is kept best first. Returns its new size."""
+    """Merge the scored refinements of one parent into the beam, which is kept best first. Returns its new size."""
+    parent = parents[member]
     halfway = settings.include == 2 and not parent.halfway
     # Where steps can be undone, or scores are gains, an added selector must do better than tie.
     tie = TOLERANCE if settings.remove or settings.relative else -TOLERANCE
@@ -120,17 +124,25 @@ def _admit(
             size = min(size + 1, len(beam))
             for later in range(size - 1, place, -1):
                 beam[later] = beam[later - 1]
-            beam[place] = parent
-            child = beam[place]
-            if is_removal:
-                remove_selectors(child, move)
-            else:
-                add_selector(child, move)
-            child.p, child.n, child.rank, child.value = p, n, rank, rank
-            child.halfway = halfway and not is_removal
-            child.floor = parent.floor if child.halfway else rank
+            step = beam[place]
+            step.p, step.n, step.rank, step.move, step.parent, step.is_removal = p, n, rank, move, member, is_removal
             last_place = beam[size - 1].rank - TOLERANCE if size == len(beam) else -np.inf
     return size
+
+
+@helper
+def _take_steps(include: int, parents: Rules, beam: Steps, children: Rules) -> None:
+    for member in range(len(beam)):
+        step, child = beam[member], children[member]
+        parent = parents[step.parent]
+        copy_rule(parent, child)
+        if step.is_removal:
+            remove_selectors(child, step.move)
+        else:
+            add_selector(child, step.move)
+        child.p, child.n, child.rank, child.value = step.p, step.n, step.rank, step.rank
+        child.halfway = include == 2 and not (parent.halfway or step.is_removal)
+        child.floor = parent.floor if child.halfway else step.rank
 
 
 @helper
@@ -159,13 +171,13 @@ def _take_seed_selectors(
 
 @inlined
 def _score(program: Floats, candidates: Candidates, count: int) -> None:
-    run_program(program, candidates.measures, candidates.variables, candidates.stack, count)
+    run_program(program, candidates.measures, candidates.variables, candidates.results, count)
 
 
 @inlined
 def _score_rule(program: Floats, candidates: Candidates, p: float, n: float, length: int) -> float:
     put_candidate(candidates.measures, candidates.moves, 0, p, n, length, 0)
-    run_program(program, candidates.measures, candidates.variables, candidates.stack, 1)
+    run_program(program, candidates.measures, candidates.variables, candidates.results, 1)
     return candidates.measures[SCORE, 0]
 
 
@@ -203,10 +215,11 @@ def _update_best(settings: Settings, variables: Floats, least_p: float, beam: Ru
 def _open_search(
     table: Table, settings: Settings, workspace: Workspace, candidates: Candidates, rule: Rule, within: Bits
 ) -> None:
-    """Measure and score the rule that the search starts from."""
+    """Measure and score the rule that the search starts from. It comes with the counts of the empty rule."""
     if table.terms and (settings.remove or rule.length):
         focus_on(within, table.classes.rows[rule.target], workspace.dense)
-    rule.p, rule.n = measure(table, workspace, rule, within)
+    if rule.length:
+        rule.p, rule.n = measure(table, workspace, rule, within)
     rule.value = 0.0 if settings.relative else _score_rule(settings.program, candidates, rule.p, rule.n, rule.length)
     rule.rank, rule.floor, rule.halfway = rule.value, rule.value, False
 
@@ -228,7 +241,7 @@ def find_rule(
     Step 0 only opens the search. It is in the loop because a seed's own rule is built from scored inclusions too, and
     a second call of those steps would be compiled a second time.
     """
-    histogram, cuts, candidates, beams, cancel = search
+    histogram, cuts, candidates, beams, steps, cancel = search
     within, variables, counts = workspace.sets[GROWING], candidates.variables, histogram.counts
     best.p, best.n = weigh_rows(table.classes, within, best.target)
     variables[TOTAL_P], variables[TOTAL_N], best.halfway = best.p, best.n, False
@@ -237,7 +250,7 @@ def find_rule(
     for step in range(1 + 2 * LONGEST_RULE):
         parents, size, estimated, count = beams[step & 1][:size], 0, False, 0
         widened = settings.include == 2 and not parents[0].halfway
-        children = beams[1 - (step & 1)][: settings.beam + (LOOKAHEAD if widened else 0)]
+        children, beam = beams[1 - (step & 1)], steps[: settings.beam + (LOOKAHEAD if widened else 0)]
         for member in range(len(parents)):
             if cancel[0]:
                 return False
@@ -248,18 +261,21 @@ def find_rule(
                 removals = list_removals(table, workspace, candidates, parent, within, settings.remove)
             if removals and table.terms:
                 _score(settings.program, candidates, removals)
-                last_place = children[size - 1].rank - TOLERANCE if size == len(children) else -np.inf
+                last_place = beam[size - 1].rank - TOLERANCE if size == len(beam) else -np.inf
                 least = max(_removal_floor(parent, least_p), last_place) - settings.relative * parent.rank
                 removals = measure_removals(table, workspace, candidates, parent, spare, within, removals, least)
             count = removals
             if grows:
-                tally(table, workspace, histogram, parent, within)
+                negatives = counts[tally(table, workspace, histogram, parent, within)]
                 estimated |= is_estimated(histogram.sampled, parent)
-                count = list_inclusions(table, settings, counts, cuts, candidates, parent, least_p, seed, count)
-            _score(settings.step_program, candidates, count)
+                count = list_inclusions(
+                    table, settings, counts[POSITIVES], negatives, cuts, candidates, parent, least_p, seed, count
+                )
+            if count:
+                _score(settings.step_program, candidates, count)
             if step:
-                size = _admit(terms, settings, candidates, removals, count, parent, least_p, children, size)
-                workspace.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 4)
+                size = _admit(terms, settings, candidates, removals, count, parents, member, least_p, beam, size)
+                workspace.counters[WORK] += 150 + count * (2 + len(settings.step_program) // 2)
         if step == 0:
             scores, longest = candidates.measures[SCORE], min(SEED_LENGTH, settings.max_length)
             _take_seed_selectors(terms.column, table.bins.group, scores, candidates.moves, count, best, longest)
@@ -269,6 +285,7 @@ def find_rule(
             continue
         if size == 0:
             break
+        _take_steps(settings.include, parents, beam[:size], children)
         for member in range(size if estimated or settings.inverted else 0):
             child = children[member]
             if estimated:  # Only the choice of a step may rest on a sample.

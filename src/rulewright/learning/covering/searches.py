@@ -20,8 +20,8 @@ from rulewright.learning.training import Training
 
 # Longer rules are rare, and are not remembered.
 _LONGEST = 9
-_ENTRIES_A_ROW = 32
-_MOST_ENTRIES = 1 << 15
+_ENTRIES_A_ROW = 64
+_MOST_ENTRIES = 1 << 16
 
 # A length of 0 stands for a search that found no rule.
 SEARCH = np.dtype(
@@ -39,12 +39,17 @@ Entry = Any  # A record of SEARCH.
 
 @contextmanager
 def past_searches(training: Training) -> Iterator[NDArray[np.void]]:
-    """A hash table of fixed size, in which a new entry replaces an old one. One thread has it at a time."""
+    """A hash table of fixed size, in which a new entry replaces an old one. One thread has it at a time.
+
+    Most rows meet one recipe only, so the first gets a table of one entry, which takes no time to clear.
+    """
     idle: list[NDArray[np.void]] = training.shared("searches", list)
     try:
         searches = idle.pop()
+        if len(searches) == 1:
+            searches = np.zeros(min(_ENTRIES_A_ROW * len(training.dataset), _MOST_ENTRIES), SEARCH)
     except IndexError:
-        searches = np.zeros(min(_ENTRIES_A_ROW * len(training.dataset), _MOST_ENTRIES), SEARCH)
+        searches = np.zeros(1, SEARCH)
     yield searches
     idle.append(searches)
 

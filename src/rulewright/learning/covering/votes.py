@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, Ints, exact_kernel, helper
+from rulewright.compiled import Floats, Ints, as_int, exact_kernel, helper
 from rulewright.learning.covering.coverage import list_rows
-from rulewright.learning.covering.workspace import Bits, Rule, Rules
+from rulewright.learning.covering.workspace import POSITIVES, Bits, Rule, Rules
 from rulewright.model.inference import MATCH_LEVEL, TIE_TOLERANCE, condition_fits
 from rulewright.model.packed import FIRST_MATCH, SUM_VOTE, PackedConditions, PackedRules
 
 # A certainty factor starts from this much weight, divided as the classes are.
 PRIOR_WEIGHT = 2.0
+# Memberships are taken past the last row to a multiple of this, since part of a vector is slower than a whole one.
+_LANES = 16
 
 
 class Labels(NamedTuple):
@@ -53,30 +55,40 @@ def _find_possible(term_support: Bits, rule: Rule, length: int, possible: Bits) 
             possible[word] &= support[word]
 
 
+@helper
+def _close_up(rows: NDArray[np.uint32], strengths: Floats, count: int) -> None:
+    """Leave out the rows with no strength."""
+    kept = 0
+    for at in range(count):
+        row, strength = rows[at], strengths[at]
+        rows[np.uint64(kept)], strengths[np.uint64(kept)] = row, strength
+        kept += strength > 0
+
+
 @exact_kernel
 def _fire(
-    premises: Premises, values: Floats, labels: Labels, scratch: Floats, possible: Bits, firings: Firings, rule: int
+    premises: Premises, columns: Floats, labels: Labels, scratch: Floats, possible: Bits, firings: Firings, rule: int
 ) -> int:
     """Fill in the firings from this rule on while they have capacity, and return the first rule that is not done."""
     conditions, rules, cells, memberships = premises.conditions, premises.rules, scratch[0], scratch[1]
-    while rule < len(rules) and firings.rule_start[rule] + len(values) <= len(firings.rows):
+    while rule < len(rules) and firings.rule_start[rule] + len(cells) <= len(firings.rows):
         start, target = firings.rule_start[rule], rules[rule].target
         rows, strengths = firings.rows[start:], firings.strengths[start:]
         _find_possible(premises.term_support, rules[rule], 1 if premises.prefixes else rules[rule].length, possible)
-        count = list_rows(possible, possible, 0, rows, 0)
+        count = list_rows(possible, possible, as_int(POSITIVES), rows)
         for at in range(count):
             strengths[at] = 1.0
         for index in range(conditions.rule_start[rule], conditions.rule_start[rule + 1]):
-            column, kept = np.uint32(conditions.column[index]), 0
+            values, kept = columns[conditions.column[index]], 0
             for at in range(count):
-                cells[at] = values[rows[at], column]
-            condition_fits(conditions, index, cells, count, memberships)
+                cells[at] = values[rows[at]]
+            condition_fits(conditions, index, cells, count + -count % _LANES, memberships)
             for at in range(count):
-                strength = (
-                    strengths[at] * memberships[at] if conditions.product else min(strengths[at], memberships[at])
-                )
-                rows[np.uint64(kept)], strengths[np.uint64(kept)] = rows[at], strength
-                kept += strength > 0
+                lower = memberships[at] if memberships[at] < strengths[at] else strengths[at]
+                strengths[at] = strengths[at] * memberships[at] if conditions.product else lower
+                kept += strengths[at] > 0
+            if kept < count:
+                _close_up(rows, strengths, count)
             count, own, total = kept, PRIOR_WEIGHT * labels.priors[target], PRIOR_WEIGHT
             if premises.prefixes or index == conditions.rule_start[rule + 1] - 1:
                 for at in range(count):
@@ -88,17 +100,17 @@ def _fire(
     return rule
 
 
-def fire(premises: Premises, values: Floats, labels: Labels) -> Firings:
+def fire(premises: Premises, columns: Floats, labels: Labels) -> Firings:
     """Like the inference kernel's `rule_fits`, but a condition sees only the rows that those before it let through."""
-    capacity, count = 12 * len(values), len(premises.rules)
-    scratch, possible = np.empty((2, len(values))), np.empty(premises.term_support.shape[1], np.int64)
-    certainties, done = np.empty(len(premises.conditions.column)), 0
+    padded, count = columns.shape[1] + _LANES, len(premises.rules)
+    capacity, certainties, done = 12 * padded, np.empty(len(premises.conditions.column)), 0
+    scratch, possible = np.zeros((2, padded)), np.empty(premises.term_support.shape[1], np.int64)
     firings = Firings(np.zeros(count + 1, np.int64), np.empty(capacity, np.uint32), np.empty(capacity), certainties)
-    while (done := _fire(premises, values, labels, scratch, possible, firings, done)) < count:
-        capacity *= 2
-        firings = firings._replace(
-            rows=np.resize(firings.rows, capacity), strengths=np.resize(firings.strengths, capacity)
-        )
+    while (done := _fire(premises, columns, labels, scratch, possible, firings, done)) < count:
+        capacity, used = 2 * capacity, firings.rule_start[done]
+        rows, strengths = np.empty(capacity, np.uint32), np.empty(capacity)
+        rows[:used], strengths[:used] = firings.rows[:used], firings.strengths[:used]
+        firings = Firings(firings.rule_start, rows, strengths, certainties)
     return firings
 
 

@@ -23,7 +23,6 @@ from rulewright.compiled import CancelFlag, Floats, Ints, helper
 from rulewright.learning.covering.formulas import (
     BATCH,
     CLASSES,
-    DEEPEST_STACK,
     LANES,
     VARIABLES,
     is_relative,
@@ -46,6 +45,8 @@ CACHED_SELECTORS = 509
 LOOKAHEAD = 2
 # Rows that are read as bytes are padded to a multiple of this. So many bytes add up within 16 bits.
 BLOCK_ROWS = 256
+# Rows are listed and added up this many at a time.
+AT_ONCE = 4
 # Past this many rows a table is large. There a gain is estimated from about so many positives, and as many negatives.
 LARGE_TABLE = 10_000
 SAMPLED_ROWS = 3000
@@ -122,8 +123,8 @@ class Classes(NamedTuple):
 class Table(NamedTuple):
     """The training rows, as the selectors see them."""
 
-    memberships: NDArray[np.uint8]  # (rows, terms)
-    by_term: NDArray[np.uint8]  # (terms, padded rows): the same.
+    memberships: NDArray[np.uint8]  # (rows, padded terms)
+    by_term: NDArray[np.uint8]  # (terms + 1, padded rows): the same; then full membership.
     row_bins: NDArray[np.uint32]  # (rows, groups)
     bins: Bins
     classes: Classes
@@ -198,9 +199,9 @@ class Workspace(NamedTuple):
     selector_rows: Bits  # (places, words): the rows of each term's alpha cut, then of the crisp selectors last used.
     cached_selector: Ints
     sets: Bits  # Sets of rows, named below.
-    rows: NDArray[np.uint32]  # The covered rows as a list, and their memberships in the rule.
+    rows: NDArray[np.uint32]  # The covered positives or negatives as a list, and their memberships in the rule.
     memberships: NDArray[np.uint8]
-    dense: NDArray[np.uint8]  # (3, padded rows): masks of the POSITIVES and NEGATIVES in focus, and scratch.
+    dense: NDArray[np.uint8]  # (4, padded rows): masks of the POSITIVES and NEGATIVES in focus, and scratch.
     counters: Bits  # Named below.
 
 
@@ -217,9 +218,9 @@ def new_workspace(table: Table, term_rows: Bits, seed: int) -> Workspace:
         selector_rows=selector_rows,
         cached_selector=np.full(places, NONE, np.int32),
         sets=np.empty((SET_COUNT, words), np.int64),
-        rows=np.empty(rows, np.uint32),
-        memberships=np.empty(rows, np.uint8),
-        dense=np.zeros((3, table.by_term.shape[1]), np.uint8),
+        rows=np.empty(rows + AT_ONCE, np.uint32),
+        memberships=np.empty(rows + AT_ONCE, np.uint8),
+        dense=np.zeros((4, table.by_term.shape[1]), np.uint8),
         counters=np.array([0, seed * 2654435761 % 2**32], np.int64),
     )
 
@@ -227,15 +228,15 @@ def new_workspace(table: Table, term_rows: Bits, seed: int) -> Workspace:
 class Histogram(NamedTuple):
     """The weight that one rule covers in each term and bin."""
 
-    counts: Floats  # (2, terms + bins): named below.
-    term_sums: NDArray[np.uint16]
-    bin_sums: Ints  # Zero between tallies.
-    kept_negatives: Floats  # (places, terms + bins): while negatives stay, their counts under rules met before.
+    # (2 + places, terms + bins): two are named below. While negatives stay, the rest has their counts under rules met.
+    counts: Floats
+    term_sums: NDArray[np.uint16]  # These two are zero between tallies.
+    bin_sums: Ints
     kept_rule: Bits  # A hash of each place's rule.
     sampled: bool  # Whether the counts of a rule that covers many rows are estimates.
 
 
-POSITIVES, NEGATIVES = range(2)
+POSITIVES, NEGATIVES, FIRST_KEPT = range(3)
 
 
 def new_histogram(table: Table, settings: Settings) -> Histogram:
@@ -244,10 +245,9 @@ def new_histogram(table: Table, settings: Settings) -> Histogram:
     # A gain favours refinements that keep many rows, which a sample judges well. Other scores may favour a few.
     may_sample = settings.relative and not settings.inverted and table.terms == 0 and table.classes.unweighted
     return Histogram(
-        counts=np.empty((2, cells)),
-        term_sums=np.empty(table.terms, np.uint16),
+        counts=np.empty((FIRST_KEPT + places, cells)),
+        term_sums=np.zeros(table.memberships.shape[1], np.uint16),
         bin_sums=np.zeros(len(table.bins.group), np.int32),
-        kept_negatives=np.empty((places, cells)),
         kept_rule=np.zeros(places, np.int64),
         sampled=may_sample and len(table.classes.weights) > LARGE_TABLE,
     )
@@ -269,7 +269,15 @@ class Candidates(NamedTuple):
     measures: Floats  # (4, candidates): p, n, length and score.
     moves: Bits  # For a removal, the bit mask of its positions; for an inclusion, its selector.
     variables: Floats  # Those of a formula that all candidates share.
-    stack: Floats
+    results: Floats  # (instructions, BATCH): of a formula's parts.
+
+
+# A refinement that has a place in the beam. Most lose it again, so only at a step's end are rules made of them.
+STEP = np.dtype(
+    [("p", float), ("n", float), ("rank", float), ("move", np.int64), ("parent", np.int32), ("is_removal", bool)],
+    align=True,
+)
+Steps = NDArray[np.void]
 
 
 class Search(NamedTuple):
@@ -279,6 +287,7 @@ class Search(NamedTuple):
     cuts: Cuts
     candidates: Candidates
     beams: Rules  # (2, width): the parents and the children, by turns.
+    steps: Steps
     cancel: CancelFlag
 
 
@@ -287,10 +296,12 @@ def new_search(table: Table, settings: Settings, cancel: CancelFlag) -> Search:
     most = table.terms + 2 * bins + LONGEST_RULE * (LONGEST_RULE + 1) // 2 + 1
     variables = np.empty(len(VARIABLES))
     variables[CLASSES] = len(table.classes.rows)
+    results = np.empty((max(len(settings.program), len(settings.step_program)), BATCH))
     return Search(
         new_histogram(table, settings),
-        Cuts(np.full((4, bins + 2), np.nan), np.empty(bins + 2, np.int32)),
-        Candidates(np.zeros((4, most + LANES)), np.empty(most, np.int64), variables, np.empty((DEEPEST_STACK, BATCH))),
+        Cuts(np.empty((4, bins + 2)), np.empty(bins + 2, np.int32)),
+        Candidates(np.zeros((4, most + LANES)), np.empty(most, np.int64), variables, results),
         np.empty((2, settings.beam + LOOKAHEAD), RULE),
+        np.empty(settings.beam + LOOKAHEAD, STEP),
         cancel,
     )
