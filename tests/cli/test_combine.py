@@ -1,4 +1,5 @@
 import re
+import runpy
 from itertools import product
 from pathlib import Path
 
@@ -6,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulewright import FuzzyCombinerRegressor, load
+from rulewright import FuzzyCombinerRegressor, InputError, export_model, load
 from rulewright.cli.main import main
+from rulewright.model.long_form import rows_for
+from tests.export.engines import connect, create_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CONCRETE = pd.read_csv(EXAMPLES / "concrete_predictions.csv")
@@ -157,3 +160,62 @@ def test_mistakes_in_a_hub_are_named(capsys, change, message):
         table.to_csv(name, index=False)
     assert main(["combine", "all.csv", "--truth", "truth.csv"]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.fixture
+def crossing():
+    """A saved combiner of quantiles; forecasts whose quantiles cross; their rows; and what `predict` answers."""
+    forecasts, truth = hub(12)
+    model = FuzzyCombinerRegressor().fit(forecasts, truth).model_
+    model.save("model.json")
+    crossed = forecasts.assign(output_type_id=forecasts["output_type_id"].map({0.1: 0.9, 0.5: 0.1, 0.9: 0.5}))
+    crossed = crossed.sample(frac=0.9, random_state=0)
+    crossed.to_csv("crossed.csv", index=False)
+    rows, expected = rows_for(model, crossed), model.forecast(crossed)["value"].to_numpy()
+    assert (model.trace(model.read(rows), model.read_context(rows)).answers[:, 0] != expected).mean() > 0.5
+    return model, rows, expected
+
+
+def test_explanations_give_the_sorted_quantiles(crossing, capsys):
+    model, rows, expected = crossing
+    np.testing.assert_array_equal(model.explain(rows)["prediction"], expected)
+    assert main(["explain", "model.json", "crossed.csv", "--row", "9", "--row", "2", "-o", "out.csv"]) == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], expected[[8, 1]])
+    assert main(["explain", "model.json", "crossed.csv"]) == 0
+    assert re.findall(r"Row \d: .* = (.*)", capsys.readouterr().out) == [f"{each:.6g}" for each in expected[:5]]
+    with pytest.raises(InputError, match=r"in order.*'location'"):
+        model.predict(rows.drop(columns="location"))
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgresql"])
+def test_sql_sorts_quantiles(crossing, engine):
+    model, rows, expected = crossing
+    rows.loc[len(rows)] = rows.loc[0, list(model.tasks)].to_dict() | {"output_type_id": 0.3}  # No model answers it.
+    with connect(engine) as database:
+        create_table(database, rows)
+        found = database.execute(export_model(model, "sql", dialect=engine, keep=["location"])).fetchall()
+    assert [place for place, _ in found] == rows["location"].tolist()
+    np.testing.assert_allclose(np.array([answer for _, answer in found], float), [*expected, np.nan])
+
+
+def test_python_sorts_quantiles_and_onnx_refuses(crossing):
+    model, rows, expected = crossing
+    export_model(model, "python", "exported.py")
+    np.testing.assert_allclose(runpy.run_path("exported.py")["predict"](rows.to_dict("records")), expected)
+    with pytest.raises(InputError, match="cannot keep quantiles in order"):
+        export_model(model, "onnx")
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_every_form_reads_the_context_as_training_did(ordered, capsys):
+    random = np.random.default_rng(0)
+    truth, version = random.normal(size=400), random.choice(["1.1", "1.10", "secret 2", "secret 3"], 400)
+    a, b = (truth + random.normal(size=400) * np.where(good, 0.05, 1) for good in (version == "1.1", version != "1.1"))
+    table = pd.DataFrame({"version": pd.Categorical(version, ordered=ordered), "a": a, "b": b, "target": truth})
+    table.to_parquet("table.parquet")
+    assert main(["combine", "table.parquet", "--context", "version", "--no-validate", "-o", "model.json"]) == 0
+    Path("printed.txt").write_text(capsys.readouterr().out, encoding="utf-8")
+    assert "secret" not in Path("model.json").read_text("utf-8")
+    answers = load("model.json").predict(table)
+    assert np.std(answers - truth) < 0.1
+    np.testing.assert_allclose(load("printed.txt").predict(table), answers)

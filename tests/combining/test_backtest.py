@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulewright.combining.backtest import BEST, MEAN, MEDIAN, RULES, backtest
+from rulewright.combining.backtest import BEST, FIXED, MEAN, MEDIAN, RULES, Backtest, backtest
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
 from rulewright.data.folds import make_folds
@@ -28,6 +28,17 @@ def test_everything_is_chosen_on_the_past():
     assert losses[MEAN] == losses[MEDIAN] == pytest.approx((4 * 0.55**2 + 5.5**2) / 5)
     assert losses[RULES] > losses[MEDIAN]
     assert result.winner() == MEDIAN
+
+
+@pytest.mark.parametrize(("fixed_error", "winner"), [(0.5, FIXED), (1.5, MEDIAN)])
+def test_a_model_without_conditions_is_judged_as_fixed_weights(fixed_error, winner):
+    truth, noise = np.random.default_rng(0).normal(size=(2, 50, 1))
+    table = prediction_table(make_dataset(truth + noise * [1, 2], truth[:, 0], "regression"))
+    answers = {
+        name: truth + size * noise for name, size in {RULES: 0.1, FIXED: fixed_error, MEDIAN: 1, MEAN: 2}.items()
+    }
+    result = Backtest(table, np.zeros(50, int), np.arange(50), answers, {})
+    assert (result.winner(), result.winner(conditions=False)) == (RULES, winner)
 
 
 def test_two_groups_are_enough():

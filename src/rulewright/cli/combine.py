@@ -94,7 +94,7 @@ def combine(
     if validate and len(predictions) > 1:
         tested = run_backtest(predictions, method, seed, given.rows[list(given.tasks)] if given.tasks else None)
         # The paper's methods are asked for by name, so their result is kept whatever the verdict.
-        winner = tested.winner() if method == "auto" else RULES
+        winner = tested.winner(conditions=fitted.fixed is not None) if method == "auto" else RULES
         model, lines = kept_model(winner, fitted, predictions), display.backtest_lines(tested, winner, fitted)
         held_out = tested.outcomes(winner)
         model = with_bands(model, held_out.truth, held_out.predicted, held_out.weights)

@@ -80,10 +80,12 @@ def _verdict_line(tested: Backtest, winner: str, fitted: Combination) -> str:
     line = f"Held out, the combiner is {comparison} the median{size}."
     if verdict.word == "level" and size:
         line += " A difference of under two standard errors may be luck."
-    if winner == FIXED:
+    if winner == FIXED and tested.verdict(RULES, FIXED).gain > 0:
+        line += " It has fixed weights. Some folds did better with conditions, but the fit on all rows chose none."
+    elif winner == FIXED:
         line += " Rules with conditions did not beat fixed weights, so it has none."
-    elif FIXED in tested.answers and fitted.fixed is None:
-        line += " Some folds chose rules with conditions, but the fit on all rows did not."
+    elif FIXED not in tested.answers and fitted.fixed is not None:
+        line += " No fold chose conditions, so that is the figure of fixed weights, and its conditions are untested."
     return line
 
 

@@ -90,6 +90,8 @@ def explain(
             raise InputError("This model holds no typical row, so its reasons need a table of more rows than one.")
         note("This model holds no typical row, so shares are measured from this table's average.")
         question = question._replace(typical=rows)
+    if not isinstance(loaded, RuleModel) and loaded.sorts_quantiles:
+        question = question._replace(answers=rows.assign(answer=loaded.predict(rows))["answer"])
     if output is None:
         shown = chosen if row else chosen[:_ROWS_SHOWN]
         print(*_texts(loaded, shown, question), sep="\n\n")
@@ -106,7 +108,7 @@ def _texts(model: "Model", rows: "pd.DataFrame", question: "Question") -> Iterat
     from rulewright.model.text.accounts import accounts
     from rulewright.model.text.reasons import reach_accounts, share_accounts
 
-    parts = [accounts(model, rows)]
+    parts = [accounts(model, rows, None if question.answers is None else question.answers[rows.index])]
     if isinstance(model, RuleModel):
         parts.append(share_accounts(model, rows, question.reasons, question.toward, question.typical))
         if question.reach is not None:

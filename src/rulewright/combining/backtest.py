@@ -40,9 +40,13 @@ class Backtest:
     def verdict(self, contender: str, baseline: str = MEDIAN) -> Verdict:
         return paired_verdict(self.table.scorer, self.outcomes(contender), self.outcomes(baseline), self.clusters)
 
-    def winner(self) -> str:
-        """What is more complicated must be ahead of what is simpler. The mean must lead by a standard error."""
-        winner = FIXED if FIXED in self.answers and self.verdict(RULES, FIXED).gain <= 0 else RULES
+    def winner(self, *, conditions: bool = True) -> str:
+        """What is more complicated must be ahead of what is simpler. The mean must lead by a standard error.
+
+        Unless the fit on all rows has `conditions`, it cannot claim what the folds earned with theirs.
+        """
+        plain = FIXED in self.answers and (not conditions or self.verdict(RULES, FIXED).gain <= 0)
+        winner = FIXED if plain else RULES
         winner = winner if self.verdict(winner).gain > 0 else MEDIAN
         mean = self.verdict(MEAN, winner)
         return MEAN if mean.gain > mean.standard_error else winner

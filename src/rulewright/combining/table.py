@@ -151,9 +151,12 @@ class PredictionTable:
         conditions = [condition for rule in rules for condition in rule.conditions]
         tested = {condition.column for condition in conditions}
         named = [(each.column, each.set.values) for each in conditions if isinstance(each.set, Categories)]
-        # A model keeps no value that its rules do not name.
+        # A model keeps no value that its rules do not name, and so no order, in which an unlisted one would be a gap.
         columns = (
-            with_categories(column, {value for name, values in named if name == column.name for value in values})
+            with_categories(
+                msgspec.structs.replace(column, ordered=False),
+                {value for name, values in named if name == column.name for value in values},
+            )
             for column in self.schema.columns
         )
         derived = (column for column in self.context if column.expression and column.name in tested)

@@ -14,9 +14,8 @@ from rulewright.model.bands import exposures
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.encoding import encode_as_written, encode_target
 from rulewright.model.frames import cells_of, column_beside
-from rulewright.model.long_form import LEVEL, as_pandas, is_long, rows_for, uncrossed
+from rulewright.model.long_form import as_pandas, is_long, rows_for, tasks_of
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import find_column
 from rulewright.model.storage import Model
 
 _COMPARED_ROWS, _COMMON_REPEATS = 20_000, 0.2
@@ -41,18 +40,14 @@ def by_task(model: Model, rows: Any, *beside: Any) -> tuple[Any, ...]:
 
 def quantile_tasks(model: Model, rows: Any) -> pd.DataFrame | None:
     """If the model combines quantiles in long form: what each row forecasts, with its level."""
-    if not (isinstance(model, CombinerModel) and LEVEL in model.tasks):
-        return None
-    frame = as_pandas(rows)
-    return pd.DataFrame({name: frame[find_column(name, list(map(str, frame.columns)))] for name in model.tasks})
+    return tasks_of(model, rows) if isinstance(model, CombinerModel) and model.sorts_quantiles else None
 
 
 def answers_of(model: Model, rows: Any) -> Floats:
     """(rows, outputs), with each forecast's quantiles in order."""
     if model.schema.classes:
         return model.predict_proba(rows)
-    tasks = quantile_tasks(model, rows)
-    return (model.predict(rows) if tasks is None else uncrossed(model.predict(rows), tasks))[:, None]
+    return model.predict(rows)[:, None]
 
 
 def _survival_outcomes(model: Model, rows: Any, target: Any, ratios: Floats) -> tuple[Outcomes, NDArray[np.bool_]]:

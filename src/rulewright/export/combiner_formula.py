@@ -17,7 +17,7 @@ from rulewright.export.formula import (
 from rulewright.export.rule_formula import condition_memberships, gaussian_exponent, membership
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import LEAST_PROBABILITY, WILD, weight_vector
-from rulewright.model.combiner_rules import Blend, Linear, Member, Signal
+from rulewright.model.combiner_rules import LEVEL, Blend, Linear, Member, Signal
 from rulewright.model.links import LARGEST_EXPONENT
 from rulewright.model.sets import Gaussian
 
@@ -207,4 +207,6 @@ def combiner_program(model: CombinerModel) -> Program:
         if model.nonnegative:
             lowest = 0.0 if model.nonnegative == "always" else apply("min", writer.medians[0], 0.0)
             program.answer = apply("max", program.answer, lowest)
+    if model.sorts_quantiles:
+        program.sorted_by = sorted(model.tasks, key=lambda name: name != LEVEL)
     return program

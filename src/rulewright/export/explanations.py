@@ -23,11 +23,14 @@ class Question(NamedTuple):
     reach: str | None = None
     change: Sequence[str] | None = None
     typical: pd.DataFrame | None = None
+    # For quantiles, which are sorted among rows that may not be asked about: the whole table's answers.
+    answers: "pd.Series[float] | None" = None
 
 
 def _frame(model: Model, rows: pd.DataFrame, question: Question) -> pd.DataFrame:
     if not isinstance(model, RuleModel) or (question.reasons is None and question.reach is None):
-        return model.explain(rows)
+        lines = model.explain(rows)
+        return lines if question.answers is None else lines.assign(prediction=question.answers[rows.index].to_numpy())
     rows = rows.reset_index(drop=True)
     parts = [pd.DataFrame({"prediction": model.predict(rows)})]
     if classes := model.schema.classes:

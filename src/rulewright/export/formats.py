@@ -37,6 +37,8 @@ def _rendered(program: Program, model: Model, to: Format, dialect: str, table: s
         return sql_text(program, dialect, table, [keep] if isinstance(keep, str) else keep)
     if to == "python":
         return python_text(program, str(model))
+    if program.sorted_by:
+        raise InputError("ONNX answers each row alone, so it cannot keep quantiles in order. Export SQL or Python.")
     from rulewright.export.onnx import onnx_bytes  # Only this format needs a further package.
 
     return onnx_bytes(program, str(model))

@@ -121,6 +121,8 @@ class Program:
         # For SQL: each reason's position among the names, or one past them for none.
         self.reasons: list[Expression] = []
         self.reason_names: Sequence[str] = ()
+        # For quantiles: the column of the level, then those that name a forecast. Its answers are put in their order.
+        self.sorted_by: Sequence[str] = ()
 
     @property
     def results(self) -> list[Expression]:

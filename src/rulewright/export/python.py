@@ -68,6 +68,21 @@ def results(row):
     """The prediction and the figures that go with it, by name."""
     return dict(zip(RESULTS, _infer(row)))
 '''
+_QUANTILES = '''
+
+def predict(rows):
+    """A number for each row, in a list. Give all of a forecast's quantiles together, since they are sorted."""
+    rows, forecasts = list(rows), {}
+    answers = [_infer(row)[0] for row in rows]
+    for at, row in enumerate(rows):
+        if answers[at] is not None:
+            forecasts.setdefault(tuple(_category(row[name]) for name in TASKS), []).append(at)
+    for places in forecasts.values():
+        places.sort(key=lambda at: _number(rows[at][LEVEL]))
+        for at, answer in zip(places, sorted(answers[at] for at in places)):
+            answers[at] = answer
+    return answers
+'''
 _CLASSIFIER = '''
 
 def predict(row):
@@ -138,7 +153,9 @@ def python_text(program: Program, printed: str) -> str:
     if program.unanswered is not None:
         body += [f"if {_render(program.unanswered)}:", f"    return [None] * {len(results)}"]
     body.append(f"return [{', '.join(map(_render, results))}]")
-    constants = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes}
+    constants: dict[str, object] = {"COLUMNS": tuple(program.inputs), "CLASSES": program.schema.classes}
+    if program.sorted_by:
+        constants |= {"LEVEL": program.sorted_by[0], "TASKS": tuple(program.sorted_by[1:])}
     constants |= {"RESULTS": ("prediction", *program.further)} if program.further else {}
     categorical = [each for each in program.inputs.values() if each.column.kind == "category"]
     spellings = (f"_{each.name.upper()} = {_spellings(each.column)!r}\n" for each in categorical)
@@ -149,7 +166,7 @@ def python_text(program: Program, printed: str) -> str:
             *(f"# {line.removeprefix('# ')}\n" for line in printed.splitlines()),
             "\n",
             *(f"{name} = {value!r}\n" for name, value in constants.items()),
-            _CLASSIFIER if program.schema.classes else _REGRESSOR,
+            _CLASSIFIER if program.schema.classes else _QUANTILES if program.sorted_by else _REGRESSOR,
             _FURTHER * bool(program.further),
             "\n\ndef _infer(row):\n",
             *(f"    {line}\n" for line in body),

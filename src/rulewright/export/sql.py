@@ -122,10 +122,31 @@ def _select(items: Iterable[tuple[str, str]], source: str) -> str:
     return "SELECT\n  {}\nFROM {}\n".format(",\n  ".join(f"{value} AS {title}" for value, title in items), source)
 
 
+def _uncrossed(scored: str, titles: Sequence[str], n_kept: int) -> str:
+    """Each quantile takes the forecast's answer of its own rank. After the kept columns come `sorted_by`."""
+    answer, kept, (level, *tasks) = titles[0], titles[1 : 1 + n_kept], titles[1 + n_kept :]
+    forecast = f"PARTITION BY {', '.join([f'{answer} IS NULL', *tasks])}"
+    rank = f"ROW_NUMBER() OVER ({forecast} ORDER BY CAST({level} AS DOUBLE PRECISION))"
+    whole = f"{forecast} ORDER BY {answer} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+    final = [*zip(kept, kept, strict=True), (f"NTH_VALUE({answer}, rulewright_rank) OVER ({whole})", answer)]
+    return (
+        f"WITH rulewright_scored AS (\n{scored}),\n"
+        "rulewright_placed AS (SELECT *, ROW_NUMBER() OVER () AS rulewright_place FROM rulewright_scored),\n"
+        f"rulewright_ranked AS (SELECT *, CAST({rank} AS INTEGER) AS rulewright_rank FROM rulewright_placed)\n"
+        f"{_select(final, 'rulewright_ranked')}ORDER BY rulewright_place\n"
+    )
+
+
 def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str]) -> str:
     name = {"postgres": "postgresql"}.get(dialect_name.lower(), dialect_name.lower())
     if name not in DIALECTS:
         raise InputError(f"There is no dialect {dialect_name!r}; choose from {', '.join(DIALECTS)}.")
+    scored, titles = _scored(program, name, table, [*keep, *program.sorted_by])
+    return _uncrossed(scored, titles, len(keep)) if program.sorted_by else scored
+
+
+def _scored(program: Program, name: str, table: str, keep: Sequence[str]) -> tuple[str, list[str]]:
+    """The query that answers each row alone, and the titles of its results and then of the kept columns."""
     dialect = DIALECTS[name]
     own = ["prediction", *(f"probability_{label}" for label in program.schema.classes), *program.further]
     own += [f"reason_{rank}" for rank in range(1, len(program.reasons) + 1)]
@@ -143,7 +164,7 @@ def sql_text(program: Program, dialect_name: str, table: str, keep: Sequence[str
     results = list(zip(_results(program, dialect), titles, strict=False))
     if not dialect.lateral:
         final = [*zip(carried, titles[len(own) :], strict=True), *results]
-        return f"{_chained(selects, table, dialect)}\n{_select(final, last)}"
+        return f"{_chained(selects, table, dialect)}\n{_select(final, last)}", titles
     scored = f"{_chained(selects, '', dialect)}\n{_select(results, last)}"
     final = [*zip(kept, titles[len(own) :], strict=True), *((f"scored.{title}", title) for _, title in results)]
-    return _select(final, f"{table}, LATERAL (\n{scored}) AS scored")
+    return _select(final, f"{table}, LATERAL (\n{scored}) AS scored"), titles

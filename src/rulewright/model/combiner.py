@@ -8,34 +8,29 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
+from rulewright.model import combiner_explanation
 from rulewright.model.bands import Bounded
 from rulewright.model.combiner_inference import (
     answers,
     arrange,
     blend_values,
-    blend_weights,
     bounded,
-    equal_weights,
     filled,
     medians,
-    on_predictions,
     pooled,
     rule_shares,
     signal_values,
     spreads,
-    stand_in_shares,
-    weight_vector,
+    stand_in_weights,
     with_median,
     within,
 )
 from rulewright.model.combiner_rules import BlendRuleBase, Linear, Signal, models_in
 from rulewright.model.encoding import encode
-from rulewright.model.frames import row_labels
 from rulewright.model.inference import rule_fits, winners
-from rulewright.model.text.combiners import MEDIAN, blend_text, combiner_printout, gates_text
+from rulewright.model.text.combiners import MEDIAN, combiner_printout
 from rulewright.model.text.printout import Printable, Printout
 
-# pandas is imported where it is used, since predicting and exporting start faster without it.
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -151,12 +146,6 @@ class CombinerModel(
         names = [column.name for column in self.context_columns]
         return encode(rows, self.schema, names) if names else None
 
-    def _stand_in_weights(self, predictions: Floats) -> Floats:
-        first = self.rules[0].blend
-        if self.shares_missing and isinstance(first, Linear):
-            return weight_vector(first, self.positions)
-        return equal_weights(predictions)
-
     def trace(self, predictions: Floats, context: Floats | None = None) -> Trace:
         """Run the rules, and keep each step.
 
@@ -176,7 +165,7 @@ class CombinerModel(
         median = medians(predictions) if self.uses_median else np.fmax.reduce(predictions, axis=2)
         if self.reach is not None:
             predictions = within(predictions, median, self.reach * spreads(predictions, median) + self.margin)
-        columns = filled(with_median(predictions, median), self._stand_in_weights(predictions))
+        columns = filled(with_median(predictions, median), stand_in_weights(self))
         inputs = pooled(columns, self.log_floor)
         blends = [blend_values(rule.blend, inputs, self.positions, self.origin) for rule in self.rules]
         signals = {
@@ -212,14 +201,20 @@ class CombinerModel(
         Returns
         -------
         ndarray of shape (n_rows,)
-            A row that has no prediction from any member gets NaN, or None for a label.
+            A row that has no prediction from any member gets NaN, or None for a label. A combiner of quantiles in
+            long form needs the columns `tasks` too, and sorts the answers of the rows that are one forecast.
 
         Raises
         ------
         InputError
             If a column is absent, or does not hold probabilities where classes are combined.
         """
-        return self._decide(self._answers(rows))
+        answered = self._decide(self._answers(rows))
+        if not self.sorts_quantiles:
+            return answered
+        from rulewright.model.long_form import tasks_of, uncrossed
+
+        return uncrossed(answered, tasks_of(self, rows))
 
     def predict_proba(self, rows: Any) -> Floats:
         """Combine the members' class probabilities.
@@ -276,14 +271,7 @@ class CombinerModel(
         ndarray of shape (n_rows, n_outputs, n_members + 1)
             The last is the weight on the members' median.
         """
-        weights = np.zeros(trace.inputs.shape)
-        for rule, share in zip(self.rules, trace.shares, strict=True):
-            weights += share[:, None, None] * blend_weights(rule.blend, trace.inputs, self.positions, self.origin)
-        missing = np.isnan(with_median(predictions, trace.inputs[:, :, -1]))
-        if self.log_floor is None and missing.any():
-            shares = stand_in_shares(~missing, self._stand_in_weights(predictions))
-            weights = (weights + shares * weights.sum(axis=2, where=missing, keepdims=True)) * ~missing
-        return weights
+        return combiner_explanation.model_weights(self, predictions, trace)
 
     @property
     def input_names(self) -> list[str]:
@@ -303,29 +291,10 @@ class CombinerModel(
         pandas.DataFrame
             A line for each row (and class), where `total` = `offset` + the sum of `weight: M` times `value: M` over the
             members. The median's weight is on the members in the middle, and so is part of a wild prediction's. For
-            regression the total is the prediction, before any logs are undone and a negative one is raised.
-            `share: N` is the part that rule N has in the row.
+            regression the total is the prediction, before any logs are undone, a negative one is raised, and a
+            forecast's quantiles are sorted. `share: N` is the part that rule N has in the row.
         """
-        import pandas as pd
-
-        predictions = self.read(rows)
-        trace = self.trace(predictions, self.read_context(rows))
-        said = pooled(predictions, self.log_floor)
-        weights, inputs = on_predictions(self.model_weights(predictions, trace), trace.inputs, said)
-        count, outputs = trace.totals.shape
-        lines: dict[str, Any] = {
-            "row": np.repeat(np.arange(count), outputs),
-            "prediction": np.repeat(self._decide(trace.answers), outputs),
-        }
-        if self.schema.classes:
-            lines |= {"class": np.tile(self.schema.classes, count), "probability": trace.answers.ravel()}
-        lines["total"] = trace.totals.ravel()
-        lines["offset"] = (trace.totals - (weights * inputs).sum(axis=2)).ravel()
-        lines |= {f"share: {number}": np.repeat(share, outputs) for number, share in enumerate(trace.shares, 1)}
-        for label, values in (("weight", weights), ("value", inputs)):
-            lines |= {f"{label}: {name}": values[:, :, at].ravel() for name, at in self.positions.items()}
-        labels = row_labels(rows)
-        return pd.DataFrame(lines, None if labels is None else labels.repeat(outputs))
+        return combiner_explanation.explanation_frame(self, rows)
 
     def importances(self, rows: Any) -> "pd.Series[float]":
         """Give each member's mean weight. One that is subtracted on the whole has a negative one.
@@ -340,13 +309,7 @@ class CombinerModel(
         pandas.Series
             By `input_names`, largest first, scaled so that their sizes add up to 1.
         """
-        import pandas as pd
-
-        predictions = self.read(rows)
-        weights = self.model_weights(predictions, self.trace(predictions, self.read_context(rows)))
-        sums = np.nansum(weights, axis=(0, 1))[: len(self.input_names)]
-        importances = pd.Series(sums / (np.abs(sums).sum() or 1), self.input_names, name="importance")
-        return importances.sort_values(ascending=False, kind="stable")
+        return combiner_explanation.importances(self, rows)
 
     def to_frame(self) -> "pd.DataFrame":
         """List the rules.
@@ -357,17 +320,7 @@ class CombinerModel(
             A line for each rule, from 1: `conditions`, `outcome`, `certainty`, and as `coverage` its mean share of
             the training rows.
         """
-        import pandas as pd
-
-        return pd.DataFrame(
-            {
-                "conditions": [gates_text(rule, self.schema) for rule in self.rules],
-                "outcome": [blend_text(rule.blend, self.schema) for rule in self.rules],
-                "certainty": [rule.certainty for rule in self.rules],
-                "coverage": np.array([rule.coverage for rule in self.rules], float),
-            },
-            index=pd.RangeIndex(1, self.n_rules + 1, name="rule"),
-        )
+        return combiner_explanation.rules_frame(self)
 
     def forecast(self, rows: Any) -> "pd.DataFrame":
         """Combine forecasts that come in long form, as a forecast hub keeps them.

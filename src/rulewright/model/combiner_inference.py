@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, kernel
 from rulewright.errors import InputError
-from rulewright.model.combiner_rules import Average, Blend, BlendRule, Linear, Member, NonNegative, Signal
+from rulewright.model.combiner_rules import (
+    Average,
+    Blend,
+    BlendRule,
+    BlendRuleBase,
+    Linear,
+    Member,
+    NonNegative,
+    Signal,
+)
 from rulewright.model.inference import gaussian_log_membership, trapezoid_fit
 from rulewright.model.links import LARGEST_EXPONENT
 from rulewright.model.packed import corners
@@ -78,20 +87,6 @@ def within(predictions: Floats, median: Floats, limit: Floats) -> Floats:
     return np.where(np.abs(predictions - median) > WILD * limit, median, pulled)
 
 
-def on_predictions(weights: Floats, inputs: Floats, said: Floats) -> tuple[Floats, Floats]:
-    """Weights on `inputs`, which end with the median, as weights on what the members said; and those values.
-
-    A prediction that was pulled in is a mix of itself and the median, and the median is one of the middle members.
-    """
-    median, missing = inputs[..., -1:], np.isnan(said)
-    values = np.where(missing, inputs[..., :-1], said)
-    kept = np.divide(inputs[..., :-1] - median, values - median, out=np.ones(said.shape), where=values != median)
-    own = weights[..., :-1] * kept
-    on_median = weights[..., -1:] + (weights[..., :-1] - own).sum(axis=-1, keepdims=True)
-    rank, count = np.argsort(np.argsort(said, kind="stable")), np.count_nonzero(~missing, axis=-1, keepdims=True)
-    return own + on_median * np.add(rank == (count - 1) // 2, rank == count // 2, dtype=float) / 2, values
-
-
 def stand_in_shares(present: NDArray[np.bool_], weights: Floats) -> Floats:
     """Each column's part in what stands in for a missing one. If none with a weight is there, it is the median."""
     shares = present * np.maximum(weights, 0)
@@ -114,12 +109,20 @@ def with_median(predictions: Floats, median: Floats) -> Floats:
 
 def fill_gaps(predictions: Floats) -> Floats:
     """A missing prediction counts as the plain mean of those that the row has. A row with none stays missing."""
-    return filled(with_median(predictions, np.fmax.reduce(predictions, axis=-1)), equal_weights(predictions))[..., :-1]
+    columns = with_median(predictions, np.fmax.reduce(predictions, axis=-1))
+    return filled(columns, equal_weights(predictions.shape[-1]))[..., :-1]
 
 
-def equal_weights(predictions: Floats) -> Floats:
-    count = predictions.shape[-1]
+def equal_weights(count: int) -> Floats:
     return np.append(np.full(count, 1 / count), 0.0)
+
+
+def stand_in_weights(model: BlendRuleBase) -> Floats:
+    """By these, the members and their median stand in for a missing one."""
+    first, count = model.rules[0].blend, len(model.members)
+    if model.shares_missing and isinstance(first, Linear):
+        return weight_vector(first, model.positions)
+    return equal_weights(count)
 
 
 def pooled(predictions: Floats, log_floor: float | None) -> Floats:
@@ -192,7 +195,7 @@ def rule_shares(rules: Sequence[BlendRule], signals: Mapping[Signal, Floats], st
         return strengths / strengths.sum(axis=0)
 
 
-def _part_values(blend: Average, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:
+def part_values(blend: Average, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:
     return np.stack(
         [
             inputs[:, :, positions[part]] if isinstance(part, str) else blend_values(part, inputs, positions, origin)
@@ -205,7 +208,7 @@ def blend_values(blend: Blend, inputs: Floats, positions: Mapping[str, int], ori
     """(rows, outputs), from the `pooled` predictions."""
     if isinstance(blend, Linear):
         return np.einsum("rom,m->ro", inputs, weight_vector(blend, positions)) + blend.offsets
-    parts = _part_values(blend, inputs, positions, origin)
+    parts = part_values(blend, inputs, positions, origin)
     if blend.function == "quad":
         return origin + np.sqrt(np.mean((parts - origin) ** 2, axis=0))
     return parts.mean(axis=0) if blend.function == "mean" else np.median(parts, axis=0)
@@ -216,26 +219,4 @@ def weight_vector(blend: Linear, positions: Mapping[str, int]) -> Floats:
     weights = np.append(np.zeros(len(positions)), blend.median)
     for name, weight in zip(blend.models, blend.weights, strict=True):
         weights[positions[name]] += weight
-    return weights
-
-
-def blend_weights(blend: Blend, inputs: Floats, positions: Mapping[str, int], origin: float) -> Floats:
-    """The weight that a blend puts on each input, row by row. What they leave of its value is its offset."""
-    if isinstance(blend, Linear):
-        return np.broadcast_to(weight_vector(blend, positions), inputs.shape)
-    parts = _part_values(blend, inputs, positions, origin)
-    count = len(parts)
-    part_weights = np.full(parts.shape, 1 / count)
-    if blend.function == "median":
-        ranks = parts.argsort(axis=0, kind="stable").argsort(axis=0)
-        part_weights = 0.5 * (ranks == (count - 1) // 2) + 0.5 * (ranks == count // 2)
-    elif blend.function == "quad":
-        length = np.sqrt(count * np.sum((parts - origin) ** 2, axis=0))
-        np.divide(parts - origin, length, out=part_weights, where=length > 0)
-    weights = np.zeros(inputs.shape)
-    for part, weight in zip(blend.parts, part_weights, strict=True):
-        if isinstance(part, str):
-            weights[:, :, positions[part]] += weight
-        else:
-            weights += weight[:, :, None] * blend_weights(part, inputs, positions, origin)
     return weights

@@ -16,6 +16,8 @@ from rulewright.model.summary import CombinerSummary
 
 SignalKind = Literal["prediction", "departure", "blend", "disagreement"]
 NonNegative = Literal["", "always", "with the median"]
+# The task of a long table that says which quantile a line gives.
+LEVEL = "output_type_id"
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -131,6 +133,11 @@ class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
             len({gate.signal for gate in rule.gates}) + len({condition.column for condition in rule.conditions})
             for rule in self.rules
         )
+
+    @property
+    def sorts_quantiles(self) -> bool:
+        """Whether a row is one of a forecast's quantiles, whose answers are put in order."""
+        return LEVEL in self.tasks
 
     @cached_property
     def member_columns(self) -> tuple[str, ...]:

@@ -9,13 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
-from rulewright.errors import InputError
-from rulewright.model.schema import find_column, folded
+from rulewright.errors import InputError, concerning
+from rulewright.model.combiner_rules import LEVEL as LEVEL
+from rulewright.model.encoding import column_positions, encode_cells
+from rulewright.model.frames import coded, frame_of
+from rulewright.model.schema import Column, find_column, folded
 
 if TYPE_CHECKING:
     from rulewright.model.combiner import CombinerModel
 
-MODEL, VALUE, KIND, LEVEL = "model_id", "value", "output_type", "output_type_id"
+MODEL, VALUE, KIND = "model_id", "value", "output_type"
 OUR_NAME = "rulewright-ensemble"
 # The hubs' names, each with those that older hubs and scoring packages use.
 _SPELLINGS = {
@@ -150,11 +153,25 @@ def uncrossed(answers: Floats, tasks: pd.DataFrame) -> Floats:
     return result
 
 
+def tasks_of(model: "CombinerModel", rows: Any) -> pd.DataFrame:
+    """Of rows that have a column for each model: a code for each one's task in each column, and its level."""
+    frame = frame_of(rows)
+    with concerning("To keep a forecast's quantiles in order, the rows must say which they belong to"):
+        positions = column_positions(frame.names or list(model.schema.source_positions), model.tasks)
+    cells = {name: frame.column(position) for name, position in zip(model.tasks, positions, strict=True)}
+    return pd.DataFrame(
+        {
+            name: encode_cells(each, Column(name)) if name == LEVEL else coded(each).indices
+            for name, each in cells.items()
+        }
+    )
+
+
 def rows_for(model: "CombinerModel", rows: Any) -> pd.DataFrame:
     """A long table as the rows that the model reads: one for each task, with a column for each member."""
     if not model.tasks:
         raise InputError("This combiner was learned from a table with a column for each model, and needs one like it.")
-    lines, _ = usable_lines(as_pandas(rows), quantiles=LEVEL in model.tasks)
+    lines, _ = usable_lines(as_pandas(rows), quantiles=model.sorts_quantiles)
     lines = lines.rename(columns={find_column(name, list(map(str, lines.columns))): name for name in model.tasks})
     wide = widened(lines, model.tasks)
     if not set(wide.forecasts) & set(model.positions):
@@ -166,7 +183,7 @@ def rows_for(model: "CombinerModel", rows: Any) -> pd.DataFrame:
 def forecast(model: "CombinerModel", rows: Any) -> pd.DataFrame:
     rows = as_pandas(rows)
     wide, names = rows_for(model, rows), hub_names(rows.columns)
-    values = uncrossed(model.predict(wide), wide[list(model.tasks)])
+    values = model.predict(wide)
     lines = wide[[name for name in wide.columns if name in (*model.tasks, KIND)]].copy()
     lines[MODEL], lines[VALUE] = OUR_NAME, values
     if LEVEL in names and LEVEL not in lines:

@@ -50,7 +50,7 @@ def candidates(stack: Stack) -> Candidates:
     fit = _number_candidates if stack.n_outputs == 1 else _class_candidates
     fitted = fit(stack)
     median = np.eye(len(fitted.curvature))[stack.n_inputs - 1]
-    mean = np.append(equal_weights(stack.inputs[:, :, :-1]), np.zeros(stack.n_outputs))
+    mean = np.append(equal_weights(stack.inputs.shape[2] - 1), np.zeros(stack.n_outputs))
     blends = [stretch(stack) * median, stretch(stack) * mean, *fitted.coefficients]
     odds = [*(_ODDS if stack.time is None else _ODDS_OVER_TIME)[:2], *fitted.log_odds]
     if stack.time is not None:

@@ -90,17 +90,20 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
         yield "\n".join(filter(None, [_rule_verdict(model, answers[row], winner), given, *grid(table, 1)]))
 
 
-def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:
+def _combiner_accounts(model: CombinerModel, rows: Any, answered: Any) -> Iterator[str]:
     predictions, schema = model.read(rows), model.schema
     context = model.read_context(rows)
     trace = model.trace(predictions, context)
-    weights = model.model_weights(predictions, trace)
+    weights, finals = model.model_weights(predictions, trace), trace.answers
+    if model.sorts_quantiles:
+        finals = np.asarray(model.predict(rows) if answered is None else answered)[:, None]
+    written, read_as = encode_as_written(rows, schema, [column.name for column in model.context_columns])
     for row, winner in enumerate(winners(trace.answers)):
         if np.isnan(trace.answers[row, 0]):
             unpredicted = np.isnan(predictions[row]).all()
             yield f"no answer, since {'no model has a prediction' if unpredicted else 'no rule fits'}"
             continue
-        cells = zip(model.context_columns, () if context is None else context[row].tolist(), strict=True)
+        cells = zip(read_as, written[row].tolist(), strict=True)
         tested = [f"{name_text(column.name)} = {value_text(value, column)}" for column, value in cells]
         tested += [f"{signal_text(each, schema)} = {trace.signals[each][row]:.6g}" for each in model.signals]
         rules = [["Rule", "", "Share"]] + [
@@ -124,10 +127,15 @@ def _combiner_accounts(model: CombinerModel, rows: Any) -> Iterator[str]:
         table.append(["total", "", "", f"{total:+.6g}"])
         if not schema.classes and model.log_floor is None and total < trace.answers[row, 0]:
             table.append(["raised to", "", "", f"{trace.answers[row, 0]:+.6g}"])
+        if (finals[row] != trace.answers[row]).any():
+            table.append(["sorted among the quantiles", "", "", f"{finals[row, 0]:+.6g}"])
         lines = [", ".join(tested), *grid(rules, 1) * (model.n_rules > 1), *grid(table)]
-        yield "\n".join(filter(None, [_verdict(schema, trace.answers[row], winner), *lines]))
+        yield "\n".join(filter(None, [_verdict(schema, finals[row], winner), *lines]))
 
 
-def accounts(model: RuleModel | CombinerModel, rows: Any) -> Iterator[str]:
-    """For each row: its answer, the values that were read, and the rules that count for it."""
-    return _rule_accounts(model, rows) if isinstance(model, RuleModel) else _combiner_accounts(model, rows)
+def accounts(model: RuleModel | CombinerModel, rows: Any, answered: Any = None) -> Iterator[str]:
+    """For each row: its answer, the values that were read, and the rules that count for it.
+
+    Quantiles that were sorted among further rows come with their answers, as `answered`.
+    """
+    return _rule_accounts(model, rows) if isinstance(model, RuleModel) else _combiner_accounts(model, rows, answered)

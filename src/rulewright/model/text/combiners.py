@@ -179,7 +179,9 @@ def _notes(model: BlendRuleBase) -> list[str]:
             "median distance from it, plus `margin`. One that is "
             f"{WILD:g} times further counts as the median."
         )
-    return notes + _SIGN_NOTES[model.nonnegative]
+    return (
+        notes + _SIGN_NOTES[model.nonnegative] + ["Each forecast's quantiles are then sorted."] * model.sorts_quantiles
+    )
 
 
 def method_text(model: BlendRuleBase) -> str:
@@ -195,5 +197,13 @@ def combiner_printout(model: BlendRuleBase) -> Printout:
     title = heading(schema.target, model.n_rules, model.n_conditions, method_text(model))
     file_only = [*declaration_lines(model, OF_COMBINERS, printed=False), *column_lines(schema, model.derived_columns)]
     body += [part for line in settings for part in wrapped(line, _WIDTH)]
-    lines, readings = [] if tabled else _rule_lines(model), reading_lines(schema, model.used_columns)
-    return Printout(title, lines, body, _notes(model), file_only, where_lines(model.derived_columns), readings)
+    readings = reading_lines(schema, model.used_columns, [each for rule in model.rules for each in rule.conditions])
+    return Printout(
+        title,
+        [] if tabled else _rule_lines(model),
+        body,
+        _notes(model),
+        file_only,
+        where_lines(model.derived_columns),
+        readings,
+    )

@@ -64,7 +64,7 @@ def _aligned(lines: Sequence[Line]) -> list[str]:
     text = []
     for line, (*parts, last) in zip(lines, broken, strict=True):
         if not line.outcome:
-            parts.append(last)
+            parts.append(last.ljust(premises + len("   THEN ") + outcomes) if outcomes else last)
         elif len(line.outcome) <= outcomes and len(last) <= premises:
             parts.append(f"{last:<{premises}}   THEN {line.outcome:<{outcomes}}")
         else:
