@@ -1,21 +1,18 @@
-"""Whether evolving pays, on rows and tables that the search never saw."""
+"""Whether a learner that is evolved on some small tables pays on others."""
 
-import runpy
 from functools import partial
 
 import numpy as np
-from sklearn.metrics import log_loss, mean_squared_error
 
 from benchmarks.common import (
     argument_parser,
     classification_folds,
-    cpu_timed,
     geometric_mean,
     load_suite,
     print_table,
     split_target,
 )
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, LearnerSearch
+from rulewright import FuzzyRuleClassifier, LearnerSearch
 from rulewright.data.dataset import make_dataset
 from rulewright.design.search import Budget, Search
 from rulewright.learning.named import named_learners
@@ -80,57 +77,14 @@ def specialised(shared, dev, paper, generations, seeds):
     print_results(shared, title, learners, [paper[name] for name in MEDICAL_UNSEEN])
 
 
-def one_real_table(shared, name):
-    """A default search at 20 conditions on the first fold's training rows. Losses are on its test rows."""
-    folds, (path,) = runpy.run_path(str(shared / "folds.py")), shared.glob(f"real/*/{name}.csv.gz")
-    table, task = folds["read_real"](path), path.parent.name
-    (X, y), (unseen, truth) = (
-        split_target(table.iloc[rows]) for rows in next(folds["real_folds"](table, task == "classification"))
-    )
-
-    def loss(learner):
-        if task == "regression":
-            return mean_squared_error(truth, FuzzyRuleRegressor(learner, max_conditions=20).fit(X, y).predict(unseen))
-        return log_loss(truth, FuzzyRuleClassifier(learner, max_conditions=20).fit(X, y).predict_proba(unseen))
-
-    usual = loss("default")
-    search, seconds = cpu_timed(lambda: LearnerSearch(task=task, max_conditions=20, n_jobs=1).fit([(X, y)]))
-    run = search.run_
-    return {
-        "table": name,
-        "default's loss": f"{usual:.5g}",
-        "winner / default": loss(run.winner.sentence) / usual,
-        "verdict": "paid" if run.verdict.paid else "did not pay",
-        "generations": len(run.history),
-        "CPU s": round(seconds),
-        "invented": "; ".join(run.formulas),
-    }
-
-
-def on_noise(runs):
-    claims = 0
-    for seed in range(runs):
-        random = np.random.default_rng(seed)
-        X, y = random.normal(size=(1000, 10)), random.normal(size=1000)
-        claims += LearnerSearch(generations=4, n_jobs=1).fit([(X, y if seed % 2 else y > 0)]).run_.verdict.paid
-    print(f"On noise, the verdict claimed a gain in {claims} of {runs} runs.")
-
-
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--generations", type=int, default=6, help="of the searches on small tables")
+    parser.add_argument("--generations", type=int, default=6)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--real", nargs="+", default=(), metavar="TABLE", help="search each of these instead")
-    parser.add_argument("--noise", type=int, metavar="RUNS", help="search pure noise instead")
     options = parser.parse_args()
-    if options.real:
-        print_table("One table at 20 conditions", [one_real_table(options.shared, name) for name in options.real])
-    if options.noise:
-        on_noise(options.noise)
-    if not (options.real or options.noise):
-        dev, paper = (load_suite(options.shared, f"tables/classification/{suite}") for suite in ("dev", "paper"))
-        for part in (against_baselines, specialised):
-            part(options.shared, dev, paper, options.generations, options.seeds)
+    dev, paper = (load_suite(options.shared, f"tables/classification/{suite}") for suite in ("dev", "paper"))
+    for part in (against_baselines, specialised):
+        part(options.shared, dev, paper, options.generations, options.seeds)
 
 
 if __name__ == "__main__":

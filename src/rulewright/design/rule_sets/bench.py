@@ -33,8 +33,8 @@ from rulewright.learning.vectors import TINY
 from rulewright.model.expressions import Operation
 from rulewright.model.schema import Column
 
-# Formulas are screened on so many rows.
-_FEW_ROWS = 4096
+# Formulas are screened on so many rows. A sample has as many, or enough for its rarest class.
+_FEW_ROWS, _FEWEST_OF_A_CLASS, _SAVING = 4096, 200, 1.4
 _NO_STEPS = TunerSettings(0, 0.0, ramps=False, newest_only=False)
 
 
@@ -72,13 +72,25 @@ class Bench:
         table = table_rows(self.columns.table, 0, self.rows)
         self._search = Search(recipe, objective, self.targets, table, cancel_flag(), float(recipe.ridge))
         made_deep(self._search, given_rules([], 0), np.full((1, self.targets.outputs), TINY), self.budget)
-        self.recipe = self._search.recipe
+        self._given_recipe, self.recipe = recipe, self._search.recipe
         # The loss is that of a standardised target, whose unit depends on the link.
         self._for_unit = float(self.columns.dataset.weights.sum() * np.log(scale.spread))
 
     @cached_property
     def quantities(self) -> Quantities:
         return Quantities(self.columns, self.few)
+
+    def on_sample(self, number: int) -> "Bench":
+        """For a sample of the rows, if they are many enough for that to save work."""
+        rows = self.training.dataset
+        rarest = np.bincount(rows.target).min() if rows.schema.task == "classification" else len(rows)
+        size = max(_FEW_ROWS, int(len(rows) * _FEWEST_OF_A_CLASS / max(rarest, 1)))
+        if len(rows) < _SAVING * size or size >= self.rows:
+            return self
+        return self.training.shared(
+            ("bench on a sample", number),
+            lambda: Bench(self.training.on(rows.sample(size, number)), self._given_recipe),
+        )
 
     def _targets(self, start: int, stop: int) -> Targets:
         dataset, objective, _, scale = self.sample.rows

@@ -23,8 +23,8 @@ _BARGAIN = 0.6
 # Of the worth of the weakest condition. Pruning overstates it, since the others have not yet made up for its loss.
 _WORTH_SHARE, _EARLY_WORTH_SHARE = 0.7, 0.3
 _RESHAPING_TRIES = 4
-# Rebuilding adds this share of the limit at a time.
-_STAGE = 0.3
+# Rebuilding first adds one of these numbers of conditions, then so many more at each stage, up to a share of the limit.
+_FIRST_STAGES, _STAGE_GROWTH, _NEARLY = (1, 2, 5), 1, 0.85
 # Of the formulas that are screened for new rules: the learner's own pairs, the population's, and those drawn by lot.
 _PAIRS, _BORROWED, _DRAWN = 15, 10, 80
 _OPERATORS = ("sum", "sum", "difference", "difference", "ratio", "ratio", "product", "min", "max", "distance")
@@ -56,30 +56,36 @@ class Moves:
     borrowed: Sequence[Operation]  # The formulas of other rule sets.
     inventing: bool  # Or else there are only the formulas that the learner tries by itself.
 
-    def crossed(self, *parents: RuleSet) -> Specimen:
+    def settled(self, rules: RuleSet) -> Specimen:
+        """Tuned, and no more."""
+        return self._finished(self.bench.specimen(self.search, rules))
+
+    def crossed(self, *parents: RuleSet) -> Specimen | None:
         """The best of all their rules."""
-        return self._repaired(self.bench.specimen(self.search, *parents))
+        search, budget, (columns, draft) = self.search, self.bench.budget, self.bench.specimen(self.search, *parents)
+        specimen = Specimen(columns, search.pruned(search.tidied(draft), search.price(), budget))
+        if parents[1:] and self.bench.rule_set(specimen).shape in [each.shape for each in parents]:
+            return None
+        return self._finished(Specimen(columns, search.grown(specimen.draft, search.price(), budget)))
 
     def regrown(self, specimen: Specimen) -> Specimen:
-        """Without a few rules, or all that test one column. Some of their columns are barred at first."""
-        (columns, draft), random, search = specimen, self.random, self.search
-        used = draft.rules["kind"] != UNUSED
-        if len(draft.rules) > 2:
-            gone = random.sample(range(1, len(draft.rules)), min(len(draft.rules) - 2, random.randint(1, 3)))
-            if random.random() < 0.5:
-                column = random.choice(draft.rules["column"][used].tolist())
-                gone = np.flatnonzero((used & (draft.rules["column"] == column)).any(axis=1)).tolist()
-            barred = [each for each in np.unique(draft.rules["column"][gone][used[gone]]) if random.random() < 0.5]
-            rules, weights, table = np.delete(draft.rules, gone, 0), np.delete(draft.weights, gone, 0), search.table
-            draft = search.polished(draft._replace(rules=rules, weights=weights, conditions=search.count(rules)))
-            search.table = table._replace(columns=table.columns.copy())
-            for name in ("ramps", "categorical", "listed", "has_missing"):
-                search.table.columns[name][barred] = 0
-            draft = search.grown(draft, search.price(), (self.bench.budget + draft.conditions + 1) // 2)
-        specimen = Specimen(columns, draft)
-        return self._repaired(
-            self._offered(specimen) if random.random() < 0.3 else specimen, random.choice((1, 1.2, 1.4))
+        """With others in the place of a few rules, some of whose columns are barred at first."""
+        (columns, draft), lost = self._ruined(specimen)
+        search, barred = self.search, [each for each in lost if self.random.random() < 0.5]
+        search.table = search.table._replace(columns=search.table.columns.copy())
+        for name in ("ramps", "categorical", "listed", "has_missing"):
+            search.table.columns[name][barred] = 0
+        specimen = Specimen(
+            columns, search.grown(draft, search.price(), (self.bench.budget + draft.conditions + 1) // 2)
         )
+        offering, overshoot = self.random.random() < 0.3, self.random.choice((1, 1.2, 1.4))
+        return self._repaired(self._offered(specimen) if offering else specimen, overshoot)
+
+    def absorbed(self, specimen: Specimen) -> Specimen | None:
+        """Without a few rules, whose work the formulas of the others take over."""
+        ruined, _ = self._ruined(specimen)
+        shaped = self._shaped(ruined)
+        return None if shaped is ruined else self._repaired(shaped)
 
     def enriched(self, specimen: Specimen) -> Specimen:
         """With rules on new formulas, where those are better than the weakest."""
@@ -87,19 +93,19 @@ class Moves:
 
     def rebuilt(self, specimen: Specimen) -> Specimen:
         """From half its conditions or fewer, by stages, with formulas that take shape while there is still room."""
-        search, budget = self.search, self.bench.budget
-        specimen = specimen._replace(
-            draft=search.pruned(specimen.draft, search.price(), self.random.randint(0, budget // 2))
-        )
-        while (before := specimen.draft.conditions) < (1 - _STAGE / 2) * budget and not search.cancel[0]:
-            columns, draft = self._offered(specimen)
-            draft = search.grown(draft, search.price(), min(budget, before + max(4, int(_STAGE * budget))))
-            specimen = Specimen(*columns.without_unused(search.polished(draft)))
+        search, budget, random = self.search, self.bench.budget, self.random
+        smaller = search.pruned(specimen.draft, search.price(), random.randint(0, budget // 2))
+        specimen, stage = self._shaped(specimen._replace(draft=smaller)), random.choice(_FIRST_STAGES)
+        while (before := specimen.draft.conditions) < _NEARLY * budget and not search.cancel[0]:
+            columns, draft = self._offered(specimen) if stage > 2 else specimen
+            draft = self.bench.on(search, columns).grown(draft, search.price(), min(budget, before + stage))
+            specimen, stage = (
+                Specimen(*columns.without_unused(search.polished(draft))),
+                stage + _STAGE_GROWTH + budget // 40,
+            )
             if draft.conditions <= before:
                 break
-            reshaping = self._reshaping(specimen, _EARLY_WORTH_SHARE)
-            for _ in range(_RESHAPING_TRIES - 1 if self.inventing else 0):
-                specimen = reshaping.reshaped(specimen) or specimen
+            specimen = self._shaped(specimen)
         return self._repaired(specimen, 1.2)
 
     def reshaped(self, specimen: Specimen) -> Specimen | None:
@@ -129,6 +135,27 @@ class Moves:
                         draft = trial
                         break
         return None if draft is specimen.draft else self._finished(Specimen(columns, draft))
+
+    def _ruined(self, specimen: Specimen) -> tuple[Specimen, list[int]]:
+        """Without a few rules, or all that test one column; and the columns that those tested."""
+        (columns, draft), random = specimen, self.random
+        if len(draft.rules) <= 2:
+            return specimen, []
+        used, tested = draft.rules["kind"] != UNUSED, draft.rules["column"]
+        gone = random.sample(range(1, len(tested)), min(len(tested) - 2, random.randint(1, 3)))
+        if random.random() < 0.5:
+            gone = np.flatnonzero((used & (tested == random.choice(tested[used].tolist()))).any(axis=1)).tolist()
+        rules, weights = np.delete(draft.rules, gone, 0), np.delete(draft.weights, gone, 0)
+        draft = self.search.polished(draft._replace(rules=rules, weights=weights, conditions=self.search.count(rules)))
+        return Specimen(columns, draft), np.unique(tested[gone][used[gone]]).tolist()
+
+    def _shaped(self, specimen: Specimen) -> Specimen:
+        """With several formulas changed, while conditions are cheap."""
+        if self.inventing:
+            reshaping = self._reshaping(specimen, _EARLY_WORTH_SHARE)
+            for _ in range(_RESHAPING_TRIES - 1):
+                specimen = reshaping.reshaped(specimen) or specimen
+        return specimen
 
     def _reshaping(self, specimen: Specimen, share: float) -> Reshaping:
         search, draft = self.bench.on(self.search, specimen.columns), specimen.draft

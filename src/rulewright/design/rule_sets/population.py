@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from copy import copy
+from dataclasses import replace as with_fields
 from random import Random
 from typing import Any, NamedTuple
 
@@ -26,13 +27,23 @@ from rulewright.model.packed import unpack_conditions
 from rulewright.parallel.workers import Workers
 
 # How often each is chosen. Those that upset most come first: they take longest, so workers should begin with them.
-_MOVES = {"rebuilt": 0.6, "regrown": 3.0, "enriched": 2.0, "reshaped": 4.0, "relinked": 0.2, "nudged": 1.5}
-# These seldom beat their parent, but often find a rule that it lacks. So they are then crossed with it.
-_EXPLORING = ("rebuilt", "regrown", "enriched")
+_MOVES = {
+    "rebuilt": 0.8,
+    "regrown": 4.0,
+    "absorbed": 1.2,
+    "enriched": 1.2,
+    "reshaped": 3.0,
+    "relinked": 0.2,
+    "nudged": 1.2,
+}
+# These seldom beat their parent, but often find a rule that it lacks. So they are made on one of a few
+# samples, which is quicker and more varied, and then crossed with the parent on all the rows.
+_EXPLORING = ("rebuilt", "regrown", "enriched", "absorbed")
+_SAMPLES = 6
 _CROSSOVER, _TOURNAMENT = 0.2, 4
 # The chance that ramps with whole ends are let loose before a move.
 _THAW = 0.3
-_FEWEST, _LEARNERS_PER_RULE_SET, _LEADERS = 6, 3, 3
+_FEWEST, _LEARNERS_PER_RULE_SET, _LEADERS, _BUILT = 6, 3, 3, 4
 # With fewer to search, breeding would mostly fit their noise.
 _FEWEST_ROWS = 500
 # Nanoseconds of Python for each offspring.
@@ -50,14 +61,14 @@ class Genes(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class _Pairing:
     def __init__(self, links: Sequence[bool], inventing: bool) -> None:
-        idle = {"relinked": len(links) < 2, "reshaped": not inventing}
+        idle = {"relinked": len(links) < 2, "reshaped": not inventing, "absorbed": not inventing}
         self.links, self.moves = links, {name: share for name, share in _MOVES.items() if not idle.get(name)}
 
     def create(self, random: Random) -> Genes:
         return Genes(RuleSet(multiplies=random.choice(self.links)), "rebuilt", seed=random.getrandbits(48))
 
-    def words(self, genes: Genes) -> tuple[str, int]:
-        return genes.move, 2 * genes.seed + genes.rules.multiplies
+    def words(self, genes: Genes) -> tuple[str, int] | None:
+        return (genes.move, 2 * genes.seed + genes.rules.multiplies) if genes.move else None
 
     def cross(self, genes: Genes, donor: Genes, random: Random) -> Genes:
         return genes if donor.rules == genes.rules else replace(genes, donor=donor.rules)
@@ -78,27 +89,35 @@ class _Order(NamedTuple):
     inventing: bool
 
 
-def _grown_up(bench: Bench, moves: Moves, order: _Order) -> Specimen | None:
-    genes, parent = order.genes, order.genes.rules
+def _moved(moves: Moves, move: str, parent: RuleSet) -> Specimen | None:
+    specimen = moves.bench.specimen(moves.search, parent)
+    if move != "nudged" and moves.random.random() < _THAW:
+        specimen.draft.rules["fixed"] = False
+    child: Specimen | None = getattr(moves, move)(specimen)
+    return child
+
+
+def _grown_up(moves: Moves, order: _Order) -> Specimen | None:
+    genes, parent, bench, search = order.genes, order.genes.rules, moves.bench, moves.search
     if order.founder:
-        fit = order.founder.fit(bench.training, moves.search.cancel)
+        fit = order.founder.fit(bench.training, search.cancel)
         premises = unpack_conditions(fit.rules.conditions, (*bench.training.dataset.schema.columns, *fit.derived))
-        moves.search.work += fit.work
+        search.work += fit.work
         return moves.crossed(RuleSet(tuple(premises), fit.derived))
     if genes.move in ("crossed", "relinked"):
         return moves.crossed(*filter(None, (parent, genes.donor)))
-    specimen = bench.specimen(moves.search, parent)
-    if genes.move != "nudged" and moves.random.random() < _THAW:
-        specimen.draft.rules["fixed"] = False
-    child: Specimen | None = getattr(moves, genes.move)(specimen)
-    if (
-        child
-        and parent.premises
-        and genes.move in _EXPLORING
-        and (rules := bench.rule_set(child)).shape != parent.shape
-    ):
-        return min(child, moves.crossed(parent, rules), key=lambda each: bench.cost(moves.search, each))
-    return child
+    if genes.move not in _EXPLORING:
+        return _moved(moves, genes.move, parent)
+    sample = bench.on_sample(moves.random.randrange(_SAMPLES))
+    scout = with_fields(moves, bench=sample, search=sample.search(search.cancel))
+    found = _moved(scout, genes.move, parent)
+    search.work += scout.search.work
+    if not found or (rules := sample.rule_set(found)).shape == parent.shape:
+        return None
+    if not parent.premises:
+        return moves.crossed(rules)
+    children = filter(None, (moves.settled(rules), moves.crossed(parent, rules)))
+    return min(children, key=lambda each: bench.cost(search, each))
 
 
 def _develop(trials: Trials, order: _Order, cancel: CancelFlag) -> tuple[Individual[Genes, Any], int]:
@@ -106,7 +125,7 @@ def _develop(trials: Trials, order: _Order, cancel: CancelFlag) -> tuple[Individ
     genes = order.genes
     bench = bench_for(trials.searched_whole(), genes.rules.multiplies != (genes.move == "relinked"))
     search = bench.search(cancel)
-    child = _grown_up(bench, Moves(bench, search, Random(genes.seed), order.borrowed, order.inventing), order)
+    child = _grown_up(Moves(bench, search, Random(genes.seed), order.borrowed, order.inventing), order)
     adult: Individual[Genes, Any] = Individual(Genes(genes.rules), None)
     if child and child.draft.conditions <= bench.budget and math.isfinite(cost := bench.cost(search, child)):
         rules = bench.rule_set(child)
@@ -134,6 +153,8 @@ class Population:
         self.founders = [SHIPPED["default"], *others[:_LEADERS]]
         first = [Genes(RuleSet(multiplies=link), "founded") for link in links]
         first += [replace(first[0], seed=number) for number in range(1, len(self.founders))]
+        # To build from nothing is slow, so the first generation has few such, and empty places.
+        first += [Genes(first[0].rules)] * (count - len(first) - _BUILT)
         breeding = Breeding(
             count, _CROSSOVER, tournament=_TOURNAMENT, elite=count // 3, random_search=settings.strategy == "random"
         )
