@@ -13,7 +13,7 @@ from rulewright.design.search import Budget, Search
 from rulewright.learning.additive.drafting import Found, drafted
 from rulewright.learning.additive.rules import memberships_of
 from rulewright.learning.training import Training
-from rulewright.model.expressions import sources
+from rulewright.model.expressions import evaluate, sources
 from rulewright.model.rules import Condition
 from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Missing, Rising, Trapezoid
 from rulewright.model.text.syntax import parse_statement
@@ -116,7 +116,7 @@ def test_there_is_no_breeding_unasked_or_unjudged(options):
 
 
 def test_many_classes_are_bred_too():
-    X, y = spending(900)
+    X, y = spending(1400)
     classes = pd.cut(y, [-np.inf, 2, 8, np.inf], labels=["low", "middle", "high"]).astype(str)
     search = LearnerSearch(generations=5, **QUICK).fit([(X, classes)])
     (later, truth), learner = spending(1000, seed=1), search.best_learner_
@@ -178,3 +178,12 @@ def test_drafted_rules_fit_rows_as_their_conditions_say(bench):
     assert held == list(range(len(cases)))
     memberships = memberships_of(rules, columns.table.scaled, columns.table.bins)[:, : len(values)]
     assert memberships == pytest.approx(np.array([expected for _, expected in cases], float), abs=1e-5)
+
+
+def test_columns_that_move_together_join_a_formula_in_pairs():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(1500, 12)) + 4 * random.normal(size=(1500, 1))).add_prefix("band_")
+    contrast = X.iloc[:, :3].sum(axis=1) - X.iloc[:, 3:6].sum(axis=1)
+    search = LearnerSearch(generations=6, **QUICK).fit([(X, contrast + random.logistic(0, 0.6, 1500) > 0)])
+    (formula,) = (column.expression for column in search.run_.carried.model.derived_columns)
+    assert abs(np.corrcoef(evaluate(formula, X), contrast)[0, 1]) == pytest.approx(1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ _MOST_CHANGES = 6
 # Of the columns that could join a formula: those that the gradient favours, of which the first may get a weight, and
 # those that are drawn by lot.
 _FAVOURED, _WEIGHTED, _DRAWN = 5, 3, 4
+# Of so many columns, so many pairs may join a formula together.
+_PAIRED, _PAIRS = 16, 4
 # So many variants go on from the few rows to all.
 _FINALISTS = 2
 _SCREENING = TunerSettings(2, 0.01, ramps=True, newest_only=False)
@@ -35,6 +38,14 @@ _LEAST_DEFINED = 0.97
 _WORK_PER_CELL, _WORK_PER_VARIANT = 25, 250_000
 
 Ends = list[tuple[float, float]]
+
+
+class _Hints(NamedTuple):
+    """What a formula lacks, the most gainful first."""
+
+    slopes: dict[str, float]  # How much of each column it would be best to add.
+    # A column to add and one to take away. Where columns move together, either alone would only add noise.
+    pairs: list[tuple[str, str]]
 
 
 def formula_at(bench: Bench, columns: Columns, place: int) -> Expression | None:
@@ -134,7 +145,7 @@ class Reshaping:
         old_ends, known = [ramp_ends(each) for each in conditions], _sorted_known(table.scaled[place, : bench.few])
         ranks = [_ranks(known, each["sign"], *ends) for each, ends in zip(conditions, old_ends, strict=True)]
         results = []
-        for variant in self._variants(formula, self._slopes(specimen, table, moved, place)):
+        for variant in self._variants(formula, self._hints(specimen, table, moved, place)):
             values = evaluate(variant, bench.quantities.cells)
             ordered = _sorted_known(values)
             self.search.work += _WORK_PER_VARIANT + _WORK_PER_CELL * bench.few
@@ -156,8 +167,8 @@ class Reshaping:
         results = sorted((each for each in results if np.isfinite(each[0])), key=lambda each: each[0])
         return [(variant, ends) for _, variant, ends in results[:_FINALISTS]]
 
-    def _slopes(self, specimen: Specimen, table: Table, moved: NDArray[np.bool_], place: int) -> dict[str, float]:
-        """How much of each column it would be best to add to the formula, by Gauss-Newton. The most gainful first."""
+    def _hints(self, specimen: Specimen, table: Table, moved: NDArray[np.bool_], place: int) -> _Hints:
+        """By Gauss-Newton."""
         draft, few, quantities = specimen.draft, self.bench.few, self.bench.quantities
         shifted = draft.rules.copy()
         for field in ("centre", "lowest", "highest"):
@@ -177,13 +188,26 @@ class Reshaping:
             along = np.einsum("cn,n->c", rest, hessian * basis) / ((hessian * basis**2).sum() + 1e-300)
             rest = rest - along[:, None] * basis
         first, second = np.einsum("cn,n->c", rest, gradient), np.einsum("cn,cn,n->c", rest, rest, hessian) + 1e-300
-        self.search.work += 8 * rest.size
-        slopes = -first / second * float(table.columns[place]["spread"])
-        return {quantities.names[at]: float(slopes[at]) for at in np.argsort(-(first**2) / second, kind="stable")}
+        self.search.work += 8 * rest.size + _PAIRED**2 * few
+        slopes, order = (
+            -first / second * float(table.columns[place]["spread"]),
+            np.argsort(-(first**2) / second, kind="stable").tolist(),
+        )
+        others = order[_PAIRED // 2 :]
+        paired = order[: _PAIRED // 2] + self.random.sample(others, min(len(others), _PAIRED // 2))
+        products = np.einsum("cn,dn->cd", rest[paired] * hessian, rest[paired])
+        # For adding the row's column and taking away the column's.
+        falls, curvatures = first[paired] - first[paired, None], second[paired] + second[paired, None] - 2 * products
+        pairs = np.argsort(-falls * np.abs(falls) / (curvatures + 1e-300), axis=None, kind="stable")[:_PAIRS]
+        names = quantities.names
+        return _Hints(
+            {names[at]: float(slopes[at]) for at in order},
+            [(names[paired[at // len(paired)]], names[paired[at % len(paired)]]) for at in pairs.tolist()],
+        )
 
-    def _variants(self, formula: Expression, slopes: dict[str, float]) -> list[Expression]:
+    def _variants(self, formula: Expression, hints: _Hints) -> list[Expression]:
         """Sound formulas that differ from this one in a single part."""
-        random, parts = self.random, list(parts_of(formula))
+        random, parts, slopes = self.random, list(parts_of(formula)), hints.slopes
         used = {part for part, _ in parts}
         unused = [name for name in slopes if name not in used]
         drawn = random.sample(unused[_FAVOURED:], min(_DRAWN, len(unused[_FAVOURED:])))
@@ -197,6 +221,8 @@ class Reshaping:
             for part, put in random.sample(parts[1:], min(2, len(parts) - 1)):
                 operator = random.choice(("", "", "sum", "sum", "min", "max", "product"))
                 variants.append(put(Operation(operator, (part, name)) if operator else name))
+        for added, taken in hints.pairs:
+            variants.append(Operation("difference", (Operation("sum", (formula, added)), taken)))
         for part, put in parts:
             if isinstance(part, Operation) and (weight := weight_of(part)):
                 variants += [
