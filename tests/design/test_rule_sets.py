@@ -184,6 +184,6 @@ def test_columns_that_move_together_join_a_formula_in_pairs():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(1500, 12)) + 4 * random.normal(size=(1500, 1))).add_prefix("band_")
     contrast = X.iloc[:, :3].sum(axis=1) - X.iloc[:, 3:6].sum(axis=1)
-    search = LearnerSearch(generations=6, **QUICK).fit([(X, contrast + random.logistic(0, 0.6, 1500) > 0)])
+    search = LearnerSearch(generations=10, **QUICK).fit([(X, contrast + random.logistic(0, 0.6, 1500) > 0)])
     (formula,) = (column.expression for column in search.run_.carried.model.derived_columns)
     assert abs(np.corrcoef(evaluate(formula, X), contrast)[0, 1]) == pytest.approx(1)
