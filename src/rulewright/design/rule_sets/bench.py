@@ -21,7 +21,7 @@ from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.readable import Premise
-from rulewright.learning.additive.rules import CONDITION, Penalties, given_rules, ramp_inputs
+from rulewright.learning.additive.rules import CONDITION, UNUSED, Penalties, given_rules, ramp_inputs
 from rulewright.learning.additive.sampling import SEARCH_ROWS, without_wild_rows
 from rulewright.learning.additive.search import Search
 from rulewright.learning.additive.weighting import for_search
@@ -30,7 +30,7 @@ from rulewright.learning.objectives import Targets, objective_for
 from rulewright.learning.objectives.amounts import Amount
 from rulewright.learning.training import Training
 from rulewright.learning.vectors import TINY
-from rulewright.model.expressions import Operation
+from rulewright.model.expressions import Operation, operations
 from rulewright.model.schema import Column
 
 # Formulas are screened on so many rows. A sample has as many, or enough for its rarest class.
@@ -134,10 +134,12 @@ class Bench:
         )
 
     def cost(self, search: Search, specimen: Specimen) -> float:
-        """The loss on all the rows, and a price for each condition and for each column in a formula."""
+        """The loss on all the rows, and a price for each edge or list, and for each column in a formula."""
         columns, draft = specimen
-        named = sum(leaves(each) for each in columns.extras if isinstance(each, Operation))
-        loss = draft.loss + self._for_unit + search.price() * (draft.conditions + named)
+        formulas = [each for each in columns.extras if isinstance(each, Operation)]
+        conditions = draft.rules[draft.rules["kind"] != UNUSED]
+        size = len(conditions) + sum(len([*operations(each)]) + leaves(each) for each in formulas)
+        loss = draft.loss + self._for_unit + search.price() * size + float(conditions["surcharge"].sum())
         if self._others is not None:
             table = table_rows(columns.table, self.rows, len(columns.dataset))
             inputs = ramp_inputs(draft.rules, table.scaled, table.bins)
