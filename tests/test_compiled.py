@@ -3,14 +3,18 @@
 import gc
 import importlib
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numba
 import pytest
+from filelock import FileLock
 
 from rulewright import compiled
+from rulewright.parallel.aside import running_aside
 
 CALLER = """
 from rulewright.compiled import kernel
@@ -171,13 +175,89 @@ def test_the_learning_digest_follows_the_learning_code_alone(tmp_path, monkeypat
     assert digests[0] == digests[1] != digests[2]
 
 
-def test_another_process_can_fill_the_cache(toy, monkeypatch):
+def share_path(toy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(toy.folder.parent), *sys.path]))
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_another_process_can_fill_the_cache(toy, monkeypatch):
+    share_path(toy, monkeypatch)
     (toy.folder / "warm.py").write_text("from toy.caller import call; call()")
-    assert not compiled.is_cached(toy.load())
-    with compiled.running_aside("toy.warm"):
+    assert compiled.is_worth_sharing(toy.load())
+    with running_aside("toy.warm"):
         pass
-    assert compiled.is_cached(toy.load()) and toy.run() == (11, "cached")
+    assert not compiled.is_worth_sharing(toy.load()) and toy.run() == (11, "cached")
     toy.write(added=2)
-    assert not compiled.is_cached(toy.load())
+    assert compiled.is_worth_sharing(toy.load())
+
+
+def test_a_cache_folder_that_cannot_be_made_is_not_shared(toy, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(toy.folder / "caller.py" / "cache"))
+    assert not compiled.is_worth_sharing(toy.load())
+    assert toy.run() == (11, "compiled")
+
+
+def test_a_kernel_that_another_process_is_compiling_is_waited_for(toy, monkeypatch):
+    share_path(toy, monkeypatch)
+    started = toy.folder / "started"
+    (toy.folder / "warm.py").write_text(f"""
+import pathlib, time
+from numba.core import event
+from toy.caller import call
+
+class Slow(event.Listener):
+    def on_start(self, _):
+        pathlib.Path({str(started)!r}).touch()
+        time.sleep(0.3)
+    def on_end(self, _):
+        pass
+
+event.register("numba:compile", Slow())
+call()
+""")
+    with running_aside("toy.warm"):
+        wait_for(started.exists)
+        assert not toy.entries()
+        assert toy.run() == (11, "cached")
+
+
+def test_a_lock_that_is_never_released_only_delays(toy, monkeypatch):
+    monkeypatch.setattr(compiled, "_LONGEST_WAIT", 0.05)
+    with FileLock(toy.folder / "__pycache__" / "toy.caller.call.lock"):
+        assert toy.run() == (11, "compiled")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It sends signals.")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_a_process_aside_ends_with_its_parent(toy, monkeypatch, name):
+    share_path(toy, monkeypatch)
+    alive, started = toy.folder / "alive", toy.folder / "started"
+    (toy.folder / "warm.py").write_text(f"""
+import filelock, pathlib, time
+from rulewright.parallel.aside import end_with_parent
+
+end_with_parent()
+with filelock.FileLock({str(alive)!r}):
+    pathlib.Path({str(started)!r}).touch()
+    time.sleep(60)
+""")
+    program = """
+import signal
+from rulewright.parallel.aside import running_aside
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with running_aside("toy.warm"):
+    pass
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL) as parent:
+        wait_for(started.exists)
+        parent.send_signal(getattr(signal, name))
+    with FileLock(alive, timeout=20) as lock:
+        assert lock.is_locked

@@ -4,12 +4,12 @@ import gc
 import hashlib
 import logging
 import re
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -18,6 +18,7 @@ import numpy as np
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numba.misc.appdirs import user_cache_dir
 from numpy.typing import NDArray
@@ -33,6 +34,8 @@ _LEARNING_CODE = ("data", "model", "learning", "evaluation", "design")
 # Of each kernel, this many entries of other code stay in the cache, for other installs that share the folder.
 _STALE_ENTRIES = 8
 _CHECKSUM_BYTES = 32
+# A process that has been compiling a kernel for so many seconds may be suspended, and is waited for no longer.
+_LONGEST_WAIT = 60
 
 
 def cancel_flag() -> CancelFlag:
@@ -111,11 +114,12 @@ class _KernelCache(NullCache):
     """One file for each kernel, digest of its code and signature, which starts with a checksum of the rest.
 
     Numba's own cache misses an edit to a callee in another file, fails on a damaged file, and does not read a folder
-    that it cannot write.
+    that it cannot write. And with this one, a process waits for a kernel that another is compiling.
     """
 
     def __init__(self, function: Any) -> None:
         self.function, self.name = function, re.sub("[<>]", "", f"{function.__module__}.{function.__qualname__}")
+        self._claims = ExitStack()
 
     def _folders(self) -> list[Path]:
         if chosen := vars(numba.config)["CACHE_DIR"]:
@@ -142,17 +146,47 @@ class _KernelCache(NullCache):
             return any(any(folder.glob(pattern)) for folder in self._folders())
         return False
 
+    def is_writable(self) -> bool:
+        for folder in self._folders():
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                TemporaryFile(dir=folder).close()
+                return True
+        return False
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """A caller is claimed before its callees, and by one thread of a process at a time, so no two wait in turn."""
+        with global_compiler_lock, _collection_paused(), self._claims:
+            yield
+
+    def _claim(self) -> None:
+        from filelock import FileLock, Timeout  # It is slow to import, and only a miss needs it.
+
+        for folder in self._folders():
+            with suppress(OSError, NotImplementedError):
+                folder.mkdir(parents=True, exist_ok=True)
+                with suppress(Timeout):
+                    self._claims.enter_context(FileLock(folder / f"{self.name}.lock", _LONGEST_WAIT))
+                return
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        code, variant = self._digests(signature, context.codegen())
+        name = "-".join([self.name, *self._digests(signature, context.codegen())])
+        if found := self._load(name, context):
+            return found
+        logging.getLogger(__name__).info("Compiling kernels for this machine. Later runs skip this.")
+        self._claim()
+        return self._load(name, context)
+
+    def _load(self, name: str, context: Any) -> Any:
         for folder in self._folders():
             # An intact entry can still name a class that has moved since.
             with suppress(OSError, ImportError, AttributeError):
-                entry = (folder / f"{self.name}-{code}-{variant}.nbc").read_bytes()
+                entry = (folder / f"{name}.nbc").read_bytes()
                 checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
                 if checksum == hashlib.sha256(content).digest():
                     return CompileResult._rebuild(context, *serialize.loads(content))
-        logging.getLogger(__name__).info("Compiling kernels for this machine. Later runs skip this.")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -175,22 +209,11 @@ class _KernelCache(NullCache):
                 path.unlink()
 
 
-def is_cached(function: Any) -> bool:
-    """Whether a kernel has been compiled before, for any arguments, or needs no compiling."""
-    return bool(vars(numba.config)["DISABLE_JIT"]) or function._cache.has_entry()
-
-
-@contextmanager
-def running_aside(module: str) -> Iterator[None]:
-    """Run a module in another process, for the kernels that it leaves in the cache. The block's end waits for it."""
-    # Without -P, files in the working folder would stand in for the modules that it imports.
-    command, silent = [sys.executable, "-P", "-m", module], subprocess.DEVNULL
-    with subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent) as process:
-        try:
-            yield
-            process.wait()
-        finally:
-            process.kill()
+def is_worth_sharing(function: Any) -> bool:
+    """Whether a kernel has yet to be compiled, for any arguments, and another process could leave it in the cache."""
+    if vars(numba.config)["DISABLE_JIT"] or function.signatures:
+        return False
+    return not function._cache.has_entry() and function._cache.is_writable()
 
 
 @cache
@@ -220,7 +243,7 @@ def _kernel(**options: Any) -> Callable[[Function], Function]:
         dispatcher: Any = cast(Any, numba.njit)(**options)(function)
         dispatcher._cache = _KernelCache(function)
         if not vars(numba.config)["DISABLE_JIT"]:
-            dispatcher.compile = _collection_paused()(dispatcher.compile)
+            dispatcher.compile = dispatcher._cache.compiling()(dispatcher.compile)
         return dispatcher
 
     return decorate

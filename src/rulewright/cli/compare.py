@@ -50,6 +50,7 @@ def compare(
     # Numerical libraries load only now, so that help is quick.
     from rulewright.cli.compare_display import ProgressLines, comparison_text, save_csv
     from rulewright.cli.inputs import read_problems, refuse_overwrite, table_names
+    from rulewright.cli.warm_up import compile_ahead
     from rulewright.data.folds import fold_table
     from rulewright.design.learner_files import named_recipes, resolve_learner
     from rulewright.evaluation.comparison import compare_contenders
@@ -73,6 +74,7 @@ def compare(
         chosen or named_recipes(schema.task),
     )
     contenders = {name: PlanContender(Plan(recipe, seed, guidance)) for name, recipe in recipes.items()}
+    compile_ahead([] if scheduler else recipes.values(), jobs)
     comparison = compare_contenders(
         folded,
         contenders,

@@ -128,9 +128,10 @@ def evolve(
     """
     from rulewright.cli.evolve_display import ProgressLines, summary
     from rulewright.cli.inputs import read_problems, table_names
+    from rulewright.cli.warm_up import compile_ahead
     from rulewright.design.search import Budget, Search
-    from rulewright.learning.warm_up import compile_both_families
-    from rulewright.parallel.workers import thread_count
+    from rulewright.design.search_settings import PAPER_GRAMMARS
+    from rulewright.learning.named import named_learners
 
     budget = Budget(generations, time_limit)
     if not tables:
@@ -142,9 +143,10 @@ def evolve(
     searcher = Search(
         to_search, to_test, grammar, output, seed=seed, loss=outcome.loss, quantile=outcome.quantile, **asdict(search)
     )
-    uses_both = grammar == "full" and all(each.schema.task == "classification" for each in to_search.values())
-    if uses_both and not searcher.settings.carry and not scheduler and thread_count(jobs) > 1:
-        compile_both_families()
+    classifies = all(each.schema.task == "classification" for each in to_search.values())
+    covers = grammar in PAPER_GRAMMARS or (grammar == "full" and classifies and not searcher.settings.carry)
+    uses = {"default": grammar == "full", "furia": covers}
+    compile_ahead([named_learners()[name] for name in uses if uses[name] and not scheduler], jobs)
     run = searcher.execute(budget, jobs, scheduler, ProgressLines())
     if searcher.stopped:
         note(f"Stopped by {searcher.stopped}, with the best learner so far. The same command resumes the search.")

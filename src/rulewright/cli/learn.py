@@ -90,6 +90,7 @@ def learn(
         shown_metrics,
     )
     from rulewright.cli.out_of_fold import check_out_of_fold, save_out_of_fold
+    from rulewright.cli.warm_up import compile_ahead
     from rulewright.data.folds import FoldedTable, make_folds
     from rulewright.design.learner_files import resolve_learner
     from rulewright.evaluation.resampling import check_resamples
@@ -125,6 +126,7 @@ def learn(
         note(f"There is no held-out figure, since {cause}.")
         validate = False
     with_folds = FoldedTable(problem.name, dataset, make_folds(dataset, folds, seed) if validate else [])
+    compile_ahead([plan.method], jobs)
     model, held_out = learn_and_print(plan, with_folds, chosen, validation_manner(time, group), metrics, output, jobs)
     if out_of_fold is not None:
         save_out_of_fold(held_out, out_of_fold)
