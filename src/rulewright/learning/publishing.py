@@ -11,18 +11,17 @@ from rulewright.learning.monotone import cells_by_name
 from rulewright.learning.summarising import summary_of
 from rulewright.model.expressions import evaluate
 from rulewright.model.fingerprint import fingerprint
-from rulewright.model.inference import rule_fits
-from rulewright.model.packed import pack_conditions
 from rulewright.model.profiles import profiled, rounded_share, with_categories
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
-from rulewright.model.schema import Column
 from rulewright.model.sets import Categories, Known, Missing
+from rulewright.model.shares import mean_fits
 
 # Shares are stored to a hundredth, which so many rows settle.
 _SAMPLE_ROWS = 20_000
 # A fit of 1 is printed as `or missing`, which is for what was learned from missing values.
 _LARGEST_SHARE = 0.99
+_OF_BLANKS = (Missing, Known)
 
 
 def published(
@@ -42,7 +41,8 @@ def published(
     learned = learned.with_derived(
         [each for each in model.derived_columns if each.name not in learned.schema.positions]
     )
-    sample = learned.values
+    sample = read_only(learned.values.take([learned.schema.positions[name] for name in cells], axis=1))
+    means = mean_fits(model, sample).tolist()
     rules = tuple(
         replace(
             rule,
@@ -50,9 +50,7 @@ def published(
             coverage=rule.coverage and rounded_share(rule.coverage),
             precision=rule.precision and rounded_share(rule.precision),
         )
-        for rule, conditions in zip(
-            model.rules, _with_typical_blanks(model, learned.schema.columns, sample, complete, stated), strict=True
-        )
+        for rule, conditions in zip(model.rules, _with_typical_blanks(model, means, complete, stated), strict=True)
     )
     named = _named_categories(model)
     schema = table.schema.with_derived(model.derived_columns)
@@ -62,7 +60,7 @@ def published(
         else with_categories(column, ())
         for column in schema.columns
     )
-    summary = summary_of(model, read_only(sample.take([learned.schema.positions[name] for name in cells], axis=1)))
+    summary = summary_of(model, sample, means)
     trace = fingerprint(table.values, table.schema.columns)
     return replace(model, schema=replace(schema, columns=columns), rules=rules, trained_on=trace, summary=summary)
 
@@ -86,27 +84,19 @@ def _named_categories(model: RuleModel) -> dict[str, set[str]]:
 
 
 def _with_typical_blanks(
-    model: RuleModel, columns: tuple[Column, ...], values: Floats, complete: set[str], stated: set[Condition]
+    model: RuleModel, means: list[float], complete: set[str], stated: set[Condition]
 ) -> list[tuple[Condition, ...]]:
     """In a `complete` column nothing was learned of blanks, so one fits a condition as the training rows do on average.
 
-    Conditions on one column, such as the ends of an interval, are averaged together.
+    `means` are `mean_fits`, so conditions on one column, such as the ends of an interval, are averaged together.
     """
-    product = model.conjunction == "product"
-    so_far = [
-        [earlier for earlier in rule.conditions[: place + 1] if earlier.column == condition.column]
+    shares = iter(means)
+    return [
+        tuple(
+            replace(condition, gap=min(rounded_share(share), _LARGEST_SHARE))
+            if condition.column in complete and not isinstance(condition.set, _OF_BLANKS) and condition not in stated
+            else condition
+            for condition, share in zip(rule.conditions, shares, strict=False)
+        )
         for rule in model.rules
-        for place, condition in enumerate(rule.conditions)
     ]
-    means = iter(rule_fits(pack_conditions(so_far, columns, product), values).mean(axis=1).tolist())
-    premises = []
-    for rule in model.rules:
-        conditions, before = [], dict.fromkeys(complete, 1.0)
-        for condition, mean in zip(rule.conditions, means, strict=False):
-            name = condition.column
-            if name in complete and condition not in stated and not isinstance(condition.set, Missing | Known):
-                share, before[name] = mean / (before[name] or 1.0) if product else mean, mean
-                condition = replace(condition, gap=min(rounded_share(share), _LARGEST_SHARE))
-            conditions.append(condition)
-        premises.append(tuple(conditions))
-    return premises

@@ -10,9 +10,9 @@ from rulewright.model.shares import is_sum_of_products, mean_fits
 from rulewright.model.summary import TrainingSummary
 
 
-def summary_of(model: RuleBase, values: Floats) -> TrainingSummary:
-    """`values` is what `model.read` gives for the training rows, or for a large sample of them."""
-    typical = tuple(map(rounded_share, mean_fits(model, values).tolist()))
+def summary_of(model: RuleBase, values: Floats, means: list[float] | None = None) -> TrainingSummary:
+    """`values` is what `model.read` gives for the training rows, or a large sample. `means` are their `mean_fits`."""
+    typical = tuple(map(rounded_share, mean_fits(model, values).tolist() if means is None else means))
     sizes = squared_shares(model, values, np.array(typical)).tolist() if is_sum_of_products(model) else []
     column, score = watched_score(model, values)
     return TrainingSummary(
