@@ -49,6 +49,8 @@ SPELLINGS = {
     "dotted": (lambda n: f"{unclear_day(n):%d.%m.%Y}", unclear_day),
     "named months": (lambda n: f"{day(n):%a, %d %b %y}", day),
     "afternoons": (lambda n: f"{n // 5 % 12 or 12}:{n % 5 * 12:02} {'AP'[n >= 60]}M", lambda n: n / 5),
+    "spans": (lambda n: f"{n // 24}d {n % 24}h 30min", lambda n: n + 0.5),
+    "intervals": (lambda n: f"{n // 24} days {n % 24:02}:15:00", lambda n: n + 0.25),
     "truth": (lambda n: "ft"[n > 50], lambda n: n > 50),
     "versions": (lambda n: ["1.10", "1.2", "2.0", "1.1"][n // 25], None, "--categorical=x"),
     "case": (lambda n: ["aa", "Aa", "bb", "AA"][n // 25], None, "--case=keep"),
@@ -204,11 +206,35 @@ def test_sql_reads_each_spelling_of_a_date_as_predict_does(engine, order, more, 
         *("01JAN2020:10:30:00", "Oct-05", "2005 Dec", "2005M10", "10/2005", "2024-01", "2005Q4", "Q1 2006"),
         *("2021-W01", "2020W53", "2024/2/29 7:05", "2024-02-29 7:05", "2024-02-29 07:05 PM", "2024-02-29T07:05:01"),
         *("Mon, 5 Feb 2024 23:30:00 +02:00", "5 Feb 2024 23:30 GMT", "5 Feb 2024 23:30 -0330", "-", None, more),
+        *("Thu Nov 14 23:00:05 2002", "3. Mai 2002", "14 févr. 2020", "1 juillet 2020", "ene-24", "4Q2001", "Q4 11"),
     ]
     text = "y: 1 rule, 1 condition. {}\n1  IF x is high (2000-01-01 → 2030-01-01) THEN y +10000\nread x: date"
     model = parse_model(text.format(LINKS["identity"].headings["add"]) + f" dates {{{order}}}" * bool(order))
     rows = pd.DataFrame({"x": cells}, dtype=object)
     np.testing.assert_allclose(np.array(RUNNERS[engine](model, rows, tmp_path)[0], float), model.predict(rows))
-    for wrong in ("soon", "13/13/2021", "12"):
+    for wrong in ("soon", "13/13/2021", "12", "12 maggio 2002"):
         with pytest.raises(Exception, match=r"1[23]|soon"):
             RUNNERS[engine](model, pd.DataFrame({"x": [wrong]}), tmp_path)
+
+
+def test_one_column_with_decimal_commas_needs_no_quotes():
+    learned("decimal commas")
+    Path("new.csv").write_text("x\n30,5\n-2\n", encoding="utf-8")
+    expected = rulewright.load("model.json").predict({"x": [30.5, -2]})
+    np.testing.assert_allclose(predicted("model.json", "new.csv"), expected)
+
+
+def test_a_far_off_date_is_named_and_is_then_a_gap_in_columns_of_any_type(capsys, tmp_path):
+    dates = pd.Series([dt.date(9999, 12, 31) if n % 5 == 0 else day(n) for n in range(100)], dtype="datetime64[us]")
+    rows = pd.DataFrame({"x": dates, "y": [-50 if n % 5 == 0 else n for n in range(100)]})
+    rows.to_parquet("table.parquet")
+    assert main(["learn", "table.parquet", "--no-validate"]) == 0
+    assert "pass --missing 9999-12-31" in capsys.readouterr().err
+    assert main(["learn", "table.parquet", "--no-validate", "--missing=9999-12-31", "-o", "model.json"]) == 0
+    assert "20 gaps" in capsys.readouterr().err
+    model = rulewright.load("model.json")
+    expected = model.predict(rows.assign(x=dates.mask(rows["y"] < 0)))
+    assert expected[0] < -40
+    exported = (RUNNERS[engine](model, rows, tmp_path)[0] for engine in ("sqlite", "duckdb", "python", "onnx"))
+    for answers in (model.predict(rows), predicted("model.json", "table.parquet"), *exported):
+        np.testing.assert_allclose(answers, expected)

@@ -86,6 +86,7 @@ FORMS = {
     "comments": "# exported: 2025-01-01\n# by: a, b\n" + PLAIN,
     "group headings": "Numbers,,Words,,,\n" + PLAIN,
     "units": LINES[0] + "cm,EUR,,,,\n" + "".join(LINES[1:]),
+    "ruled": LINES[0] + "---+------+--\n" + "".join(LINES[1:]),
     "empty rows": "\n" + "".join(LINES[:3]) + "\n  \n,,,,,\n" + "".join(LINES[3:]) + ",,,,,\n\n",
     "header again": "".join([*LINES[:4], LINES[0], *LINES[4:]]),
     "trailing separators": PLAIN.replace("\n", ",\n"),

@@ -9,10 +9,10 @@ from typing import assert_never
 import numpy as np
 
 from rulewright.errors import InputError
+from rulewright.model.cells import missing_values
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import TIE_TOLERANCE
 from rulewright.model.links import log_odds_of
-from rulewright.model.notation import missing_numbers
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
@@ -161,7 +161,7 @@ def _inputs(model: RuleModel, names: _Names) -> tuple[list[str], dict[Condition,
     conditions = dict.fromkeys(condition for rule in model.rules for condition in rule.conditions)
     for column in [columns[name] for name in model.used_columns] or [*model.schema.columns, Column("unused")][:1]:
         variable, term_names, terms = names.fresh(column.name), _Names(), []
-        codes = missing_numbers(column.missing) if column.kind == "number" else ()
+        codes = missing_values(column)
         for condition in (each for each in conditions if each.column == column.name):
             shape = type(condition.set)
             name = term_names.fresh(condition.name or SHAPE_NAMES.get(shape, shape.__name__.lower()))

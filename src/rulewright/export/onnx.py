@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
 from rulewright.export.spellings import with_variants
-from rulewright.model.notation import missing_numbers
+from rulewright.model.cells import missing_values
 from rulewright.model.schema import Column
 
 _BINARY = {
@@ -67,7 +67,7 @@ class _Graph:
         self._tensors[source] = self.fresh(name) if name in ("", *self._outputs) else name
         kind = TensorProto.STRING if source.column.kind == "category" else TensorProto.DOUBLE
         declared = helper.make_tensor_value_info(self._tensors[source], kind, ["rows"])
-        for code in missing_numbers(source.column.missing) if source.column.kind == "number" else ():
+        for code in missing_values(source.column):
             marked = self.node("Equal", self._tensors[source], self.constant(code))
             self._tensors[source] = self.node("Where", marked, self.constant(np.nan), self._tensors[source])
         return declared

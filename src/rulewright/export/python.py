@@ -54,7 +54,8 @@ def _date(cell, missing=(), date_order="", first_year=0):
     if _category(cell) is None or (text := str(cell).strip()) in NO_NUMBER or text in missing:
         return None
     moment = read_date(text, date_order, first_year) or datetime.datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp() / 86400
+    days = moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp() / 86400
+    return None if days in missing_days(missing, date_order) else days
 '''
 _REGRESSOR = '''
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import pairwise, product
 from string import ascii_lowercase
 
 from rulewright.model import notation
+from rulewright.model.cells import missing_values
 from rulewright.model.schema import Column
 
 _IS_TEXT = {
@@ -16,7 +17,9 @@ _IS_TEXT = {
 }
 _AROUND_NUMBERS = "".join(dict.fromkeys("".join(notation.CURRENCIES) + notation.LIMIT_SIGNS + "= \u00a0"))
 _DIGITS = "0123456789"
-_AROUND_DIGITS = f"{ascii_lowercase} ,./:_''-"
+_AROUND_DIGITS = f"{ascii_lowercase}äéûÄÉÛ ,./:_''-"
+_WEEK = "named = 0 AND said LIKE '____%w__'"
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 # Without an order, only points tell that the day is first.
 _DOTTED = "after_a LIKE '.%' AND LENGTH(c) = 4"
 # Of text that starts as ISO 8601 does: whether its time is written otherwise.
@@ -68,15 +71,14 @@ class CellReader:
                 f"{is_text} AND {text} NOT IN ({gaps}) AND ({text} NOT LIKE '____-__-__%' OR {_LATE.format(text)})"
             )
             moment = _case([(spelled, self._date(_case([(spelled, f"LOWER({text})")], "NULL")))], self.plain(self.cell))
-            return _case([missing], f"COALESCE({moment}, {self._stop(text)})")
-        if column.unit in notation.CLOCKS:
-            value = self._time_of_day(_case([missing], f"REPLACE(LOWER({text}), '.m.', 'm')"))
+            value = _case([missing], f"COALESCE({moment}, {self._stop(text)})")
+        elif column.unit in notation.CLOCKS:
+            value = self._time(_case([missing], f"REPLACE(LOWER({text}), '.m.', 'm')"))
         elif column.decimal or column.unit:
             value = _case([missing, (is_text, self._number(text))], self.plain(self.cell))
         else:
             value = _case([missing], self.plain(self.cell))
-        codes = notation.missing_numbers(column.missing)
-        return reduce(lambda inner, code: f"NULLIF({inner}, {self.literal(code)})", codes, value)
+        return reduce(lambda inner, code: f"NULLIF({inner}, {self.literal(code)})", missing_values(column), value)
 
     def _let(self, value: str, *stages: dict[str, str]) -> str:
         """`value`, which may use the names of all the stages, as each stage may use those before it."""
@@ -116,9 +118,24 @@ class CellReader:
             [(f"{self._without(text, '%')} <> {text}", "100"), (f"{size} > 1", self._stop(text))], "1"
         )
 
-    def _time_of_day(self, text: str) -> str:
-        bare = f"TRIM({self._without('said', ['am', 'pm'])})"
-        return self._let(_of_day("hours", "said"), {"said": text}, {"bare": bare}, {"hours": self._clock("bare")})
+    def _time(self, text: str) -> str:
+        """A time of day, or a duration such as 1 day 02:03:04 or 1h 30m, whose parts are whole numbers."""
+        unit, runs = notation.CLOCKS[self.column.unit], list(pairwise(["said", "a", "b", "c", "d"]))
+        worded = "SUBSTR(LTRIM(after_a), 1, 1) IN ('d', 'h', 'm', 's') AND said NOT LIKE '-%'"
+        clock = _case([(f"{worded} AND said LIKE '%:%'", "LTRIM(after_a, 'days, +')"), (worded, "'0'")], "said")
+        seconds = " ".join(f"WHEN '{letter}' THEN {count}" for letter, count in _SECONDS.items())
+        parts = [
+            _case([(f"{run} = ''", "0")], f"1.0 * {_whole(run)} * CASE SUBSTR(LTRIM(after_{run}), 1, 1) {seconds} END")
+            for _, run in runs
+        ]
+        spelled = _case([("said LIKE '%:%'", parts[0])], f"COALESCE({' + '.join(parts)}, {self._stop('said')})")
+        return self._let(
+            _case([(worded, f"hours + CAST({spelled} AS DOUBLE PRECISION) / {unit}")], _of_day("hours", "said")),
+            {"said": text},
+            *(_next_digits(last if last == "said" else f"after_{last}", run, f"after_{run}") for last, run in runs),
+            {"bare": f"TRIM({self._without(clock, ['am', 'pm'])})"},
+            {"hours": self._clock("bare")},
+        )
 
     def _clock(self, text: str) -> str:
         """With up to three digits before the first colon, or as a plain number."""
@@ -138,18 +155,20 @@ class CellReader:
         """From the text's runs of digits and the name of a month, by way of ISO 8601. NULL if they make no date."""
         first = self.column.first_year or notation.USUAL_FIRST_YEAR
         order = "".join(dict.fromkeys(letter for letter in self.column.date_order.lower() if letter in "dmy"))
-        months = [(f"said LIKE '%{name[:3]}%'", str(at)) for at, name in enumerate(notation.MONTH_NAMES, 1)]
+        stems = (name for name in notation.MONTHS if name[:-1] not in notation.MONTHS and len(name) < 5)
+        months = [(f"said LIKE '%{stem}%'", str(notation.MONTHS[stem])) for stem in stems]
         a, b, c = map(_whole, "abc")
         # Each form's test, and its year, month, day and time.
         forms = [
             ("named > 0 AND b = ''", "a", "named", "1", "b"),
             ("named > 0 AND LENGTH(a) = 4", "a", "named", b, "after_b"),
+            ("named > 0 AND said LIKE '% __:__:__ ____'", "SUBSTR(after_c, 5)", "named", a, "SUBSTR(after_a, 1, 9)"),
             ("named > 0", "b", "named", a, "after_b"),
-            ("named = 0 AND said LIKE '____%w__'", "a", "1", "4", "c"),
+            (_WEEK, "a", "1", "4", "c"),
             ("said LIKE '____%q_'", "a", f"3 * {b} - 2", "1", "c"),
-            ("said LIKE 'q%'", "b", f"3 * {a} - 2", "1", "c"),
-            ("c = '' AND LENGTH(a) = 4", "a", b, "1", "c"),
-            ("c = '' AND LENGTH(b) = 4", "b", a, "1", "c"),
+            ("said LIKE 'q%' OR said LIKE '_q%'", "b", f"3 * {a} - 2", "1", "c"),
+            ("c = '' AND LENGTH(a) = 4 AND LENGTH(said) <= 8", "a", b, "1", "c"),
+            ("c = '' AND LENGTH(b) = 4 AND LENGTH(said) <= 7", "b", a, "1", "c"),
             ("LENGTH(a) = 4" if order != "ymd" else "c <> ''", "a", b, c, "after_c"),
             ("c <> ''", "c", a, b, "after_c")
             if order == "mdy"
@@ -164,7 +183,7 @@ class CellReader:
         # The first week is the one with 4 January in it, and day 0 was a Thursday.
         monday = f"days - (CAST(days AS INTEGER) + 700003) % 7 + 7 * ({b} - 1)"
         return self._let(
-            _case([(forms[3][0], monday)], "days"),
+            _case([(_WEEK, monday)], "days"),
             {"said": text},
             {"named": _case(months, "0"), **_next_digits("said", "a", "after_a")},
             _next_digits("after_a", "b", "after_b"),

@@ -13,7 +13,15 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.model.notation import CLOCKS, GAP_WORDS, NO_NUMBER, missing_numbers, read_date, read_number
+from rulewright.model.notation import (
+    CLOCKS,
+    GAP_WORDS,
+    NO_NUMBER,
+    missing_days,
+    missing_numbers,
+    read_date,
+    read_number,
+)
 from rulewright.model.schema import UNSEEN, Column, folded
 
 EPOCH = datetime(1970, 1, 1)
@@ -58,6 +66,13 @@ def category_key(category: str) -> float:
         return math.nan
     value = _TRUTH_VALUES.get(folded(category), plain_number(category))
     return crc32(("".join(folded(category).split()) if value is None else repr(value)).encode(errors="replace")) >> 8
+
+
+def missing_values(column: Column) -> tuple[float, ...]:
+    """The column's codes for a missing value, encoded as its numbers or dates are."""
+    if column.kind == "date":
+        return missing_days(column.missing, column.date_order)
+    return missing_numbers(column.missing) if column.kind == "number" else ()
 
 
 def unit_of_time(column: Column) -> timedelta:

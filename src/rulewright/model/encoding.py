@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError
-from rulewright.model.cells import category_codes, category_text, days_since_epoch, number_of, unit_of_time
+from rulewright.model.cells import (
+    category_codes,
+    category_text,
+    days_since_epoch,
+    missing_values,
+    number_of,
+    unit_of_time,
+)
 from rulewright.model.expressions import evaluate
 from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
 from rulewright.model.notation import missing_numbers
@@ -92,19 +99,14 @@ def encode_cells(cells: Cells, column: Column) -> NDArray[Any]:
         distinct = coded(cells)
         codes = distinct.spread(category_codes(distinct.cells, column))
         return np.where(codes == UNSEEN, np.nan, codes) if column.ordered else codes
-    if isinstance(cells, Coded):
-        if column.kind == "date":
-            return _converted(cells, days_since_epoch, column)
-        cells = _converted(cells, number_of, column)
+    if column.kind == "date":
+        days = _converted(cells, days_since_epoch, column) if isinstance(cells, Coded) else _days(cells, column.name)
+        return np.where(np.isin(days, missing_values(column)), np.nan, days) if column.missing else days
+    cells = _converted(cells, number_of, column) if isinstance(cells, Coded) else cells
     if cells.dtype.kind == "m":
         cells = np.divide(cells, np.timedelta64(unit_of_time(column)))
     if cells.dtype.kind == "M":
-        if column.kind != "date":
-            raise InputError(f"The column {column.name!r} holds dates, but it must hold numbers.")
-        moments = cells.astype("datetime64[us]")
-        return np.where(np.isnat(moments), np.nan, moments.view(np.int64) / _MICROSECONDS_A_DAY)
-    if column.kind == "date" and not np.isnan(cells).all():
-        raise InputError(f"The column {column.name!r} holds numbers, but it must hold dates.")
+        raise InputError(f"The column {column.name!r} holds dates, but it must hold numbers.")
     values = without_codes(cells, column.missing)
     if column.unit == "%" and column.span and len(known := np.abs(values[~np.isnan(values)])):
         # A frame has no % signs to show which is meant, but training's range does.
@@ -115,6 +117,13 @@ def encode_cells(cells: Cells, column: Column) -> NDArray[Any]:
                 f"times any in training. For {usual:g}%, pass {usual / 100:g}."
             )
     return values
+
+
+def _days(cells: NDArray[Any], name: str) -> Floats:
+    if cells.dtype.kind != "M" and not np.isnan(cells).all():
+        raise InputError(f"The column {name!r} holds numbers, but it must hold dates.")
+    moments = cells.astype("datetime64[us]")
+    return np.where(np.isnan(cells), np.nan, moments.view(np.int64) / _MICROSECONDS_A_DAY)
 
 
 def without_codes(values: NDArray[Any], missing: tuple[str, ...]) -> NDArray[Any]:

@@ -24,7 +24,7 @@ GROUPING = " \u00a0\u202f\u2009'’"
 LIMIT_SIGNS = "<>≤≥"
 
 _CURRENCY = "|".join(map(re.escape, CURRENCIES))
-_UNIT = r"%|[°µ]?[^\W\d_](?:[^\W\d_]|[/.^][\w]){0,11}\.?"
+_UNIT = r"[%‰]|[°µ]?[^\W\d_](?:[^\W\d_]|[/.^][\w]){0,11}\.?"
 _NUMBERS = {
     decimal: re.compile(
         rf"(?:[{LIMIT_SIGNS}]=?\s*)?(\()?([-+−]?)\s*(?:(?:{_CURRENCY})\s*([-−]?))?"
@@ -42,24 +42,37 @@ _SPAN = re.compile(
     r"(?:([\d.]+) ?m(?:in(?:ute)?s?)?,? ?)?(?:([\d.]+) ?s(?:ec(?:ond)?s?)?)?"
 )
 
-MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTHS = {name[:length]: number for number, name in enumerate(MONTH_NAMES, 1) for length in (3, 4, 9)}
+# In English, German, French, Spanish and Dutch. Italian and Portuguese have gen and set, which are also words.
+_MONTH_NAMES = (
+    "january januar janvier enero januari, february februar février febrero februari, march märz mrz mars marzo maart "
+    "mrt, april avril abril, may mai mayo mei, june juni juin junio, july juli juillet julio, august août agosto "
+    "augustus, september septembre septiembre, october oktober octobre octubre, november novembre noviembre, december "
+    "dezember décembre diciembre"
+)
+MONTHS = {
+    name[:length]: number
+    for number, names in enumerate(_MONTH_NAMES.split(","), 1)
+    for name in names.split()
+    for length in (3, 4, 5, 10)
+    if name[:length] != "jui"
+}
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(.{4,30}?)(?:(?:[t_:]|,? +)(\d\d?:\d\d[\d:.]*(?: ?[ap]m)?)"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?"
 )
-_YEAR, _DAY, _MONTH = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
+_YEAR, _DAY, _MONTH = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-zäéû]{3,10})\.?"
 _FULL_YEAR = r"(?P<year>(?:19|20)\d\d)"
 _CLEAR_FORMS = (
     rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?|[a-z]{{3,9}})[-/.]{_DAY}",
     rf"{_DAY}\.?[-/ ]?{_MONTH}[-/, ]*{_YEAR}",
-    rf"{_MONTH}[-/ ]{_DAY}[-/, ]+{_YEAR}",
+    rf"{_MONTH}[-/ ] ?{_DAY}[-/, ]+{_YEAR}",
     rf"{_MONTH}[-/, ']*{_YEAR}",
     rf"{_FULL_YEAR}[-/ ]?{_MONTH}",
     rf"{_FULL_YEAR}(?:[-/](?=\d\d)|-?m)(?P<month>\d\d?)",
     rf"(?P<month>\d\d?)[-/]{_FULL_YEAR}",
     rf"{_FULL_YEAR}[-/ ]?q(?P<quarter>[1-4])",
-    rf"q(?P<quarter>[1-4])[-/ ]?{_FULL_YEAR}",
+    rf"q(?P<quarter>[1-4])(?:[-/ ']+|(?=\d{{4}})){_YEAR}",
+    rf"(?P<quarter>[1-4])q[-/ ']?{_YEAR}",
     rf"{_FULL_YEAR}-?w(?P<week>\d\d)",
 )
 DATE_ORDERS = {
@@ -133,7 +146,7 @@ def _read_day(text: str, order: str, first_year: int) -> datetime.datetime | Non
             try:
                 if "week" in parts:
                     return datetime.datetime.fromisocalendar(year, int(parts["week"]), 1)
-                return datetime.datetime(year, int(_MONTHS.get(month, month)), int(parts.get("day", 1)))
+                return datetime.datetime(year, int(MONTHS.get(month, month)), int(parts.get("day", 1)))
             except ValueError:
                 continue
     return None
@@ -147,7 +160,7 @@ def read_date(text: str, order: str = "", first_year: int = 0) -> datetime.datet
             if "%y" in order and first_year:
                 moment = moment.replace(year=first_year + (moment.year - first_year) % 100)
             return moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
-    parts = _MOMENT.fullmatch(text.lower())
+    parts = _MOMENT.fullmatch(re.sub(r"( \d\d:\d\d:\d\d)( \d{4})$", r"\2\1", text.lower()))  # C puts the year last.
     if not parts or not (day := _read_day(parts[1], order, first_year or USUAL_FIRST_YEAR)):
         return None
     seconds = seconds_in(parts[2]) if parts[2] else 0
@@ -164,3 +177,10 @@ def missing_numbers(missing: tuple[str, ...]) -> tuple[float, ...]:
     """The code -200 also marks -200.0."""
     found = (number_and_unit(word, ".") or number_and_unit(word, ",") for word in missing)
     return tuple(each[0] for each in found if each and each[1] in ("", "%"))
+
+
+@functools.lru_cache
+def missing_days(missing: tuple[str, ...], order: str = "") -> tuple[float, ...]:
+    """The code 9999-12-31 also marks that date in a typed column. These are days since 1970."""
+    moments = filter(None, (read_date(word, order) for word in missing))
+    return tuple((moment - datetime.datetime(1970, 1, 1)) / datetime.timedelta(1) for moment in moments)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rulewright.errors import InputError, option
 from rulewright.model.cells import is_gap, unit_of_time
 from rulewright.model.encoding import without_codes
-from rulewright.model.notation import CLOCKS, DATE_ORDERS, LIMIT_SIGNS, NO_NUMBER, read_date, read_number
+from rulewright.model.notation import CLOCKS, DATE_ORDERS, LIMIT_SIGNS, NO_NUMBER, missing_days, read_date, read_number
 from rulewright.model.schema import Column
 from rulewright.tables import dates, numbers
 from rulewright.tables.grid import Grid, as_text, has, spread_sample
@@ -92,7 +92,8 @@ class ColumnReader:
     def _column(self, request: Request) -> Values | _Either:
         cells, kind = request.cells, request.kind
         if not pa.types.is_string(cells.type):
-            if kind in (None, "date" if pa.types.is_timestamp(cells.type) else "number"):
+            dated = pa.types.is_timestamp(cells.type)
+            if kind in (None, "date" if dated else "number") and not (dated and missing_days(self._missing(request))):
                 return self._stored(request)
             request = request._replace(cells=(cells := as_text(cells)))
         if missing := self._missing(request):

@@ -37,7 +37,8 @@ BLOCK_CHARACTERS = 1 << 22
 BULK_CHARACTERS = 1 << 20
 _SAMPLE_CHARACTERS = 1 << 18
 _FEWEST_SAMPLE_LINES = 20
-_DOS_END = "\x1a"
+# A line that only draws a rule, or that ends a DOS file.
+_NO_ROW = re.compile(r"[-+=]{3,}|\x1a")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -115,6 +116,8 @@ def _dialect_quoting(quote: str, lines: Sequence[str], separator: str | None, ex
             raise InputError(f'A separator is one character, "tab" or "spaces", not {separator!r}.')
         return base._replace(separator=separator)
     wanted = set(map(folded, expected))
+    if lines and folded(lines[0]) in wanted and not re.search(r"[\t;|]|\D,|,\D", text):
+        return base._replace(separator="\t")  # One column, whose commas are decimal ones.
     marked = (base._replace(separator=mark) for mark in _SEPARATORS if mark in text)
     scores = {dialect: _score(dialect, lines, wanted) for dialect in marked}
     best = max(scores, key=scores.__getitem__, default=base)
@@ -241,7 +244,7 @@ class _Rows:
         cells = record.cells
         if not cells and self.width == 1:  # How a spreadsheet saves a missing value in its only column.
             return [""]
-        if not n_filled(cells) or cells == [_DOS_END]:
+        if not n_filled(cells) or _NO_ROW.fullmatch("".join(cells)):
             self._last_blank_line = self._last_blank_line if self._remarks else record.line
             return None
         if len(cells) == self.width and self._remarks and self._remarks[0].line == self._last_blank_line + 1:

@@ -220,7 +220,7 @@ def _code_notes(columns: Sequence[pd.Series]) -> list[str]:
     names: dict[str, list[str]] = defaultdict(list)
     for cells in columns:
         for code in suspected_codes(cells):
-            names[category_text(code)].append(repr(cells.name))
+            names[code].append(repr(cells.name))
     return [
         f"{code} recurs far from the other values of {', '.join(found)}. "
         f"If it marks a gap, pass {option('missing', code)}."

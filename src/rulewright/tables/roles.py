@@ -12,7 +12,9 @@ from rulewright.data.limits import check_classes
 from rulewright.data.targets import task_of
 from rulewright.errors import InputError
 from rulewright.model.cells import category_text
-from rulewright.model.schema import Task, folded
+from rulewright.model.encoding import encode_cells
+from rulewright.model.schema import Column, Task, folded
+from rulewright.model.text.words import date_text
 from rulewright.tables.grid import as_text
 from rulewright.tables.options import ReadingOptions
 from rulewright.tables.reading import RawTable
@@ -182,11 +184,12 @@ def gives_away(cells: pd.Series, target: NDArray[Any], rows: NDArray[np.intp], c
     return bool(n_rare >= _FEWEST_ROWS and len(rows) - counts.max(axis=1).sum() <= n_rare / 50)
 
 
-def suspected_codes(cells: pd.Series) -> list[float]:
-    """Values that recur far beyond all the others, as -200 or 9999 do where they mark a gap."""
-    if cells.dtype.kind not in "fiu" or len(cells) < _MANY_VALUES:
+def suspected_codes(cells: pd.Series) -> list[str]:
+    """Values that recur far beyond all the others, as -200, 9999 or 9999-12-31 do where they mark a gap."""
+    if cells.dtype.kind not in "fiuM" or len(cells) < _MANY_VALUES:
         return []
-    values = cells.to_numpy()
+    dated = cells.dtype.kind == "M"
+    values = encode_cells(cells.to_numpy(), Column("", "date" if dated else "number"))
     if not any(np.count_nonzero(values == end.reduce(values)) > 2 for end in (np.fmin, np.fmax)):
         return []
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
@@ -196,9 +199,8 @@ def suspected_codes(cells: pd.Series) -> list[float]:
     spread = float(distinct[3 * (len(distinct) - 1) // 4]) - float(distinct[len(distinct) // 4])
     runs = np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(distinct.astype(np.float64)) > 3 * spread) + 1)
     lone = [run for run in runs if len(run) <= 3 and len(run) < len(distinct) / 2 and counts[run].min() > 2]
-    return sorted(
-        (code for run in lone for code in distinct[run].tolist() if code), key=lambda code: (code > 0, -abs(code))
-    )
+    codes = sorted((code for run in lone for code in distinct[run].tolist()), key=lambda code: (code > 0, -abs(code)))
+    return [date_text(code) if dated else category_text(code) for code in codes if code or dated]
 
 
 def is_copy(name: str, cells: pd.Series, target: pd.Series) -> bool:
