@@ -13,7 +13,8 @@ from rulewright.model.packed import PackedRules
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Rule
 
-_CHUNK = 16384
+# Rows are taken in chunks whose strengths stay in the processor's cache.
+_CHUNK_CELLS, _LEAST_ROWS = 1 << 17, 1024
 
 
 def coverage_and_precision(
@@ -22,9 +23,11 @@ def coverage_and_precision(
     """Each rule's mean firing strength, and the share of it in the class that it favours. Missing `truth` is NaN."""
     favoured = rules.weights.argmax(axis=1)[:, None]
     firing, labelled, right = np.zeros((3, len(favoured)))
-    for first in range(0, len(values), _CHUNK):
-        rows = slice(first, first + _CHUNK)
-        strengths = rule_fits(rules.conditions, values[rows]) * weights[rows]
+    step = max(_LEAST_ROWS, _CHUNK_CELLS // max(len(favoured), 8))
+    for first in range(0, len(values), step):
+        rows = slice(first, first + step)
+        strengths = rule_fits(rules.conditions, values[rows])
+        strengths *= weights[rows]
         firing += strengths.sum(axis=1)
         if truth is not None:
             labelled += np.einsum("rn,n->r", strengths, truth[rows] == truth[rows])

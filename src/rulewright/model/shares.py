@@ -26,6 +26,7 @@ Positions = NDArray[np.intp]
 MOST_ENUMERATED = 9
 _ORDERS = 16
 _BLOCK_CELLS = 1 << 17
+_LEAST_BLOCK_ROWS = 1024
 
 
 class Shares(NamedTuple):
@@ -61,11 +62,18 @@ def mean_fits(model: RuleBase, values: Floats) -> Floats:
     """Each condition's mean fit. Those of a rule on one column, joined by AND, give the mean of their joint fit."""
     if not len(values):
         raise InputError("A typical row can only be taken from at least one row.")
-    memberships, multiplied = _memberships(model, values), model.conjunction == "product"
-    means = memberships.mean(axis=1)
-    for indices in (indices for rule in factors(model) for indices in rule.values() if len(indices) > 1):
-        joint = (np.multiply if multiplied else np.minimum).accumulate(memberships[indices]).mean(axis=1)
-        means[indices[1:]] = joint[1:] / np.where(joint[:-1] > 0, joint[:-1], 1) if multiplied else joint[1:]
+    shared = [indices for rule in factors(model) for indices in rule.values() if len(indices) > 1]
+    pairs, multiplied = [pair for indices in shared for pair in pairwise(indices)], model.conjunction == "product"
+    means = np.zeros(len(model.packed.conditions.column))
+    step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // max(len(means), 1))
+    for first in range(0, len(values), step):
+        memberships = _memberships(model, values[first : first + step])
+        for earlier, later in pairs:
+            (np.multiply if multiplied else np.minimum)(memberships[earlier], memberships[later], memberships[later])
+        means += memberships.sum(axis=1)
+    means /= len(values)
+    for earlier, later in reversed(pairs) if multiplied else ():
+        means[later] /= means[earlier] or 1
     return means
 
 
