@@ -120,7 +120,7 @@ def _pairings(first: _Operand, second: _Operand) -> Iterator[Operation]:
     (variance, covariance), (_, other_variance) = np.cov(first.cells / first.spread, second.cells / second.spread)
     correlation = covariance / np.sqrt(variance * other_variance)
     alike = 1 / _LIKE_SPREADS < first.spread / second.spread < _LIKE_SPREADS
-    if alike and (correlation > _TIED or stems(left) & stems(right)):
+    if alike and (abs(correlation) > _TIED or stems(left) & stems(right)):
         yield Operation("difference", (left, right))
         yield _folded("sum", left, right)
         if abs(first.median - second.median) < max(first.spread, second.spread) / 2:
@@ -175,7 +175,7 @@ def named(expressions: Sequence[Operation], taken: Collection[str]) -> list[Colu
     for expression in expressions:
         name = _name(expression)
         if len(name) > _LONGEST_NAME:
-            name = f"{_name(next(iter(sources(expression))))[:_LONGEST_NAME]}_{expression.operator}"
+            name = f"{_name(_shared_word(expression) or next(iter(sources(expression))))[:_LONGEST_NAME]}_index"
         name = next(
             each for n in range(1, len(used) + 2) if folded(each := f"{name}_{n}" if n > 1 else name) not in used
         )
@@ -184,10 +184,22 @@ def named(expressions: Sequence[Operation], taken: Collection[str]) -> list[Colu
     return columns
 
 
+def _shared_word(expression: Expression) -> str:
+    words = [stems(name) for name in sources(Operation("sum", (expression,)))]
+    return max(sorted(set.intersection(*words)), key=len, default="")
+
+
+def _is_group(operands: Sequence[Expression], word: str) -> bool:
+    """`own_income` and `partner_income` are one, while `x1` and `x2` are best named both."""
+    return all(isinstance(each, str) for each in operands) and len(word) > (0 if len(operands) > 2 else 3)
+
+
 def _name(expression: Expression) -> str:
     match expression:
         case Operation("sum" | "difference", (left, Operation("product", (float(), right)))):
             return f"{_name(left)}_net_of_{_name(right)}"
+        case Operation("sum" | "min" | "max" as operator, operands) if _is_group(operands, _shared_word(expression)):
+            return f"{operator.replace('sum', 'total')}_{_shared_word(expression)}"
         case Operation(operator, (only,)):
             return f"{_name(only)}_{operator}"
         case Operation(operator, operands) if operator in _WORDS:
