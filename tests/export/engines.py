@@ -73,7 +73,7 @@ def run_python(model, rows, folder):
 
 def _numbers(cells):
     if cells.dtype.kind == "M":
-        cells = (cells - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        return (cells.to_numpy("datetime64[us]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return cells.to_numpy(float)
 
 
