@@ -12,7 +12,6 @@ from rulewright.data.dataset import make_dataset
 from rulewright.design.formula_breeding import Errors, shared_numbers
 from rulewright.design.formulas import formula_grammar, formula_of, simplified
 from rulewright.design.invention import Invention
-from rulewright.design.run_folder import read_run
 from rulewright.design.search import Budget, Search
 from rulewright.evaluation.metrics import Outcomes
 from rulewright.evolution.trees import Trees
@@ -82,17 +81,21 @@ def test_only_quantities_of_every_table_are_used():
     assert shared_numbers(tables) == ("x1", "x3", "x4")
 
 
-def test_a_planted_ratio_of_three_columns_among_twenty_is_found_and_printed(tmp_path, capsys, caplog):
+@pytest.mark.parametrize(
+    ("options", "warning"),
+    [("--generations 1 --no-breed", "its derived column x1 × x3 / x4"), ("--generations 2", "they need 'x4'")],
+)
+def test_a_planted_ratio_of_three_columns_among_twenty_is_found_and_printed(tmp_path, capsys, caplog, options, warning):
     X, y = planted(1200, 20)
     X.assign(target=y).to_csv(tmp_path / "t.csv", index=False)
-    assert main(f"evolve {tmp_path}/t.csv -o {tmp_path}/run --generations 1 --folds 3 --max-conditions 10".split()) == 0
+    assert main(f"evolve {tmp_path}/t.csv -o {tmp_path}/run {options} --folds 3 --max-conditions 10".split()) == 0
     out = capsys.readouterr().out
-    assert read_run(tmp_path / "run").formulas == ("x1 × x3 / x4",)
-    assert "- invent the column x1 × x3 / x4" in out and "Evolving paid" in out
+    assert out.count("- invent the column") == out.count("- invent the column x1 × x3 / x4") == 1
+    assert "Evolving paid" in out
     assert "= x1 × x3 / x4" in str(load(tmp_path / "run/model.json"))
 
     fitted = FuzzyRuleRegressor(tmp_path / "run").fit(X.drop(columns="x4"), y)
-    assert fitted.model_.n_rules and "does without its derived column x1 × x3 / x4" in caplog.text
+    assert fitted.model_.n_rules and warning in caplog.text
 
 
 def test_noise_gives_no_columns():

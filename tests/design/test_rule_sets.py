@@ -5,7 +5,7 @@ from distributed import Client, LocalCluster
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, LearnerSearch, load, load_learner
 from rulewright.data.dataset import make_dataset
-from rulewright.design.invention import Invention
+from rulewright.design.formula_breeding import Offers
 from rulewright.design.rule_sets.bench import bench_for
 from rulewright.design.rule_sets.population import Population
 from rulewright.design.run_folder import read_run
@@ -32,9 +32,9 @@ def spending(rows, seed=0):
 
 @pytest.fixture(scope="module", autouse=True)
 def without_a_head_start():
-    """The search's first step would find the sum by itself, and learners get only the first generation."""
+    """Formulas that are bred apart would find the sum by themselves. Learners get only the first generation."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Invention, "formulas", lambda _: ())
+        patch.setattr("rulewright.design.rule_sets.population.breed_formulas", lambda *_: Offers([], 0))
         patch.setattr("rulewright.design.search._LEARNERS_SHARE", 1e-6)
         yield
 

@@ -52,7 +52,7 @@ def test_a_winner_that_pays_is_delivered_with_its_models(tmp_path, weak_default)
     found = LearnerSearch(run_dir=tmp_path, **SMALL).fit([(X, y)])
     run, verdict = found.run_, found.run_.verdict
     assert verdict.paid and found.verdict_.startswith("Evolving paid") and verdict.rows == 200
-    assert load_learner(tmp_path).recipe == found.best_learner_.recipe == recipe_of(run.winner.sentence)
+    assert load_learner(tmp_path).recipe == found.best_learner_.recipe == run.recipe(run.winner.sentence)
 
     folds = seen_rows(Search({"t": make_dataset(X, y, "classification")}), "verdict")
     assert len({frozenset(learned) for learned, _ in folds}) == 4

@@ -17,9 +17,10 @@ from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset
 from rulewright.design.fitness import Trials
 from rulewright.design.formulas import formula_grammar, formula_of, leaves, multiplied, shortenings, simplified, upright
+from rulewright.design.search_settings import SearchSettings
 from rulewright.evaluation.cross_validation import constant_outcomes, rule_outcomes
 from rulewright.evaluation.metrics import LEAST_PROBABILITY, Outcomes
-from rulewright.evolution.engine import Breeding, Evolution
+from rulewright.evolution.engine import MAX_POPULATION, Breeding, Evolution
 from rulewright.evolution.front import WORST
 from rulewright.evolution.trees import Trees
 from rulewright.learning.family import Recipe
@@ -27,7 +28,9 @@ from rulewright.learning.objectives.survival import breslow
 from rulewright.model.expressions import Expression, Operation, evaluate, operations, sources
 
 _ROWS = 4_000  # Of all the tables together.
-_GENERATIONS = 24
+# Formulas are cheap, so there are this many for each learner of the population.
+_POPULATION_FACTOR = 4
+_ISLANDS, _GENERATIONS = 4, 24
 _MOST_WORDS = 19
 _MOST_BINS, _ROWS_PER_BIN = 20, 40
 # Arithmetic on fewer distinct values would be on a code and not a quantity.
@@ -47,7 +50,7 @@ _WORK_PER_ROW, _WORK_PER_FORMULA = 30, 150_000
 class Request(NamedTuple):
     recipe: Recipe | None  # Whose errors are to be explained. None stands for a constant answer.
     columns: tuple[str, ...]
-    breeding: Breeding
+    settings: SearchSettings
     seed: int
 
 
@@ -139,6 +142,21 @@ def breed_formulas(trials: Trials, request: Request, cancel: CancelFlag) -> Offe
     return Offers(formulas, work + tried * sum(_WORK_PER_FORMULA + _WORK_PER_ROW * len(each.parts) for each in errors))
 
 
+def _breeding(settings: SearchSettings) -> Breeding:
+    population = min(settings.population * _POPULATION_FACTOR, MAX_POPULATION)
+    return Breeding(
+        population,
+        crossover=0.4,
+        mutation=0.7,
+        elite=population // _ISLANDS // 4,
+        islands=_ISLANDS,
+        migrants=1,
+        migration_interval=10,
+        unseen=True,
+        random_search=settings.strategy == "random",
+    )
+
+
 def _evolved(errors: list[Errors], request: Request, cancel: CancelFlag) -> tuple[list[Operation], int]:
     """Formulas that gain more than any column does alone, and how many were tried."""
     # What the best of so many choices of a column and an operator would gain by chance.
@@ -150,7 +168,9 @@ def _evolved(errors: list[Errors], request: Request, cancel: CancelFlag) -> tupl
         return min(WORST, price * leaves(formula) - kept * sum(each.gain(formula) for each in errors))
 
     trees = Trees(formula_grammar(len(request.columns)), _MOST_WORDS, initial_depth=5, insertion=0.5)
-    evolution = Evolution(trees, request.breeding, request.seed, key=partial(formula_of, names=request.columns))
+    evolution = Evolution(
+        trees, _breeding(request.settings), request.seed, key=partial(formula_of, names=request.columns)
+    )
     for _ in range(_GENERATIONS):
         evolution.tell([loss(formula) for formula in evolution.ask()])
         if cancel[0]:

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from rulewright.design.formula_breeding import Request, breed_formulas, shared_numbers
 from rulewright.design.racing import WORK_UNIT, Outcome, Race
 from rulewright.design.sentences import recipe_of, sentence_of
-from rulewright.evolution.engine import MAX_POPULATION, Breeding
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.family import Recipe
 from rulewright.learning.named import named_learners
@@ -25,9 +24,8 @@ _FEWEST_ROWS = 300
 _MOST_ROUNDS = 6
 # A column must gain this share of the loss, and this many standard errors.
 _WORTHWHILE, _CLEAR = 0.01, 1.5
-# Formulas are cheap, so there are this many for each learner of the population.
-_POPULATION_FACTOR = 4
-_ISLANDS = 4
+# Of the search's effort. No round begins once it is spent.
+_SHARE_OF_EFFORT = 0.5
 
 
 def carrying(recipe: Recipe, formulas: Sequence[str]) -> Recipe:
@@ -40,9 +38,8 @@ def carrying(recipe: Recipe, formulas: Sequence[str]) -> Recipe:
 class Invention:
     """Every learner that it measures goes into `known`, where an interrupted try has left its own."""
 
-    def __init__(self, race: Race, workers: Workers, known: dict[str, Outcome], share: float) -> None:
-        """No round begins once this `share` of the search's effort is spent."""
-        self.race, self.workers, self.known, self.share = race, workers, known, share
+    def __init__(self, race: Race, workers: Workers, known: dict[str, Outcome]) -> None:
+        self.race, self.workers, self.known = race, workers, known
         self.breeding_work = 0
         self._measured: dict[str, Outcome] = {}
 
@@ -57,29 +54,14 @@ class Invention:
             # The target itself is explained once too: a formula may do in one column what the leader does in many.
             recipes = [recipe_of(self._sentence(kept)), *([] if round_ else [None])]
             seed = settings.seed * _MOST_ROUNDS + round_
-            offers = self._offers([Request(recipe, columns, self._breeding(), seed) for recipe in recipes])
+            offers = self._offers([Request(recipe, columns, settings, seed) for recipe in recipes])
             before, kept = kept, self._extended(kept, [each for each in offers if each not in kept])
             work = self.breeding_work + sum(each.work for each in self._measured.values())
-            if kept == before or (settings.effort and work > self.share * settings.effort * WORK_UNIT):
+            if kept == before or (settings.effort and work > _SHARE_OF_EFFORT * settings.effort * WORK_UNIT):
                 break
         kept, leader = self._without_idle(kept), self.known[self._sentence(())]
         self.known[leader.sentence] = leader._replace(work=leader.work + self.breeding_work)  # It counts in the budget.
         return kept
-
-    def _breeding(self) -> Breeding:
-        population = min(self.race.settings.population * _POPULATION_FACTOR, MAX_POPULATION)
-        island = population // _ISLANDS
-        return Breeding(
-            population,
-            crossover=0.4,
-            mutation=0.7,
-            elite=island // 4,
-            islands=_ISLANDS,
-            migrants=1,
-            migration_interval=10,
-            unseen=True,
-            random_search=self.race.settings.strategy == "random",
-        )
 
     def _offers(self, requests: list[Request]) -> list[str]:
         results = list(self.workers.map(breed_formulas, requests))

@@ -52,10 +52,10 @@ from rulewright.parallel.workers import Cancelled, Workers, open_workers, thread
 _GRACE_SECONDS = 1.5
 # The part of a time limit that is kept for the verdict and the models.
 _CONCLUDING_SHARE = 0.1
-# Of the work: the most for inventing columns, and what learners get beside rule sets, which gain far more from it.
-_INVENTING_SHARE, _LEARNERS_SHARE = 0.5, 0.15
-# A small table's rule sets gain little more after so many generations.
-_RULE_GENERATIONS = 120
+# Of the work, beside rule sets, which gain far more from it.
+_LEARNERS_SHARE = 0.1
+# With no budget given, breeding ends after the first number of generations, or after the second without a gain.
+_RULE_GENERATIONS, _PATIENCE = 120, 25
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,9 @@ class Search:
         tables, tests = ({key: each.with_positive() for key, each in part.items()} for part in (tables, tests or {}))
         tables, tests = (tables, tests) if carry else (split_by_site(tables), split_by_site(tests))
         choices = _with_implied_loss(choices, [*tables.values(), *tests.values()], stored)
-        self.settings = settings = search_settings(name, task, stored.settings if stored else None, **choices)
+        settings = search_settings(name, task, stored.settings if stored else None, **choices)
+        breeds = settings.breed and (bool(stored and stored.settings.breed) or can_breed(tables, tests, settings))
+        self.settings = settings = replace(settings, breed=breeds)
         if settings.metric.startswith(OWN_METRIC) and scorer is None:
             raise InputError("This run is scored by a function. To resume it, pass that to LearnerSearch as `metric`.")
         self.space = SearchSpace(text, str(grammar), settings, task, self.families)
@@ -114,7 +116,6 @@ class Search:
         self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
         self.front: list[Outcome] = []  # Of the finished generations.
-        self.breeds = can_breed(self.trials, settings)
         self.rule_sets: State[Genes, str] | None = None
         # Of the learner that carries the best rule set. Its rules saw every fold, so no learner races against it.
         self.bred: Outcome | None = None
@@ -185,28 +186,29 @@ class Search:
             self._save()
 
     def _evolve(self, workers: Workers, budget: Budget, progress: Progress) -> None:
-        usual = _RULE_GENERATIONS if self.breeds else default_generations(self.settings)
+        usual = _RULE_GENERATIONS if self.settings.breed else default_generations(self.settings)
         generations, work = budget.generations or usual, budget.work or math.inf
         # A run that counts work has an end of its own only when it is given no other.
         if self.settings.effort and not budget.generations:
             generations = generations if budget == Budget() else sys.maxsize
             work = self.settings.effort * WORK_UNIT if budget == Budget() else work
         first, start = len(self.run.history), time.monotonic()
+        generations = first if budget == Budget() and self._has_stalled() else generations
         progress(self.run, generations)
         self._invent(workers)
         while len(self.run.history) < generations and not (self.run.history and self.run.history[-1].work >= work):
             (self._rule_generation if self._rule_sets_are_due() else self._generation)(workers)
             self._save()
             done = len(self.run.history)
+            generations = done if budget == Budget() and self._has_stalled() else generations
             expected = min(generations, done * work / max(1, self.run.history[-1].work))
             if budget.seconds and generations == sys.maxsize:
                 expected = min(expected, first + (done - first) * budget.seconds / (time.monotonic() - start))
             progress(self.run, max(done, math.ceil(expected)))
 
     def _invent(self, workers: Workers) -> None:
-        if self.settings.invent and self.run.formulas is None:
-            share = _INVENTING_SHARE * (_LEARNERS_SHARE if self.breeds else 1)
-            formulas = Invention(self.race, workers, self.unfinished, share).formulas()
+        if self.settings.invent and not self.settings.breed and self.run.formulas is None:
+            formulas = Invention(self.race, workers, self.unfinished).formulas()
             for formula in formulas:
                 logging.getLogger(__name__).info("Invented the column %s.", formula)
             self.run, self.evolution = replace(self.run, formulas=formulas), self.space.evolution(None, formulas)
@@ -231,11 +233,15 @@ class Search:
         )
         self.run = replace(self.run, history=(*self.run.history, entry))
 
+    def _has_stalled(self) -> bool:
+        best = [each.rule_sets[0] for each in self.run.history if each.rule_sets]
+        return len(best) > _PATIENCE and best[-1] > best[-1 - _PATIENCE] - 1e-4
+
     def _rule_sets_are_due(self) -> bool:
         history = self.run.history
         spent = np.diff([0, *(each.work for each in history)])
         on_learners = sum(work for work, each in zip(spent, history, strict=True) if not each.rule_sets)
-        return self.breeds and bool(history) and on_learners >= _LEARNERS_SHARE * history[-1].work
+        return self.settings.breed and bool(history) and on_learners >= _LEARNERS_SHARE * history[-1].work
 
     def _rule_generation(self, workers: Workers) -> None:
         """Nothing is kept until all is done, so that one that is cut short can be run again."""

@@ -24,7 +24,8 @@ Purpose = Literal["search", "fresh", "test", "first heat", "second heat", "verdi
 HEATS: Mapping[Purpose, int] = {"first heat": 3_200, "second heat": 10_000}
 _HEAT_SAVING = 1.5
 # With heats, folds are left out once this many rows are tested. Two stay, since a fit has luck of its own.
-_ENOUGH_TESTED = 4_000
+# Beside rule sets, learners are worth less work.
+_ENOUGH_TESTED, _ENOUGH_BESIDE_RULE_SETS = 4_000, 1_000
 # For a verdict each learner is fitted this often, each time without another share of the rows.
 _VERDICT_FITS, _LEFT_OUT = 4, 0.05
 _STREAMS = {"search": 1, "fresh": 2, "test": 3, "held out": 4, "heat": 5, "verdict": 6}
@@ -138,7 +139,8 @@ def _fold(
     share = min(1, _NOISY_ROWS / len(dataset)) if dataset.time is None else 0
     repeats = range(1, max(1, round(settings.repeats * share)) + 1)
     folds = [fold for n in repeats for fold in make_folds(dataset, settings.folds, (*seed, n))]
-    if settings.heats and purpose == "search" and len(dataset) > _ENOUGH_TESTED:
+    enough = _ENOUGH_BESIDE_RULE_SETS if settings.breed else _ENOUGH_TESTED
+    if settings.heats and purpose == "search" and len(dataset) > enough:
         tested = np.cumsum([len(test) for _, test in reversed(folds)])
-        folds = folds[-max(2, 1 + int(tested.searchsorted(_ENOUGH_TESTED))) :]
+        folds = folds[-max(2, 1 + int(tested.searchsorted(enough))) :]
     return FoldedTable(name, dataset, folds)

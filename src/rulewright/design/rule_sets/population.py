@@ -13,17 +13,22 @@ from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag
 from rulewright.design.fitness import Trials
-from rulewright.design.rule_sets.bench import Bench, RuleSet, Specimen, bench_for, links_of
+from rulewright.design.formula_breeding import Request, breed_formulas, shared_numbers
+from rulewright.design.invention import carrying
+from rulewright.design.rule_sets.bench import RuleSet, Specimen, bench_for, links_of
 from rulewright.design.rule_sets.moves import Moves
 from rulewright.design.search_settings import SearchSettings
+from rulewright.design.search_tables import Tables
 from rulewright.evolution.engine import Breeding, Evolution, Individual, State
 from rulewright.evolution.front import WORST
 from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.additive.search import Search
 from rulewright.learning.carried import same_columns
 from rulewright.learning.family import Recipe
 from rulewright.learning.named import SHIPPED
 from rulewright.model.expressions import Operation
 from rulewright.model.packed import unpack_conditions
+from rulewright.model.text.declarations import expression_text
 from rulewright.parallel.workers import Workers
 
 # How often each is chosen. Those that upset most come first: they take longest, so workers should begin with them.
@@ -43,9 +48,9 @@ _SAMPLES = 6
 _CROSSOVER, _TOURNAMENT = 0.2, 4
 # The chance that ramps with whole ends are let loose before a move.
 _THAW = 0.3
-_FEWEST, _LEARNERS_PER_RULE_SET, _LEADERS, _BUILT = 6, 3, 3, 4
-# With fewer to search, breeding would mostly fit their noise.
-_FEWEST_ROWS = 500
+_FEWEST, _LEARNERS_PER_RULE_SET, _LEADERS, _BUILT = 6, 3, 1, 3
+# With fewer, breeding would mostly fit their noise.
+_FEWEST_ROWS = 700
 # Nanoseconds of Python for each offspring.
 _OVERHEAD = 8_000_000
 
@@ -84,9 +89,18 @@ class _Pairing:
 
 class _Order(NamedTuple):
     genes: Genes
-    founder: Recipe | None
+    founder: Recipe | Request | None
     borrowed: list[Operation]
     inventing: bool
+
+
+def _with_formulas(trials: Trials, founder: Recipe | Request, search: Search) -> Recipe:
+    """A request is for formulas that no single column need hint at, which `default` is then offered."""
+    if not isinstance(founder, Request):
+        return founder
+    offers = breed_formulas(trials, founder, search.cancel)
+    search.work += offers.work
+    return carrying(SHIPPED["default"], [*map(expression_text, offers.formulas)])
 
 
 def _moved(moves: Moves, move: str, parent: RuleSet) -> Specimen | None:
@@ -97,10 +111,10 @@ def _moved(moves: Moves, move: str, parent: RuleSet) -> Specimen | None:
     return child
 
 
-def _grown_up(moves: Moves, order: _Order) -> Specimen | None:
+def _grown_up(trials: Trials, moves: Moves, order: _Order) -> Specimen | None:
     genes, parent, bench, search = order.genes, order.genes.rules, moves.bench, moves.search
     if order.founder:
-        fit = order.founder.fit(bench.training, search.cancel)
+        fit = _with_formulas(trials, order.founder, search).fit(bench.training, search.cancel)
         premises = unpack_conditions(fit.rules.conditions, (*bench.training.dataset.schema.columns, *fit.derived))
         search.work += fit.work
         return moves.crossed(RuleSet(tuple(premises), fit.derived))
@@ -125,7 +139,7 @@ def _develop(trials: Trials, order: _Order, cancel: CancelFlag) -> tuple[Individ
     genes = order.genes
     bench = bench_for(trials.searched_whole(), genes.rules.multiplies != (genes.move == "relinked"))
     search = bench.search(cancel)
-    child = _grown_up(Moves(bench, search, Random(genes.seed), order.borrowed, order.inventing), order)
+    child = _grown_up(trials, Moves(bench, search, Random(genes.seed), order.borrowed, order.inventing), order)
     adult: Individual[Genes, Any] = Individual(Genes(genes.rules), None)
     if child and child.draft.conditions <= bench.budget and math.isfinite(cost := bench.cost(search, child)):
         rules = bench.rule_set(child)
@@ -133,12 +147,13 @@ def _develop(trials: Trials, order: _Order, cancel: CancelFlag) -> tuple[Individ
     return adult, int(search.work) + _OVERHEAD
 
 
-def can_breed(trials: Trials, settings: SearchSettings) -> bool:
+def can_breed(searched: Tables, tested: Tables, settings: SearchSettings) -> bool:
     """Bred rules have seen all the searched rows, so only a verdict can measure them. They suit no other columns."""
-    first, *others = (table.dataset for table in trials.tables["search"])
-    tests = (same_columns(first.schema, table.dataset.schema) for table in trials.tables["test"])
-    alike = all(len(each) == len(first.schema.source_positions) for each in tests)
-    return settings.breed and settings.verdict and not others and alike and len(first) >= _FEWEST_ROWS
+    first, *others = searched.values()
+    alike = (
+        len(same_columns(first.schema, each.schema)) == len(first.schema.source_positions) for each in tested.values()
+    )
+    return settings.verdict and not others and all(alike) and min(len(first), settings.max_rows) >= _FEWEST_ROWS
 
 
 class Population:
@@ -150,7 +165,9 @@ class Population:
         training, count = trials.searched_whole(), max(_FEWEST, settings.population // _LEARNERS_PER_RULE_SET)
         links, self.rows = links_of(training), float(training.dataset.weights.sum())
         others = [each for each in leaders if type(each) is AdditiveRecipe and each != SHIPPED["default"]]
-        self.founders = [SHIPPED["default"], *others[:_LEADERS]]
+        self.founders: list[Recipe | Request] = [SHIPPED["default"], *others[:_LEADERS]]
+        if not state and settings.invent and len(numbers := shared_numbers([training.dataset])) > 1:
+            self.founders += [Request(each, numbers, settings, settings.seed) for each in (None, SHIPPED["default"])]
         first = [Genes(RuleSet(multiplies=link), "founded") for link in links]
         first += [replace(first[0], seed=number) for number in range(1, len(self.founders))]
         # To build from nothing is slow, so the first generation has few such, and empty places.

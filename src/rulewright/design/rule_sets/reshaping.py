@@ -37,7 +37,8 @@ _LEAST_DEFINED = 0.97
 # Nanoseconds to work out and sort one cell of a variant, and for the Python around one variant.
 _WORK_PER_CELL, _WORK_PER_VARIANT = 25, 250_000
 
-Ends = list[tuple[float, float]]
+# Of each ramp: its sign, and where it starts and ends on sign × the formula's value.
+Ramps = list[tuple[float, float, float]]
 
 
 class _Hints(NamedTuple):
@@ -116,7 +117,7 @@ class Reshaping:
                 continue
             for at, edges in zip(np.argwhere(moved).tolist(), ends, strict=True):
                 old = draft.rules[tuple(at)]
-                rules[tuple(at)] = ramp(new, columns.table.columns[new], float(old["sign"]), *edges, search.recipe)
+                rules[tuple(at)] = ramp(new, columns.table.columns[new], *edges, search.recipe)
                 rules[tuple(at)]["or_missing"], rules[tuple(at)]["fixed"] = old["or_missing"], False
             for rule in np.flatnonzero(moved.sum(axis=1) > 1):
                 keep_edges_apart(rules[rule])
@@ -135,7 +136,7 @@ class Reshaping:
 
     def _screened(
         self, specimen: Specimen, moved: NDArray[np.bool_], place: int, formula: Expression
-    ) -> list[tuple[Expression, Ends]]:
+    ) -> list[tuple[Expression, Ramps]]:
         """The variants that do best on a few rows, each with the ends of its ramps."""
         bench, draft, table = self.bench, specimen.draft, table_rows(specimen.columns.table, 0, self.bench.few)
         inputs, conditions = ramp_inputs(draft.rules, table.scaled, table.bins), draft.rules[moved]
@@ -144,18 +145,20 @@ class Reshaping:
         penalties = penalties._replace(ridge=penalties.ridge * share, width=penalties.width * share)
         old_ends, known = [ramp_ends(each) for each in conditions], _sorted_known(table.scaled[place, : bench.few])
         ranks = [_ranks(known, each["sign"], *ends) for each, ends in zip(conditions, old_ends, strict=True)]
-        results = []
+        results, sides = [], np.sign(table.scaled[place, : bench.few] - np.median(known if len(known) else 0))
         for variant in self._variants(formula, self._hints(specimen, table, moved, place)):
             values = evaluate(variant, bench.quantities.cells)
             ordered = _sorted_known(values)
             self.search.work += _WORK_PER_VARIANT + _WORK_PER_CELL * bench.few
             if len(ordered) <= _LEAST_DEFINED * len(known) or ordered[0] == ordered[-1]:
                 continue
-            ends = [_ends_at(ordered, each["sign"], *at) for each, at in zip(conditions, ranks, strict=True)]
-            for row, condition, (start, end), (low, high) in zip(rows, conditions, old_ends, ends, strict=True):
-                mapped = (start + (condition["sign"] * values - low) * ((end - start) / (high - low))).clip(
-                    -EXTREME, EXTREME
-                )
+            turned = np.nansum(sides * np.sign(values - ordered[len(ordered) // 2])) < 0  # As a ratio upside down is.
+            ends = [
+                _ramp_at(ordered, -sign, 1 - up_to, 1 - before) if turned else _ramp_at(ordered, sign, before, up_to)
+                for sign, (before, up_to) in zip(conditions["sign"].tolist(), ranks, strict=True)
+            ]
+            for row, condition, (start, end), (sign, low, high) in zip(rows, conditions, old_ends, ends, strict=True):
+                mapped = (start + (sign * values - low) * ((end - start) / (high - low))).clip(-EXTREME, EXTREME)
                 inputs[row, : bench.few] = np.where(
                     np.isnan(mapped), EXTREME * (4 * condition["or_missing"] - 2), mapped
                 )
@@ -212,6 +215,8 @@ class Reshaping:
         unused = [name for name in slopes if name not in used]
         drawn = random.sample(unused[_FAVOURED:], min(_DRAWN, len(unused[_FAVOURED:])))
         variants: list[Expression] = [*shortenings(formula), Operation("log", (formula,))]
+        if isinstance(formula, Operation) and formula.operator == "ratio":
+            variants.append(Operation("ratio", formula.operands[::-1]))
         for rank, name in enumerate([*unused[:_FAVOURED], *drawn]):
             adding, multiplying = ("sum", "product") if slopes[name] > 0 else ("difference", "ratio")
             variants += [Operation(operator, (formula, name)) for operator in (adding, multiplying, "min", "max")]
@@ -243,11 +248,11 @@ def _ranks(ordered: Floats, sign: float, start: float, end: float) -> tuple[floa
     return ordered.searchsorted(low + 1e-6, "right") / count, ordered.searchsorted(high - 1e-6) / count
 
 
-def _ends_at(ordered: Floats, sign: float, before: float, up_to: float) -> tuple[float, float]:
+def _ramp_at(ordered: Floats, sign: float, before: float, up_to: float) -> tuple[float, float, float]:
     """The reverse of `_ranks`."""
     low, high = (
         ordered[max(int(before * len(ordered)) - 1, 0)],
         ordered[min(int(up_to * len(ordered)), len(ordered) - 1)],
     )
     high = high if high > low else low + 1e-3 * (ordered[-1] - ordered[0])
-    return (low, high) if sign > 0 else (-high, -low)
+    return (sign, low, high) if sign > 0 else (sign, -high, -low)

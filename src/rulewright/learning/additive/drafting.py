@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import inf, log
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from rulewright.compiled import Floats
@@ -28,6 +29,8 @@ from rulewright.model.sets import AnyOf, Categories, Falling, Known, Missing, Ri
 # The width of a ramp that stands for a crisp edge, as a share of its column's spread.
 _CRISP_WIDTH = 1e-3
 _PILOT_CONDITIONS = 10
+# Added to the price. Rules that were the best of thousands have gained more by chance than one fit's have.
+_SURCHARGE = 2.0
 # For rules that come without weights.
 WEIGHTS_ALONE = TunerSettings(100, 0.01, ramps=False, newest_only=False)
 
@@ -52,9 +55,10 @@ def resumed(
 
 
 def made_deep(search: Search, given: Records, weights: Floats, budget: int) -> None:
-    """Give the search a deep one's settings, and the ridge that suits the table."""
+    """Give the search a deep one's settings, the ridge that suits the table, and a higher price."""
     search.recipe, search.deep = deepened(search.recipe, search.targets.total_weight, search.targets.outputs), True
     search.started(given.copy(), weights.copy(), min(budget, _PILOT_CONDITIONS))
+    search.recipe = msgspec.structs.replace(search.recipe, price=search.recipe.price + _SURCHARGE)
 
 
 def with_extras(columns: Columns, extras: Iterable[Extra], cuts: str) -> Columns:
