@@ -10,7 +10,9 @@ import pytest
 from rulewright import FuzzyCombinerRegressor, InputError, export_model, load
 from rulewright.cli.main import main
 from rulewright.model.long_form import rows_for
-from tests.export.engines import connect, create_table
+from rulewright.model.text.combiners import BLENDING
+from rulewright.model.text.parsing import parse_model
+from tests.export.engines import RUNNERS, connect, create_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CONCRETE = pd.read_csv(EXAMPLES / "concrete_predictions.csv")
@@ -219,3 +221,10 @@ def test_every_form_reads_the_context_as_training_did(ordered, capsys):
     answers = load("model.json").predict(table)
     assert np.std(answers - truth) < 0.1
     np.testing.assert_allclose(load("printed.txt").predict(table), answers)
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgresql", "python", "onnx"])
+def test_an_export_does_not_answer_for_what_are_no_probabilities(engine, tmp_path):
+    model = parse_model(f"y: {BLENDING}\nalways THEN mean(a, b)\nmodels a, b {{b0, b1}}\nclasses 0, 1")
+    rows = pd.DataFrame({"a": [0.2, 20, np.nan, 0.2], "b0": [0.4, 0.4, 0.4, 0.9], "b1": 0.6})
+    np.testing.assert_allclose(RUNNERS[engine](model, rows, tmp_path)[1][:, 1], [0.4, np.nan, 0.6, np.nan])

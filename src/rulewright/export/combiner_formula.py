@@ -16,7 +16,7 @@ from rulewright.export.formula import (
 )
 from rulewright.export.rule_formula import condition_memberships, gaussian_exponent, membership
 from rulewright.model.combiner import CombinerModel
-from rulewright.model.combiner_inference import LEAST_PROBABILITY, WILD, weight_vector
+from rulewright.model.combiner_inference import LEAST_PROBABILITY, RANGE_TOLERANCE, SUM_TOLERANCE, WILD, weight_vector
 from rulewright.model.combiner_rules import LEVEL, Blend, Linear, Member, Signal
 from rulewright.model.links import LARGEST_EXPONENT
 from rulewright.model.sets import Gaussian
@@ -73,6 +73,14 @@ class _Writer:
         return times(
             *(where(IsMissing(cell), 0.0, where(apply("<", apply("abs", cell), _HUGE), 1.0, 0.0)) for cell in cells)
         )
+
+    def validities(self) -> Iterator[Expression]:
+        """For classes: 0 for each member whose cells are no probabilities, which `predict` would refuse."""
+        for member, present in zip(self.model.members if self.model.schema.classes else (), self.present, strict=False):
+            cells = [self.program.inputs[name] for name in member.columns]
+            excesses = [apply("-", apply("abs", apply("-", cell, 0.5)), 0.5 + RANGE_TOLERANCE) for cell in cells]
+            excesses += [apply("-", apply("abs", apply("-", fold("+", cells), 1.0)), SUM_TOLERANCE)] * (len(cells) > 1)
+            yield where(apply(">", present, 0.0), where(apply(">", fold("max", excesses), 0.0), 0.0, 1.0), 1.0)
 
     def _prediction(self, member: Member, output: int) -> Expression:
         cell: Expression = self.program.inputs[member.columns[min(output, len(member.columns) - 1)]]
@@ -199,7 +207,8 @@ def combiner_program(model: CombinerModel) -> Program:
     divisor = where(apply(">", strength, 0.0), strength, 1.0)
     weighted = [fold("+", map(times, strengths, column)) for column in zip(*blends, strict=True)]
     answers = writer.answers("probability", program.each("total", (apply("/", each, divisor) for each in weighted)))
-    program.unanswered = apply("<=", apply("min", writer.count, strength), 0.0)
+    valid = program.step("valid", fold("min", writer.validities(), 1.0))
+    program.unanswered = apply("<=", fold("min", [writer.count, strength, valid]), 0.0)
     if model.schema.classes:
         program.probabilities, program.answer = answers, program.winner(answers)
     else:

@@ -28,7 +28,7 @@ from rulewright.model.sets import Gaussian
 # Averaged probabilities are raised to this, since the medians of all classes can be 0 at once.
 LEAST_PROBABILITY = 1e-6
 # Probabilities that were rounded for a file miss 0 and 1 by a little, and their sum misses 1 by more.
-_RANGE_TOLERANCE = 1e-6
+RANGE_TOLERANCE = 1e-6
 SUM_TOLERANCE = 0.05
 # A prediction so many times the limit from the median is taken for an accident.
 WILD = 10.0
@@ -51,7 +51,7 @@ def arrange(values: Floats, names: Sequence[str], members: Sequence[Member], n_c
 
 
 def _require_probabilities(cells: Floats, member: Member) -> None:
-    rows, columns = np.nonzero((cells < -_RANGE_TOLERANCE) | (cells > 1 + _RANGE_TOLERANCE))
+    rows, columns = np.nonzero((cells < -RANGE_TOLERANCE) | (cells > 1 + RANGE_TOLERANCE))
     if len(rows):
         raise InputError(
             f"Column {member.columns[columns[0]]!r} holds {cells[rows[0], columns[0]]:g}, which is not a probability. "

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import is_gap, unit_of_time
-from rulewright.model.encoding import without_codes
+from rulewright.model.cells import is_gap
+from rulewright.model.encoding import encode_cells, without_codes
 from rulewright.model.notation import CLOCKS, DATE_ORDERS, LIMIT_SIGNS, NO_NUMBER, missing_days, read_date, read_number
 from rulewright.model.schema import Column
 from rulewright.tables import dates, numbers
-from rulewright.tables.grid import Grid, as_text, has, spread_sample
+from rulewright.tables.grid import Grid, as_text, cast_all, has, spread_sample
 from rulewright.tables.options import FileOptions
 
 _GLANCE = 300
@@ -90,15 +91,19 @@ class ColumnReader:
         return self.options.decimal == "," or self._shown["decimal"] == {","}
 
     def _column(self, request: Request) -> Values | _Either:
-        cells, kind = request.cells, request.kind
-        if not pa.types.is_string(cells.type):
-            dated = pa.types.is_timestamp(cells.type)
-            if kind in (None, "date" if dated else "number") and not (dated and missing_days(self._missing(request))):
-                return self._stored(request)
-            request = request._replace(cells=(cells := as_text(cells)))
-        if missing := self._missing(request):
-            marked = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(missing))
-            request = request._replace(cells=(cells := pc.if_else(marked, "", cells)))
+        cells, kind, known = request.cells, request.kind, request.known
+        missing = (*self.options.missing, *known.missing)
+        request = request._replace(known=replace(known, missing=missing)) if self.options.missing else request
+        if pa.types.is_timestamp(cells.type) and kind in (None, "date") and not missing_days(missing):
+            return cells.to_numpy()
+        if kind in (None, "number") and not (pa.types.is_string(cells.type) or pa.types.is_timestamp(cells.type)):
+            values = cells.to_numpy()
+            whole = kind is None and self.grid.freeform and values.dtype.kind == "f"
+            return encode_cells(numbers.as_integers(cells, values) if whole else values, request.known)
+        cells = as_text(cells)
+        if missing:
+            cells = pc.if_else(pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(missing)), "", cells)
+        request = request._replace(cells=cells)
         if kind == "category":
             return cells
         may_be_plain = kind != "date" and request.known.unit != "%"
@@ -110,22 +115,13 @@ class ColumnReader:
         text = pc.if_else(pc.is_in(text, pa.array(NO_NUMBER)), None, text)
         if may_be_plain and (values := numbers.plain_numbers(text)) is not None:
             return self._plain(request, text, values) if kind or text.null_count < len(text) else _blank(cells)
-        if kind != "number" and "%" not in request.known.date_order and (moments := dates.iso_dates(text)) is not None:
+        may_be_iso = kind != "number" and "%" not in request.known.date_order
+        if may_be_iso and (moments := cast_all(text, pa.timestamp("us"))) is not None:
             return moments
         sample = spread_sample(text.drop_null())
         if kind == "date" or (kind is None and dates.resembles_dates(sample)):
             return self._dates(request, text, sample)
         return self._spelled(request, text)
-
-    def _missing(self, request: Request) -> tuple[str, ...]:
-        return (*self.options.missing, *request.known.missing)
-
-    def _stored(self, request: Request) -> Values:
-        values = request.cells.to_numpy()
-        if values.dtype.kind in "mM":
-            return values if values.dtype.kind == "M" else values / np.timedelta64(unit_of_time(request.known))
-        whole = request.kind is None and self.grid.freeform and values.dtype.kind == "f"
-        return without_codes(numbers.as_integers(request.cells, values) if whole else values, self._missing(request))
 
     def _note(self, note: str) -> None:
         if note not in self.grid.notes:  # Each block may give it again.
@@ -139,12 +135,12 @@ class ColumnReader:
                 return request.cells
             if self.grid.text_is_typed:
                 return request.cells
-            return without_codes(numbers.as_integers(text, values), self._missing(request))
+            return without_codes(numbers.as_integers(text, values), request.known.missing)
         if point is False or (point and self.options.decimal == ","):
             return self._spelled(request, pc.if_else(np.isnan(values), None, pc.utf8_trim_whitespace(text)))
         if point:
             self._agreed(request, "decimal", {".": values})
-        return without_codes(values, self._missing(request))
+        return without_codes(values, request.known.missing)
 
     def _spelled(self, request: Request, text: pa.ChunkedArray) -> Values | _Either:
         sample, name = spread_sample(text.drop_null()), request.name
@@ -172,7 +168,7 @@ class ColumnReader:
         elif decorated and self.grid.expects_point and not self._has_comma():
             self.found[name]["decimal"] = "."
         return self._agreed(
-            request, "decimal", {mark: without_codes(each, self._missing(request)) for mark, each in readings.items()}
+            request, "decimal", {mark: without_codes(each, request.known.missing) for mark, each in readings.items()}
         )
 
     def _dates(self, request: Request, text: pa.ChunkedArray, sample: list[str]) -> Values | _Either:

@@ -22,15 +22,6 @@ def resembles_dates(sample: Sequence[str]) -> bool:
     return sum(not _VERSION.fullmatch(cell) for cell in dated) > min(len(sample), 40) / 2
 
 
-def iso_dates(text: pa.ChunkedArray) -> Moments | None:
-    """The values, if every cell is null or an ISO 8601 date without a time zone."""
-    try:
-        text.slice(0, 64).cast(pa.timestamp("us"))
-        return text.cast(pa.timestamp("us")).to_numpy()
-    except pa.ArrowInvalid:
-        return None
-
-
 def spelled_dates(text: pa.ChunkedArray, order: str, first_year: int) -> Moments:
     """NaT for a cell that is null or no date. `text` is trimmed."""
 
@@ -62,7 +53,7 @@ def first_year_of(text: pa.ChunkedArray, order: str, moments: Moments) -> int:
 
     def misfit(last: int) -> tuple[int, ...]:
         years = last - (last - digits) % 100
-        # Of equals, the one that leaves room for some later years.
-        return int(np.ptp(years)), -int(years.max()), abs(last - max(now, int(years.max()) + 10))
+        # Of equals, the one that leaves as much room after the column's years as before them.
+        return int(np.ptp(years)), -int(years.max()), abs(last - max(now, int(years.min() + years.max() + 99) // 2))
 
     return min(range(now - _FARTHEST_YEARS, now + _FARTHEST_YEARS + 1), key=misfit) - 99

@@ -112,6 +112,15 @@ def has_byte(text: pa.ChunkedArray, mark: str) -> bool:
     return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
 
 
+def cast_all(text: pa.ChunkedArray, kind: pa.DataType) -> NDArray[Any] | None:
+    """The values, if every cell is null or is written as a program would write it."""
+    try:
+        text.slice(0, 64).cast(kind)  # A cast goes through every cell before it fails.
+        return text.cast(kind).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
 def per_distinct(text: pa.ChunkedArray, read: Callable[[list[str]], NDArray[Any]]) -> NDArray[Any]:
     """`read` gives a value for each distinct cell, and a last one for nulls."""
     encoded = text.combine_chunks().dictionary_encode()

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulewright.model.notation import CLOCKS, number_and_unit, seconds_in, strict_number, unit_stem
-from rulewright.tables.grid import has, has_byte, per_distinct
+from rulewright.tables.grid import cast_all, has, has_byte, per_distinct
 
 # One mark before exactly three digits, as in 72.401, can be either kind.
 _EITHER = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
@@ -35,13 +35,7 @@ def unit_of(sample: Sequence[str]) -> str:
 
 
 def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
-    """The values, if every cell is null or is written as a program would write it."""
-    try:
-        # A cast goes through every cell before it fails.
-        text.slice(0, _GLANCE).cast(pa.float64())
-        return text.cast(pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
-        return None
+    return cast_all(text, pa.float64())
 
 
 def spelled_numbers(text: pa.ChunkedArray, decimal: str, unit: str) -> NDArray[np.float64]:
@@ -94,7 +88,5 @@ def as_integers(text: pa.ChunkedArray, values: NDArray[np.float64]) -> NDArray[n
         return values
     if np.abs(values).max() < 2**53:
         return values.astype(np.int64)
-    try:
-        return text.cast(pa.int64()).to_numpy()  # A float has lost their last digits.
-    except pa.ArrowInvalid:
-        return values
+    exact = cast_all(text, pa.int64())  # A float has lost their last digits.
+    return values if exact is None else exact

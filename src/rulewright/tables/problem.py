@@ -28,7 +28,6 @@ from rulewright.tables.roles import (
     gives_away,
     identifier_reason,
     is_copy,
-    mirrors,
     suspected_codes,
     target_and_task,
     target_name,
@@ -121,7 +120,9 @@ def _problem(
     name, chosen_as = target_name(table, options, ignored | roles)
     categorical = table.find_all(options.categorical, strict=False) | ({*filter(None, (group, site))} - {time})
     columns = typed_columns(table, options, ignored, categorical | orders.keys() - {name}, strict=False)
-    notes = [*table.grid.notes, *shortened(table.merges)]
+    notes = [*table.grid.notes, *table.merges[:_MOST_LINES]]
+    if len(table.merges) > _MOST_LINES:
+        notes.append(f"Merged {len(table.merges) - _MOST_LINES:,} more.")
     lines = table.columns[name].lines
     for needed in filter(None, (name, time, *beside.values())):
         if (gaps := pd.isna(columns[needed])).all():
@@ -143,19 +144,16 @@ def _problem(
         key: pd.Series(cells, name=key, copy=False) for key, cells in columns.items() if key not in {name, *roles}
     }
     left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
-    wanted = {*kept, *candidates.keys() - left_out.keys()}
-    features = frame_from({key: cells for key, cells in columns.items() if key in wanted}, table)
+    candidates = {key: cells for key, cells in candidates.items() if key not in left_out}
+    features = frame_from({key: cells for key, cells in columns.items() if key in candidates or key in kept}, table)
     named = (("time", time), ("group", group), ("table-by", site), *beside.items())
     left_out |= dict.fromkeys(sorted(ignored), "--ignore") | {
         key: f"--{role}" for role, key in named if key and key not in kept
     }
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
-    if not predictions:
-        notes += outcome_notes(
-            target, {key: cells for key, cells in candidates.items() if key not in left_out}, task, outcome
-        )
-    notes += _code_notes([target, *(cells for key, cells in candidates.items() if key not in left_out)])
+    notes += [] if predictions else outcome_notes(target, candidates, task, outcome)
+    notes += _code_notes([target, *candidates.values()])
     summary = [describe_target(target, task, chosen_as), *describe_left_out(left_out), *notes]
     with concerning(f"The column {time!r}"):
         times = time_values(columns[time]) if time else None
@@ -203,12 +201,10 @@ def _unwanted(
                 name, cells, position=positions[name], named=name in named, has_header=grid.has_header
             )
             reason = reason if name in inputs else "not among the file's declared inputs"
-            if not reason and not predictions:
-                mirrored = mirrors(cells, target, classes)
-                if mirrored and is_copy(name, cells, target):
-                    reason = "a copy of the target"
-                elif mirrored or gives_away(cells, truth[rows], rows, classes):
-                    notes.append(f"{name!r} alone gives the target away. If it is not known beforehand, --ignore it.")
+            if not (reason or predictions) and is_copy(name, cells, target, classes):
+                reason = "a copy of the target"
+            elif not (reason or predictions) and gives_away(cells, truth[rows], rows, classes):
+                notes.append(f"{name!r} alone gives the target away. If it is not known beforehand, --ignore it.")
         if reason:
             left_out[name] = reason
         elif cells.dtype.kind == "O":
@@ -254,9 +250,3 @@ def describe_left_out(reasons: Mapping[str, str]) -> list[str]:
     listed = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
     guessed = any(not reason.startswith(("--", "no model")) for reason in reasons.values())
     return [f"Left out: {listed}.{' --use COLUMN brings one back.' if guessed else ''}"]
-
-
-def shortened(merges: Sequence[str]) -> list[str]:
-    if len(merges) <= _MOST_LINES:
-        return list(merges)
-    return [*merges[:_MOST_LINES], f"Merged {len(merges) - _MOST_LINES:,} more; the model file lists every spelling."]

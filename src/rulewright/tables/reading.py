@@ -34,36 +34,29 @@ class RawTable:
     """All of a file's rows, before its columns are read."""
 
     grid: Grid
-    columns: dict[str, Request]
+    names: list[str]
+    columns: dict[str, Request] = field(default_factory=dict)
     # How each column was read. Of its categories, only those are listed that could be taken for gaps.
     readings: dict[str, Column] = field(default_factory=dict)
     merges: list[str] = field(default_factory=list)
 
     def find(self, given: str) -> str:
-        return _find_numbered(given, self.columns)
+        """The column with this name, or else with this number from 1."""
+        numbered = given not in self.names and given.isdecimal() and 1 <= int(given) <= len(self.names)
+        return self.names[int(given) - 1] if numbered else find_column(given, self.names)
 
     def find_all(self, given: Sequence[str], *, strict: bool = True) -> set[str]:
-        return _find_columns(given, self.columns, strict=strict)
-
-
-def _find_numbered(given: str, names: Collection[str]) -> str:
-    """The column with this name, or else with this number from 1."""
-    numbered = given not in names and given.isdecimal() and 1 <= int(given) <= len(names)
-    return list(names)[int(given) - 1] if numbered else find_column(given, names)
-
-
-def _find_columns(given: Sequence[str], names: Collection[str], *, strict: bool) -> set[str]:
-    """`a,b` is two columns unless one has that name. Unless `strict`, an unknown name is passed over."""
-    found = set()
-    for each in given:
-        try:
-            found.add(_find_numbered(each, names))
-        except InputError:
-            if "," in each:
-                found |= _find_columns(each.split(","), names, strict=strict)
-            elif strict:
-                raise
-    return found
+        """`a,b` is two columns unless one has that name. Unless `strict`, an unknown name is passed over."""
+        found = set()
+        for each in given:
+            try:
+                found.add(self.find(each))
+            except InputError:
+                if "," in each:
+                    found |= self.find_all(each.split(","), strict=strict)
+                elif strict:
+                    raise
+        return found
 
 
 @documenting_options
@@ -131,7 +124,7 @@ def _keyword_options(arguments: dict[str, Any]) -> ReadingOptions:
 def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
     with open_grid(path, options) as grid:
         names = distinct_names(grid.names, options)
-        categorical = _find_columns(options.categorical, names, strict=False)
+        categorical = RawTable(grid, names).find_all(options.categorical, strict=False)
         grid.gather({position for position, name in enumerate(names) if name in categorical})
         block = whole(list(tidy_blocks(grid, False, {})))
     # Separators at the start or the end of each line make columns with no name and no cells.
@@ -141,7 +134,7 @@ def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
     requests = {at: Request(names[at], block.columns[at], block.lines) for at in kept}
     for at in grid.declared.keys() & requests.keys():
         requests[at] = requests[at]._replace(kind=grid.declared[at].kind, known=grid.declared[at])
-    return RawTable(grid, {request.name: request for request in requests.values()})
+    return RawTable(grid, [names[at] for at in kept], {request.name: request for request in requests.values()})
 
 
 def typed_columns(
@@ -152,9 +145,8 @@ def typed_columns(
     strict: bool = True,
 ) -> dict[str, Any]:
     """Each column that is not ignored, as a NumPy or pandas array."""
-    kinds = dict.fromkeys(table.find_all(options.numeric, strict=strict), "number") | dict.fromkeys(
-        categorical, "category"
-    )
+    numeric = table.find_all(options.numeric, strict=strict)
+    kinds = dict.fromkeys(numeric, "number") | dict.fromkeys(categorical, "category")
     requests = [
         request._replace(kind=kinds[name], lenient=True) if name in kinds else request
         for name, request in table.columns.items()

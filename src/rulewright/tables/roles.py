@@ -151,13 +151,17 @@ def _repeated_identifier(n_distinct: int, n_rows: int) -> str | None:
     return "an identifier that repeats: see --group" if n_distinct > max(_MANY_VALUES, n_rows / 20) else None
 
 
-def mirrors(cells: pd.Series, target: pd.Series, classes: bool) -> bool:
-    """Whether the column is the target again: the same numbers, or one value for each class."""
+def is_copy(name: str, cells: pd.Series, target: pd.Series, classes: bool) -> bool:
+    """Whether the column is the target again: the same cells, or one value for each class under a related name."""
     if not classes:
         return cells.dtype.kind in "fiu" and np.array_equal(cells.to_numpy(), target.to_numpy())
     # Codes follow the order of first appearance, so equal codes mean the same partition of the rows.
     codes = ([pd.factorize(each.iloc[:stop])[0] for each in (cells, target)] for stop in (50, None))
-    return len(cells) >= _MANY_VALUES and all(np.array_equal(ours, theirs) for ours, theirs in codes)
+    if len(cells) < _MANY_VALUES or not all(np.array_equal(ours, theirs) for ours, theirs in codes):
+        return False
+    ours, theirs = ({word.lower() for word in _WORD.findall(str(each))} for each in (name, target.name))
+    same_cells = all(folded(str(a)) == folded(str(b)) or a == b for a, b in zip(cells[:200], target[:200], strict=True))
+    return same_cells or bool(ours & theirs - {"column"})
 
 
 def gives_away(cells: pd.Series, target: NDArray[Any], rows: NDArray[np.intp], classes: bool) -> bool:
@@ -176,7 +180,7 @@ def gives_away(cells: pd.Series, target: NDArray[Any], rows: NDArray[np.intp], c
         lows, highs = ordered[sizes.cumsum() - sizes + sizes // 100], ordered[sizes.cumsum() - 1 - sizes // 100]
         bins = np.searchsorted(np.sort(lows), numbers, "right") + np.searchsorted(np.sort(highs), numbers)
         bins = np.where(numbers == np.inf, 0, bins + 1)
-    if not classes or len(np.unique(bins)) > len(rows) / 5:
+    if not classes or len(np.unique(bins)) > max(len(rows) / 5, target.max() + 1):
         return False
     n_classes = target.max() + 1
     counts = np.bincount(bins * n_classes + target, minlength=(bins.max() + 1) * n_classes).reshape(-1, n_classes)
@@ -201,10 +205,3 @@ def suspected_codes(cells: pd.Series) -> list[str]:
     lone = [run for run in runs if len(run) <= 3 and len(run) < len(distinct) / 2 and counts[run].min() > 2]
     codes = sorted((code for run in lone for code in distinct[run].tolist()), key=lambda code: (code > 0, -abs(code)))
     return [date_text(code) if dated else category_text(code) for code in codes if code or dated]
-
-
-def is_copy(name: str, cells: pd.Series, target: pd.Series) -> bool:
-    """Of a column that mirrors the target: whether it is a recoding of it rather than a perfect predictor."""
-    ours, theirs = ({word.lower() for word in _WORD.findall(str(each))} for each in (name, target.name))
-    same_cells = all(folded(str(a)) == folded(str(b)) or a == b for a, b in zip(cells[:200], target[:200], strict=True))
-    return same_cells or bool(ours & theirs - {"column"})

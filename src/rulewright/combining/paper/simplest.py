@@ -58,7 +58,7 @@ def simplest(rules: Sequence[BlendRule]) -> tuple[BlendRule, ...]:
         certainty = rule.certainty * exp(max(sum(height for _, height in bells), _LEAST_LOG))
         by_blend[_simplest_blend(rule.blend)].update({tuple(gate for gate, _ in bells): certainty})
     if len(by_blend) == 1:
-        return (BlendRule((), *by_blend),)
+        return (BlendRule((), next(iter(by_blend))),)
     return tuple(
         BlendRule(premise, blend, certainty)
         for blend, premises in by_blend.items()
