@@ -77,6 +77,21 @@ def weigh_rows(classes: Classes, rows: Bits, target: int) -> tuple[float, float]
     return p, n
 
 
+@helper
+def take_weight(classes: Classes, covered: Bits, target: int, left: Bits, spare: Bits) -> tuple[float, float]:
+    """Take the covered rows out of those `left`, and weigh them. Without weights, that is one pass."""
+    if not classes.unweighted:
+        for word in range(len(left)):
+            spare[word], left[word] = left[word] & covered[word], left[word] & ~covered[word]
+        return weigh_rows(classes, spare, target)
+    members, positives, count = classes.rows[target], 0, 0
+    for word in range(len(left)):
+        taken = left[word] & covered[word]
+        left[word] ^= taken
+        positives, count = positives + _count_bits(taken & members[word]), count + _count_bits(taken)
+    return float(positives), float(count - positives)
+
+
 @hot_helper
 def list_rows(among: Bits, members: Bits, side: int, rows: NDArray[np.uint32]) -> int:
     """List the members among these rows, or if `side` is NEGATIVES, the others. Returns their count.

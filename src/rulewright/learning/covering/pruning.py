@@ -3,7 +3,15 @@
 import numpy as np
 
 from rulewright.compiled import CancelFlag, as_int, exact_kernel, helper
-from rulewright.learning.covering.coverage import bin_range, copy_rows, focus_on, measure, take_rows, weigh_rows
+from rulewright.learning.covering.coverage import (
+    bin_range,
+    copy_rows,
+    focus_on,
+    measure,
+    take_rows,
+    take_weight,
+    weigh_rows,
+)
 from rulewright.learning.covering.formulas import TINY, log2
 from rulewright.learning.covering.workspace import (
     COVERAGE,
@@ -186,10 +194,7 @@ def shortest_description(
     total_p, total_n = weigh_rows(classes, left, rules[0].target)
     for index in range(len(rules)):
         rule = rules[index]
-        for word in range(len(left)):
-            own_rows[word] = left[word] & rule_rows[index, word]
-            left[word] ^= own_rows[word]
-        rule.p, rule.n = weigh_rows(classes, own_rows, rule.target)
+        rule.p, rule.n = take_weight(classes, rule_rows[index], rule.target, left, own_rows)
         rule.deleted = False
         p, n, bits = p + rule.p, n + rule.n, bits + rule_bits(rule.length, float(choices))
     errors = error_bits(p, n, total_p, total_n, prior)
