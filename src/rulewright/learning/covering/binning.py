@@ -123,7 +123,8 @@ def make_bins(
     `categories` has each chosen column's count, or -1 for numbers. Unless `intervals` is 0, numbers get that many.
     """
     # Missing values become infinite, which no other is: NaN would put NumPy's sort on its slow path.
-    columns, rows = np.fmin(values.T[chosen], np.inf, order="C"), len(values)
+    columns, rows = np.ascontiguousarray(values.T[chosen]), len(values)
+    np.fmin(columns, np.inf, out=columns)
     capacity = int(categories.sum()) + len(chosen) * (min(rows, MOST_BINS) + 2)
     bins = Binning(
         np.empty((rows, len(chosen)), np.uint32),
@@ -132,7 +133,7 @@ def make_bins(
         np.empty(capacity, np.int32),
         np.empty((2, capacity)),
     )
-    orders = columns[categories < 0].argsort(axis=1)
+    orders = (columns[categories < 0] if categories.max(initial=-1) >= 0 else columns).argsort(axis=1)
     choices = _fill_bins(columns, orders, categories, target, intervals, np.empty(rows + 1, np.int32), bins)
     used = bins.group_start[-1]
     return Binning(*bins[:3], bins.group[:used], bins.extremes[:, :used].copy()), sorted_values(columns), choices

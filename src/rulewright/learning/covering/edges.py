@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, helper
+from rulewright.compiled import Floats, exact_kernel, helper
 from rulewright.model.rounding import shortest_decimal
 
 # Rounding may move each end of a ramp inwards by this share of its width, or twice that to get clear of a value.
@@ -27,8 +27,20 @@ class SortedValues(NamedTuple):
 def sorted_values(columns: Floats) -> SortedValues:
     """Sorts `columns` in place."""
     columns.sort(axis=1)
-    whole = (np.rint(columns) == columns) & (np.abs(columns) <= _LARGEST_EXACT)
-    return SortedValues(columns, (whole | np.isinf(columns)).all(axis=1))
+    exact = np.empty(len(columns), np.bool_)
+    _mark_exact(columns, exact)
+    return SortedValues(columns, exact)
+
+
+@exact_kernel
+def _mark_exact(columns: Floats, exact: NDArray[np.bool_]) -> None:
+    for group in range(len(columns)):
+        exact[group] = True
+        for row in range(columns.shape[1]):
+            size = abs(columns[group, row])
+            if size != np.floor(size) or _LARGEST_EXACT < size < np.inf:
+                exact[group] = False
+                break
 
 
 @helper

@@ -91,11 +91,15 @@ def _by_row(by_term: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return by_row
 
 
+def _columns_of(training: Training) -> Floats:
+    return training.shared("columns", lambda: read_only(training.dataset.values.T))
+
+
 def _bins_of(training: Training, columns: Ints, intervals: int) -> tuple[Binning, SortedValues, int]:
     dataset, categories = training.dataset, category_counts(training)[columns]
     return training.shared(
         ("bins", columns.tobytes(), intervals),
-        lambda: make_bins(dataset.values, columns, categories, dataset.target, intervals),
+        lambda: make_bins(_columns_of(training).T, columns, categories, dataset.target, intervals),
     )
 
 
@@ -148,8 +152,9 @@ def prepare(recipe: CoveringOptions, training: Training) -> Prepared:
         every_row = np.ones((1, len(training.dataset)), np.bool_)
         rows = row_bits(np.concatenate([memberships >= alpha, memberships > 0, every_row]))
         term_rows, term_support = rows[: table.terms], rows[table.terms :]
-        columns = training.shared("columns", lambda: read_only(training.dataset.values.T))
-        return Prepared(table._replace(alpha=alpha), selectors, columns, labels, rows[-1], term_rows, term_support)
+        return Prepared(
+            table._replace(alpha=alpha), selectors, _columns_of(training), labels, rows[-1], term_rows, term_support
+        )
 
     return training.shared(("covering", key, recipe.alpha), with_alpha)
 
