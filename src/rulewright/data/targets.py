@@ -33,7 +33,8 @@ def is_survival(target: Any) -> bool:
 
 def has_order(target: Any) -> bool:
     """Whether its type is an ordered one of categories."""
-    return not isinstance(target, np.ndarray) and getattr(cells_of(target), "ordered", False)
+    is_text = getattr(getattr(target, "dtype", None), "name", "") in ("str", "string", "object")  # Slow to read.
+    return not (is_text or isinstance(target, np.ndarray)) and getattr(cells_of(target), "ordered", False)
 
 
 def survival_parts(target: Any) -> tuple[pd.Series, pd.Series]:

@@ -6,9 +6,10 @@ the mean total when the columns left out are drawn, each on its own, from the tr
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 from itertools import pairwise, product
-from math import comb, inf
+from math import comb, inf, prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,21 +107,19 @@ def _product_shares(model: RuleBase, memberships: Floats, typical: Floats, towar
     """A factor's share is its step from the typical fit, times the mean of the other factors' product along the way."""
     leads = contrasts(model)
     weights = model.packed.weights @ leads.T
-    start = leads @ model.packed.base
     shares = np.zeros((len(model.tested_columns), memberships.shape[1]))
-    for weight, rule in zip(weights, factors(model), strict=True):
-        usual = np.array([typical[indices].prod() for indices in rule.values()])[:, None]
-        start += weight * usual.prod()
-        if not rule:
-            continue
-        steps = np.array([memberships[indices].prod(axis=0) for indices in rule.values()]) - usual
-        weighted = steps * weight[toward]
-        for point, mass in quadrature(len(rule)):
-            along = usual + point * steps
+    fits, usual_products = typical.tolist(), []
+    for weighted, rule in zip((weight[toward] for weight in weights), factors(model), strict=True):
+        usual = [prod(fits[index] for index in indices) for indices in rule.values()]
+        usual_products.append(prod(usual))
+        joint = (reduce(mul, (memberships[index] for index in indices)) for indices in rule.values())
+        steps = [each - fit for each, fit in zip(joint, usual, strict=True)]
+        for point, mass in quadrature(len(rule)) if rule else ():
+            along = [fit + point * step for fit, step in zip(usual, steps, strict=True)] if len(rule) > 1 else []
+            scale = weighted if mass == 1 else mass * weighted
             for place, player in enumerate(rule):
-                others = along[:place].prod(axis=0) * along[place + 1 :].prod(axis=0) if len(rule) > 1 else 1.0
-                shares[player] += mass * weighted[place] * others
-    return Shares(shares.T, start[toward])
+                shares[player] += reduce(mul, along[:place] + along[place + 1 :], scale * steps[place])
+    return Shares(shares.T, (leads @ model.packed.base + np.array(usual_products) @ weights)[toward])
 
 
 def _on_memberships(rules: PackedRules) -> PackedRules:
