@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.learning.additive.binning import ALL_BINS, Records, Table
@@ -130,7 +131,7 @@ class Search:
         memberships = memberships_of(rules, self.table.scaled, self.table.bins)
         moments = ((memberships * counts) @ memberships.T).astype(np.float64)
         self.work += 0.1 * memberships.size * (len(rules) + 10)
-        total, covered, learned = moments[0, 0], moments[0], ~np.isin(rules[:, 0]["kind"], (UNUSED, GIVEN))
+        total, covered, learned = moments[0, 0], moments[0], _is_learned(rules[:, 0])
         covariance = moments / total - np.outer(covered, covered) / total**2
         variance = np.maximum(covariance.diagonal(), 1e-12)
 
@@ -162,7 +163,7 @@ class Search:
         return self.polished(draft._replace(rules=rules, weights=weights, conditions=self.count(rules)))
 
     def count(self, rules: Records) -> int:
-        learned = ~np.isin(rules["kind"], (UNUSED, GIVEN))
+        learned = _is_learned(rules)
         tested = [set(rule["column"][used].tolist()) for rule, used in zip(rules, learned, strict=True)]
         columns = self.table.columns
         sources = np.unique(columns["source"][list(set().union(*tested))])
@@ -211,3 +212,7 @@ class Search:
             first_round=int(self.work) % 1000 if self.deep else 0,
             rounds=rounds,
         )
+
+
+def _is_learned(conditions: Records) -> NDArray[np.bool_]:
+    return (conditions["kind"] != UNUSED) & (conditions["kind"] != GIVEN)
