@@ -70,7 +70,8 @@ def mean_fits(model: RuleBase, values: Floats) -> Floats:
     for first in range(0, len(values), step):
         memberships = _memberships(model, values[first : first + step])
         for earlier, later in pairs:
-            (np.multiply if multiplied else np.minimum)(memberships[earlier], memberships[later], memberships[later])
+            joined = memberships[later]
+            (np.multiply if multiplied else np.minimum)(memberships[earlier], joined, out=joined)
         means += memberships.sum(axis=1)
     means /= len(values)
     for earlier, later in reversed(pairs) if multiplied else ():
