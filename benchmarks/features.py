@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sklearn import ensemble
+from sklearn import ensemble, metrics
 from sklearn.base import clone
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_validate
@@ -106,6 +106,41 @@ def model_cases(folder, shape):
     yield Case("report", partial(write_report, model, out, X, y), ["report", file, path, "-o", out])
 
 
+def signing_off_cases(folder, shape):
+    path, X, y = saved(mixed_table(*shape), folder / "classes.csv")
+    file, out, groups = folder / "model.json", folder / "out.csv", X.select_dtypes(exclude="number").iloc[:, 0]
+    model = rw.FuzzyRuleClassifier().fit(X, y).model_
+    model.save(file)
+
+    def point_scores():
+        risks, happened = model.predict_proba(X)[:, 1], y == model.schema.classes[1]
+        of_risks = (metrics.roc_auc_score, metrics.log_loss, metrics.brier_score_loss)
+        of_labels = (metrics.accuracy_score, metrics.balanced_accuracy_score, metrics.f1_score)
+        return [each(happened, risks) for each in of_risks] + [each(happened, risks > 0.5) for each in of_labels]
+
+    peers = {"scikit-learn's six metrics, without intervals or drift": point_scores}
+    yield Case("score", partial(rw.score, model, X, y), ["score", file, path], peers)
+    yield Case("score by group", partial(rw.score, model, X, y, by=groups), ["score", file, path, "--by", groups.name])
+    yield Case("drift alone", partial(rw.score, model, X))
+    command = ["explain", file, path, "--reasons", 4, "-o", out]
+    yield Case("reasons for every row", partial(model.reasons, X, 4), command)
+    few, goal = folder / "few.csv", model.schema.classes[0]
+    X[:500].to_csv(few, index=False)
+    yield Case(
+        "reach, 500 rows", partial(model.reach, X[:500], goal), ["explain", file, few, "--reach", goal, "-o", out]
+    )
+    yield Case("export a scorecard", partial(export_model, model, "scorecard"), ["export", file, "--to", "scorecard"])
+    command = ["learn", path, "--no-validate", "--resamples", 20]
+    yield Case("learn with 20 resamples", partial(rw.FuzzyRuleClassifier(resamples=20).fit, X, y), command)
+    path, X, y = saved(mixed_table(*shape, classes=False), folder / "numbers.csv")
+    half = len(y) // 2
+    bounded = rw.FuzzyRuleRegressor().fit(X[:half], y[:half]).model_
+    bounded = bounded.with_intervals(y[half:], bounded.predict(X[half:]))
+    bounded.save(file)
+    command = ["predict", file, path, "--interval", 0.9, "-o", out]
+    yield Case("predict with bounds", partial(bounded.predict_interval, X), command)
+
+
 def combining_cases(folder, shape):
     path, X, y = saved(local_experts(*shape), folder / "predictions.csv")
     stacks = {"ridge stack": RidgeCV()}
@@ -116,6 +151,7 @@ def combining_cases(folder, shape):
     predict = partial(rw.FuzzyCombinerRegressor().fit(X, y).predict, X)
     command = ["predict", folder / "auto.json", path, "-o", folder / "out.csv"]
     yield Case("predict with a combiner", predict, command, calls(stacks, "predict", X))
+    yield Case("score a combiner", partial(rw.score, folder / "auto.json", X, y), ["score", folder / "auto.json", path])
 
 
 def wall_time(function):
@@ -143,7 +179,10 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     for index, size in enumerate(parser.parse_args().sizes):
         with tempfile.TemporaryDirectory() as folder:
-            groups = (cases(Path(folder), SIZES[size]) for cases in (learning_cases, model_cases, combining_cases))
+            groups = (
+                cases(Path(folder), SIZES[size])
+                for cases in (learning_cases, model_cases, signing_off_cases, combining_cases)
+            )
             rows = [measure(case, warm_up=index == 0) for group in groups for case in group]
         print_table("Features, {:,} rows x {} columns".format(*SIZES[size]), rows)
 

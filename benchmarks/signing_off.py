@@ -6,15 +6,23 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from sklearn.inspection import permutation_importance
 
 from benchmarks.common import best_time, cpu_timed, duration, print_table, run_command, shared_dir, split_target
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, load, score
+from rulewright.data.dataset import make_dataset
+from rulewright.data.evidence import as_evidence
+from rulewright.design.learner_files import resolve_learner
+from rulewright.evaluation import resampling
+from rulewright.learning.plan import Plan
 
 ROWS = 12_000
 PLANTED = np.array([1.2, -0.8, 1.5])
 PLANTED_RULES = "IF a is high (0 -> 1)\nIF b >= 1\nIF c >= 0.6 AND d >= 0.4"
 REPEATS = 60
+PLANTINGS = ((1000, 1), (4000, 3))  # Rows, and what the weights are multiplied by.
+RESAMPLED = ("taiwan_default", "hmeq", "polish_bankruptcy", "wall_robot", "pol", "letter")
 NUMBERS = ("ames", "diamonds", "injury_claim_cost")
 
 
@@ -61,20 +69,26 @@ def importance_line(shared, name):
     }
 
 
-def planted_line(for_classes):
+def planted_line(for_classes, count, strength):
+    """Strong effects in many rows get the deep search, which picks its own ridge."""
     covered = []
     for seed in range(REPEATS):
         rng = np.random.default_rng(seed)
-        rows = pd.DataFrame(rng.random((1000, 4)), columns=list("abcd")).assign(b=rng.integers(0, 2, 1000))
-        totals = np.column_stack([rows["a"], rows["b"], (rows["c"] >= 0.6) & (rows["d"] >= 0.4)]) @ PLANTED - 0.7
+        rows = pd.DataFrame(rng.random((count, 4)), columns=list("abcd")).assign(b=rng.integers(0, 2, count))
+        fits = np.column_stack([rows["a"], rows["b"], (rows["c"] >= 0.6) & (rows["d"] >= 0.4)])
+        totals = strength * (fits @ PLANTED - 0.7)
         settings = {"initial_rules": PLANTED_RULES, "max_conditions": 4, "resamples": 100, "random_state": seed}
         if for_classes:
-            fitted = FuzzyRuleClassifier(positive_class=True, **settings).fit(rows, totals > rng.logistic(size=1000))
+            fitted = FuzzyRuleClassifier(positive_class=True, **settings).fit(rows, totals > rng.logistic(size=count))
         else:
             fitted = FuzzyRuleRegressor(loss="squared_error", **settings).fit(rows, rng.normal(totals))
-        weights = np.exp(PLANTED) if for_classes else PLANTED
+        weights = np.exp(strength * PLANTED) if for_classes else strength * PLANTED
         covered.append((fitted.resampled_["lower"] <= weights) & (weights <= fitted.resampled_["upper"]))
-    return {"Target": "two classes" if for_classes else "number", "95% intervals cover": f"{np.mean(covered):.1%}"}
+    return {
+        "Target": "two classes" if for_classes else "number",
+        "Rows": count,
+        "95% intervals cover": f"{np.mean(covered):.1%}",
+    }
 
 
 def event_line(shared, name, rate):
@@ -100,10 +114,28 @@ def event_line(shared, name, rate):
 
 
 def resampling_line(shared, name):
-    table = pd.read_csv(shared / "real/classification" / f"{name}.csv.gz").sample(5000, random_state=0)
-    start = time.perf_counter()
-    _, seconds = cpu_timed(partial(FuzzyRuleClassifier(resamples=200).fit, *split_target(table)))
-    return {"Table": name, "CPU": duration(seconds), "Wall": duration(time.perf_counter() - start)}
+    (path,) = shared.glob(f"real/*/{name}.csv.gz")
+    estimator = FuzzyRuleRegressor if path.parent.name == "regression" else FuzzyRuleClassifier
+    table, start = pd.read_csv(path).sample(5000, random_state=0), time.perf_counter()
+    fitted, seconds = cpu_timed(partial(estimator(resamples=200).fit, *split_target(table)))
+    wall, searches = time.perf_counter() - start, fitted.model_.resampled.searches
+    return {"Table": name, "Searches": searches, "CPU": duration(seconds), "Wall": duration(wall)}
+
+
+def lighter_search_line(shared, name):
+    """How far quicker searches would put the share that finds a rule, on the same 50 resamples."""
+    (path,) = shared.glob(f"real/*/{name}.csv.gz")
+    rows, target = split_target(pd.read_csv(path).sample(5000, random_state=0))
+    dataset = make_dataset(rows, target, path.parent.name).with_positive()
+    default = resolve_learner("default").recipe
+    model, evidence = Plan(default).learn(dataset), as_evidence(dataset)
+
+    def shares(**changes):
+        bootstrap = resampling._Bootstrap(Plan(replace(default, **changes)), model, evidence, evidence.clusters())
+        return np.mean([resampling._searched(bootstrap, number, None)[0] for number in range(50)], axis=0)
+
+    true, lighter = shares(), {"No cycles or bargains": shares(cycles=0, bargains=0), "Not deep": shares(deep_rows=0)}
+    return {"Table": name} | {title: f"{100 * np.abs(each - true).max():.0f}" for title, each in lighter.items()}
 
 
 def main():
@@ -112,8 +144,10 @@ def main():
     print_table("Reasons, reach and drift", [event_line(shared, *each) for each in events.items()])
     print_table("Intervals", [interval_line(shared, name) for name in NUMBERS])
     print_table("Importance", [importance_line(shared, name) for name in NUMBERS])
-    print_table("Planted weights", [planted_line(for_classes) for for_classes in (False, True)])
-    print_table("200 resamples of 5,000 rows", [resampling_line(shared, name) for name in ("taiwan_default", "hmeq")])
+    print_table("Planted weights", [planted_line(classes, *each) for classes in (False, True) for each in PLANTINGS])
+    print_table("200 resamples of 5,000 rows", [resampling_line(shared, name) for name in RESAMPLED])
+    lighter = [lighter_search_line(shared, name) for name in ("hmeq", "card_churn", "diamonds")]
+    print_table("The largest error of a lighter search, in points", lighter)
 
 
 if __name__ == "__main__":

@@ -133,8 +133,9 @@ def _brier_losses(outcomes: Outcomes) -> Floats:
 def _share_above(values: Floats, rivals: Floats, weights: Floats) -> Floats:
     """For each value, the weighted share of `rivals` above it. A tie counts half."""
     order = np.argsort(rivals)
-    below = np.r_[0, weights[order].cumsum()] / weights.sum()
-    return 1 - (below[rivals[order].searchsorted(values)] + below[rivals[order].searchsorted(values, "right")]) / 2
+    below, ranked = np.r_[0, weights[order].cumsum()] / weights.sum(), rivals[order]
+    distinct, position = np.unique(values, return_inverse=True)  # Searching in order is several times as fast.
+    return 1 - (below[ranked.searchsorted(distinct)] + below[ranked.searchsorted(distinct, "right")])[position] / 2
 
 
 def _misrankings(outcomes: Outcomes) -> Floats:

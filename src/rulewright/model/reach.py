@@ -7,7 +7,7 @@ drawn back toward the row for as long as it still does, and its moves are traded
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations
 from math import floor, isfinite, log10
 from typing import Any, Literal, NamedTuple
 
@@ -29,6 +29,8 @@ Status = Literal["already", "reached", "impossible", "not found"]
 # The changes that are tried for each number of columns. Past this, only the most promising are carried on.
 _MOST_TRIED = 20_000
 _MOST_DRAWN_BACK = 300
+# A call of the model costs about as much as this many rows in it, so few rows are each tried at several values.
+_TRIED_AT_ONCE = 256
 # The sets of columns within which one move is traded against another.
 _MOST_TRADED = 3
 # Where fits are not straight between corners, this many more values are tried across the span.
@@ -128,31 +130,39 @@ class _Search:
         return np.concatenate(grown)
 
     def drawn_back(self, rows: Floats, row: Floats, lever: _Lever) -> Floats:
-        """By bisection among the lever's round values. Every row that is returned has been seen to arrive."""
+        """By narrowing down among the lever's round values. Every row that is returned has been seen to arrive."""
         position, scale, rows = lever.position, 10.0**lever.digits, rows.copy()
-        far, own = np.round(rows[:, position] * scale), row[position] * scale
+        open_ = np.flatnonzero(rows[:, position] != row[position])
+        far, own = np.round(rows[open_, position] * scale), row[position] * scale
         near = np.where(far > own, np.floor(own), np.ceil(own))
-        moved = rows[:, position] != row[position]
         # A double has no room for more halvings than these.
         for _ in range(64):
-            if not len(open_ := np.flatnonzero(moved & (np.abs(far - near) > 1))):
+            if not (wide := np.abs(far - near) > 1).any():
                 break
-            trial, middle = rows[open_], np.floor((far[open_] + near[open_]) / 2)
-            trial[:, position] = np.round(middle / scale, lever.digits)
-            works = self.arrived(trial)
-            rows[open_[works]], far[open_[works]], near[open_[~works]] = trial[works], middle[works], middle[~works]
+            open_, far, near = open_[wide], far[wide], near[wide]
+            count = max(_TRIED_AT_ONCE // len(open_), 1)
+            # (rows, count + 2), from the value that is known to fail to the one that is known to work.
+            steps = near[:, None] + np.trunc((far - near)[:, None] * np.arange(count + 2) / (count + 1))
+            trials = np.repeat(rows[open_], count, axis=0)
+            trials[:, position] = np.round(steps[:, 1:-1].ravel() / scale, lever.digits)
+            works = np.column_stack([self.arrived(trials).reshape(-1, count), np.ones(len(open_), bool)])
+            first, each = works.argmax(axis=1), np.arange(len(open_))
+            near, far, nearer = steps[each, first], steps[each, first + 1], first < count
+            rows[open_[nearer]] = trials[(each * count + first)[nearer]]
         return rows
 
     def smallest(self, rows: Floats, row: Floats) -> Floats:
         rows = rows[np.argsort(self.costs(rows, row), kind="stable")[:_MOST_DRAWN_BACK]]
         sliding = [each for each in self.levers if each.width and isfinite(row[each.position])]
-        rows = np.concatenate([rows, *(self.drawn_back(rows, row, lever) for lever in sliding)])
+        moved = ((rows[rows[:, lever.position] != row[lever.position]], lever) for lever in sliding)
+        rows = np.concatenate([rows, *(self.drawn_back(own, row, lever) for own, lever in moved if len(own))])
         rows = rows[np.argsort(self.costs(rows, row), kind="stable")]
         _, firsts = np.unique(differs(rows, row), axis=0, return_index=True)
         rows = np.array([self.traded(rows[first], row, sliding) for first in np.sort(firsts)[:_MOST_TRADED]])
         best = rows[[self.costs(rows, row).argmin()]]
         for lever in sliding:
-            best = self.drawn_back(best, row, lever)
+            if best[0, lever.position] != row[lever.position]:
+                best = self.drawn_back(best, row, lever)
         return np.asarray(best[0])
 
     def traded(self, best: Floats, row: Floats, sliding: Sequence[_Lever]) -> Floats:
@@ -161,7 +171,8 @@ class _Search:
         for first, second in combinations(moved, 2):
             across = np.unique(np.linspace(first.stops[0], first.stops[-1], 2 * _GRID).round(first.digits))
             trials = np.tile(best, (len(across) * len(second.stops), 1))
-            trials[:, [first.position, second.position]] = list(product(across, second.stops))
+            trials[:, first.position] = np.repeat(across, len(second.stops))
+            trials[:, second.position] = np.tile(second.stops, len(across))
             trials = np.vstack([best, self.drawn_back(trials[self.arrived(trials)], row, second)])
             best = trials[self.costs(trials, row).argmin()]
         return best
