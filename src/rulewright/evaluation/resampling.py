@@ -29,8 +29,8 @@ _FEWEST, _MOST = 20, 100_000
 # Rules that share a column are one rule if what they add correlates so well.
 _ALIKE = 0.7
 _COMPARED_ROWS = 2000
-# What each resample adds to the searches' allowance: about a tenth of a second for every 5,000 rows.
-_WORK_PER_ROW, _FEWEST_PAYING_ROWS = 16_000, 5000
+# What each resample adds to the searches' allowance: under a tenth of a second for every 5,000 rows.
+_WORK_PER_ROW, _FEWEST_PAYING_ROWS = 12_000, 5000
 
 
 def check_resamples(count: Any) -> None:
