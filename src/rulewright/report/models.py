@@ -64,7 +64,7 @@ def _add_small_print(section: Section, model: Model) -> None:
     printout = model.printout()
     tabled = not isinstance(model, RuleModel) and model.shares_missing
     settings = declaration_lines(model, OF_COMBINERS) if tabled else printout.settings
-    section.code = "\n".join(line for line in settings if not line.startswith("classes "))
+    section.code = "\n".join(line for line in settings if not line.startswith(("classes ", "blanks ")))
     section.definitions, section.footnote = printout.definitions, " ".join(printout.notes).replace("`", "")
 
 
