@@ -112,3 +112,13 @@ def test_every_part_of_a_row_stays_with_it():
     part = dataset.sample(5, seed=0).take(np.array([3, 0]))
     for array in (part.values[:, 0], part.weights, part.kept + 1, *(getattr(part, role) for role in roles)):
         assert array.tolist() == part.target.tolist()
+
+
+@pytest.mark.parametrize("measured", [True, False])
+def test_a_record_that_is_there_under_several_dates_stays_in_one_fold(measured):
+    random, record = np.random.default_rng(0), np.tile(np.arange(100), 3)
+    cells = random.normal(size=(100, 3)) if measured else random.integers(0, 2, (100, 3))
+    rows = pd.DataFrame(cells[record]).add_prefix("x").assign(exported=pd.date_range("2024", periods=300))
+    dealt = cutting.make_folds(make_dataset(rows, random.integers(0, 2, 100)[record], "classification"))
+    # Rows of three yes/no columns agree by chance, and are dealt one by one.
+    assert all(set(record[train]).isdisjoint(record[test]) for train, test in dealt) == measured

@@ -171,3 +171,9 @@ def test_the_saved_index_of_a_sample_is_left_out(tmp_path):
     table.sample(60, random_state=0).to_csv(tmp_path / "train.csv")
     (problem,) = load_problems([tmp_path / "train.csv"], [ReadingOptions()])
     assert (list(problem.features), problem.left_out) == (["size"], ("column1",))
+
+
+def test_a_rising_function_of_a_numeric_target_is_named(load):
+    price = np.exp(np.random.default_rng(1).normal(size=N)).round(4)
+    notes = load({"size": SIZE, "log": np.log(price).round(4), "price": price}).notes
+    assert [note.split()[0] for note in notes if "gives the target away" in note] == ["'log'"]

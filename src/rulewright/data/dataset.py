@@ -116,7 +116,7 @@ class Dataset:
     def clusters(self) -> Rows:
         """A number for each row. Rows of one group, or else of one date, or else copies of one row, err together."""
         labels = self.time if self.groups is None else self.groups
-        labels = self.originals() if labels is None else labels
+        labels = self.records() if labels is None else labels
         return np.arange(len(self)) if labels is None else pd.factorize(labels)[0]
 
     def observed(self) -> list[NDArray[Any]]:
@@ -126,6 +126,14 @@ class Dataset:
     def originals(self) -> Rows | None:
         """For each row, the first of which it is a copy, or else itself. None if there are no copies."""
         return originals(self.values, self.observed())
+
+    def records(self) -> Rows | None:
+        """As `originals`, where copies may differ in their dates, as when one record is exported on several days."""
+        exact, undated = self.originals(), np.array([column.kind != "date" for column in self.schema.columns])
+        if undated.all() or not undated.any() or len(undated) != self.values.shape[1]:
+            return exact
+        first = originals(np.ascontiguousarray(self.values[:, undated]), self.observed())
+        return exact if first is None else first if exact is None else first[exact]
 
 
 def sampled_rows(n_rows: int, count: int, seed: Seed) -> Rows:

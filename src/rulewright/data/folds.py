@@ -39,7 +39,7 @@ def make_folds(dataset: Dataset, cv: Any = 5, seed: Seed = 0) -> list[Fold]:
     random = np.random.default_rng(seed)
     strata = dataset.target if dataset.schema.classes else np.zeros(n_rows, np.intp)
     strata = strata if dataset.event is None else dataset.event
-    originals = dataset.originals() if dataset.time is None else None  # A copy has its original's date.
+    originals = dataset.records() if dataset.time is None else None  # A copy has its original's time.
     if dataset.groups is None:
         group, part = None, _deal_rows(originals, strata, n_folds, random)
     else:

@@ -172,9 +172,9 @@ def gives_away(cells: pd.Series, target: NDArray[Any], rows: NDArray[np.intp], c
     else:
         numbers = np.where(pd.isna(values), np.inf, np.asarray(values).astype(np.float64))
         if not classes:
-            return bool(
-                np.isfinite(numbers).all() and np.ptp(numbers) and abs(np.corrcoef(numbers, target)[0, 1]) > 0.9999
-            )
+            # By ranks, since its logarithm gives it away too. They are slow, so only for a likely column.
+            likely = np.isfinite(numbers).all() and np.ptp(numbers) and abs(np.corrcoef(numbers, target)[0, 1]) > 0.3
+            return bool(likely and abs(pd.Series(numbers).rank().corr(pd.Series(target).rank())) > 0.9999)
         # Cut where each class starts and ends, but for a few strays.
         ordered, sizes = numbers[np.lexsort((numbers, target))], np.bincount(target)
         lows, highs = ordered[sizes.cumsum() - sizes + sizes // 100], ordered[sizes.cumsum() - 1 - sizes // 100]
