@@ -1,6 +1,7 @@
 """A search over the sites of a family."""
 
 import json
+import re
 from functools import cache
 
 import numpy as np
@@ -70,7 +71,7 @@ def rules_of(table):
     return pooled(rows, pd.factorize(table["site"])[0], Guidance(), 0, cancel_flag())
 
 
-@pytest.mark.parametrize("count", [8, 40])
+@pytest.mark.parametrize("count", [8, 80])
 def test_the_rules_are_what_holds_within_a_site(count):
     table = sites(count, 2400 // count)
     assert rules_of(table).model.importances(table)["size"] < 0.03
@@ -106,7 +107,7 @@ def test_no_site_meets_its_own_rows_in_its_rules_and_the_search_never_sees_the_v
     for purpose in ("search", "verdict"):
         for site, pool in zip(trials.tables[purpose], trials.pool_of[purpose], strict=True):
             assert site.name not in set(table["site"][trials.pools[pool]])
-            seen |= rows(trials.rows.values[trials.pools[pool]])
+            seen |= rows(trials.rows.values[trials.pools[pool]]) if purpose == "search" else set()
     assert tested("verdict")
     assert not seen & tested("verdict")
     names = [{each.name for each in trials.tables[purpose]} for purpose in ("search", "verdict")]
@@ -219,12 +220,18 @@ def test_the_command_takes_one_file_and_stores_no_rows(tmp_path, capsys):
     assert not main([*command, "--generations", "1", "--population", "6"])
     printed = capsys.readouterr()
     assert "'site' (--table-by)" in printed.err
-    assert "The carried rules, from 4 sites" in printed.out
+    assert f"for each site:\n{load_learner(run).rules}" in printed.out
     assert "site" not in load_learner(run).rules.schema.positions
     for file in run.glob("front/*.json"):
         stored = json.loads(file.read_text("utf-8"))
         assert ("carried" in stored) == ("carry=" in stored["sentence"])
     stored = "".join(file.read_text("utf-8") for file in run.rglob("*.json"))
     assert not any(f"{value:.7f}"[:-1] in stored for value in [*table["cost"], *table["size"]])
+    sites(1, 150, seed=5).to_csv(file, index=False)
+    assert not main(["learn", str(file), "--target", "cost", "--learner", str(run)])
+    ours, carried = map(
+        int, re.search(r"Of these (\d+) rules, the learner carried (\d+)", capsys.readouterr().err).groups()
+    )
+    assert 3 <= carried <= min(ours, load_learner(run).rules.n_rules)
     write_report(run, tmp_path / "report.html")
     assert "The rules that it carries" in (tmp_path / "report.html").read_text("utf-8")

@@ -70,6 +70,8 @@ def _winner(run: Run) -> str:
     learner = Learner(run.recipe(run.winner.sentence))
     if learner.rules and any(each.rule_sets for each in run.history):  # Its settings are `default`'s.
         return f"The winner carries these rules, and tunes them to the table that it is given:\n{learner.rules}"
+    if learner.rules and run.settings.grammar == "full" and run.baseline:  # Its other steps are `default`'s.
+        return f"The winner carries these rules, and weighs them anew for each site:\n{learner.rules}"
     return f"The winner:\n{learner}"
 
 

@@ -20,6 +20,7 @@ from rulewright.evaluation.cross_validation import HeldOut, PlanContender
 from rulewright.evaluation.figures import held_out_lines
 from rulewright.evaluation.metrics import Metric, headlines, metric_for
 from rulewright.evaluation.resampling import resampled_lines, with_resamples
+from rulewright.learning.additive.recipe import carried_by
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
@@ -28,7 +29,7 @@ from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema, folded
 from rulewright.model.storage import load
-from rulewright.model.text.words import aligned_lines, label_text
+from rulewright.model.text.words import aligned_lines, counted, label_text
 from rulewright.parallel.workers import open_workers
 
 SIZES = (5, 10, 20, 40)
@@ -204,6 +205,8 @@ def learn_and_print(
         if learner is not None:
             print(_comment(learner.steps()), end="\n\n")
         print(model, flush=True)
+        if (carried := carried_by(plan.method)) and carried.sites > 1 and model.rules:
+            note(f"Of these {counted(model.n_rules, 'rule')}, the learner carried {carried.count_in(model)}.")
         with showing_progress(f"Cross-validating in {len(table.folds)} folds"):
             trials = list(results)
     held_out = HeldOut(table, trials)

@@ -29,14 +29,14 @@ from rulewright.parallel.workers import Workers
 FEWEST_ROWS = 30
 # So many sites are measured at most, for each purpose. Rules are made for so many batches of them.
 _MOST_SITES, _BATCHES = 12, 6
-# From so many sites on, a quarter of them are kept for the verdict. With fewer, a third of each one's rows are.
+# From so many sites on, a quarter of them are kept for the verdict. With fewer, a part of each one is.
 _SITES_TO_HOLD_OUT = 8
 # Of a site, the most rows to test on, and to learn from when it stands for a large one.
 _SITE_SAMPLE = 2_000
 # The rows behind the rules that a measured site gets. The run's own learner has up to `max_rows`.
 _POOL_ROWS = 10_000
 # For a verdict, a site's few rows are drawn this often, and are at most this share of those to draw from.
-_DRAWS, _DRAWN_SHARE = 8, 0.75
+_DRAWS, _DRAWN_SHARE = 16, 0.75
 # Groups or dates that a site needs for folds by them.
 _FEWEST_LABELS = 6
 _STREAM = 7
@@ -111,25 +111,22 @@ class FamilyTrials(Trials):
         self.holds_out_sites = len(own) >= _SITES_TO_HOLD_OUT
         count = min(len(own) // 4, _MOST_SITES) if self.holds_out_sites else 0
         apart, own = sorted(own[:count]), sorted(own[count : count + _MOST_SITES])
-        splits = {site: self._split(members[site], 2 if site in apart else 3) for site in apart or own}
+        splits = {site: self._split(members[site]) for site in apart or own}
         hidden = [members[site] if site in apart else unseen for site, (_, unseen) in splits.items()]
         seen = np.setdiff1d(known, np.concatenate([known[:0], *hidden]))
         searched = {site: np.intersect1d(members[site], seen) for site in own}
         self._add("search", [self._folded(site, rows) for site, rows in searched.items()], seen, _BATCHES)
         judged = [self._drawn(site, members[site], *split) for site, split in splits.items()]
-        if apart:
-            self._add("fresh", judged, seen, 1)
-        else:  # The same sites, so the same rules.
-            measured = {site.name for site in self._sites["search"]}
-            self._sites["fresh"] = [site for site in judged if site.name in measured]
-            self.pool_of["fresh"] = self.pool_of["search"]
+        # The search is over by then, so a site's rules may come from all the rows of the others.
+        self._add("fresh", judged, seen if apart else known, 1 if apart else _BATCHES)
         if first_test < 2 or not (self._sites["search"] and self._sites["fresh"]):
             raise InputError(
-                f"Carrying rules takes two sites or more, of which one has {FEWEST_ROWS} rows with several outcomes, "
-                f"and the others as many{' before those' * (self.rows.time is not None)}. Check {option('table_by')}."
+                f"Carrying rules takes two sites or more, with {FEWEST_ROWS} rows or more and an outcome that varies"
+                f"{', one before another in time' * (self.rows.time is not None)}. There are {first_test:,}, of up to "
+                f"{max(map(len, members)):,} rows. Check {option('table_by')}."
             )
         self._sites["verdict"], self.pool_of["verdict"] = self._sites["fresh"], self.pool_of["fresh"]
-        drawn = [self._drawn(site, members[site], *self._split(members[site], 2)) for site in tests]
+        drawn = [self._drawn(site, members[site], *self._split(members[site])) for site in tests]
         self._add("test", drawn, known, 1)
 
     def _add(self, purpose: Purpose, sites: list[_Site], known: Rows, batches: int) -> None:
@@ -175,8 +172,9 @@ class FamilyTrials(Trials):
         folds = make_folds(self._site_rows(rows), count, (self.settings.seed, _STREAM, stream))
         return [(rows[train], rows[test]) for train, test in folds]
 
-    def _split(self, rows: Rows, parts: int) -> Fold:
-        return self._folds(rows, parts, 2)[-1]
+    def _split(self, rows: Rows) -> Fold:
+        """Rows to learn from and rows to test. A verdict needs more rows than a choice among a few blocks does."""
+        return self._folds(rows, 2 if _DRAWN_SHARE * len(rows) >= 2 * self.settings.site_rows else 3, 2)[-1]
 
     def _sample(self, rows: Rows, count: int, *stream: int) -> Rows:
         """Plain, as a new site's rows would be."""
@@ -187,8 +185,8 @@ class FamilyTrials(Trials):
         few, folds = self.settings.site_rows, self._folds(rows, self.settings.folds, 3)
         tests = [self._sample(test, _SITE_SAMPLE // len(folds), 4) for _, test in folds]
         drawn = [(self._sample(train, few, 5, n), tests[n]) for n, (train, _) in enumerate(folds)]
-        if len(folds[-1][0]) >= 3 * few:
-            drawn.append((self._sample(folds[-1][0], max(_SITE_SAMPLE, 3 * few), 6), tests[-1]))
+        if len(folds[-1][0]) >= 2 * few:
+            drawn.append((self._sample(folds[-1][0], max(_SITE_SAMPLE, 2 * few), 6), tests[-1]))
         return _Site(self.names[site], rows, drawn)
 
     def _drawn(self, site: int, rows: Rows, seen: Rows, unseen: Rows) -> _Site:
@@ -225,6 +223,11 @@ def family_rules(workers: Workers, trials: FamilyTrials, known: Carried | None) 
     logging.getLogger(__name__).info("Learning what the %s sites have in common.", f"{trials.n_sites:,}")
     made = list(workers.map(_carried, pools))
     return known or made[0]
+
+
+def prepare_rules(workers: Workers, trials: FamilyTrials, purpose: Purpose) -> None:
+    """Threads that met a site together would each make its rules."""
+    list(workers.map(_carried, sorted(set(trials.pool_of[purpose]))))
 
 
 def on_sites_stacked(workers: Workers, trials: FamilyTrials, recipe: Recipe, purpose: Purpose) -> list[HeldOut]:

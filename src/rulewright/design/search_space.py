@@ -30,7 +30,7 @@ _REPEAT = 0.5
 _CHECKED_SENTENCES = 500
 _CARRYING_RULE = "\n<carrying>"
 # Where a search over sites begins.
-_USUAL_CARRYING = "carry=60 firmness=1.5 freedom=0.4 carryPrice=0.02"
+_USUAL_CARRYING = "carry=60 firmness=1.5 freedom=0.6 carryPrice=0.02"
 _SHIPPED = files("rulewright.design") / "grammars"
 
 

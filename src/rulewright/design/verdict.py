@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rulewright.design.family_trials import FamilyTrials, on_sites_stacked
+from rulewright.design.family_trials import FamilyTrials, on_sites_stacked, prepare_rules
 from rulewright.design.fitness import Trials, held_out
 from rulewright.design.run_record import Judgement, Run, Stacking
 from rulewright.design.search_metrics import shown_metric
@@ -26,6 +26,8 @@ from rulewright.parallel.workers import Workers
 def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Judgement:
     """On the test tables if there are any, since new tables are then what the learner is for."""
     purpose: Purpose = "test" if trials.tables["test"] else "verdict"
+    if isinstance(trials, FamilyTrials) and carried_by(run.recipe(run.winner.sentence, families)):
+        prepare_rules(workers, trials, purpose)
     sentences = dict.fromkeys((run.winner.sentence, run.baseline))
     results = held_out(workers, trials, [run.recipe(sentence, families) for sentence in sentences], purpose)
     ours, theirs = results[0], results[-1]
@@ -130,7 +132,7 @@ def _on_stacking(stacked: Stacking | None, metric: Metric) -> str:
     if stacked is None:
         return ""
     finding = {
-        "better": "The winner is better than that too, and needs no other site's rows",
+        "better": "The winner is better than that, and needs no other site's rows",
         "level": "The winner is level with that, and needs no other site's rows",
         "worse": "That is better than the winner, so pool the rows if you may",
     }[stacked.word]

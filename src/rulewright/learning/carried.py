@@ -12,7 +12,9 @@ from rulewright.errors import InputError
 from rulewright.model.cells import category_text
 from rulewright.model.fingerprint import Fingerprint, fingerprint
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Schema, folded
+from rulewright.model.sets import Categories, FuzzySet
 
 # An overlap counts from the first of these standard errors above what chance gives, or from the second below all rows.
 _ABOVE_CHANCE, _BELOW_ALL = 2.5, 2.0
@@ -51,6 +53,15 @@ class Carried(msgspec.Struct, frozen=True, omit_defaults=True):
         if spreads and not all(0 < each < np.inf for each in (spreads.shift, spreads.slope, *spreads.weights)):
             raise InputError("The spreads of carried rules must be above 0.")
 
+    def count_in(self, model: RuleModel) -> int:
+        """How many of a model's rules have the conditions of a carried one."""
+
+        def premise(rule: Rule) -> frozenset[object]:
+            return frozenset((folded(each.column), _loosely(each.set)) for each in rule.conditions)
+
+        own = set(map(premise, self.model.rules))
+        return sum(premise(rule) in own for rule in model.rules)
+
     def doubt(self, dataset: Dataset) -> str:
         """Why these rows may have helped to make the rules, or nothing if they did not."""
         places = same_columns(self.model.schema, dataset.schema)
@@ -69,6 +80,13 @@ class Carried(msgspec.Struct, frozen=True, omit_defaults=True):
         if share > 1 - _BELOW_ALL * error:
             return "these rows are too few to be sure that the learner's carried rules did not come from them"
         return ""
+
+
+def _loosely(fuzzy_set: FuzzySet) -> object:
+    """Each table lists and spells its categories in its own way."""
+    if isinstance(fuzzy_set, Categories):
+        return frozenset(map(folded, fuzzy_set.values)), fuzzy_set.negated
+    return fuzzy_set
 
 
 def same_columns(carried: Schema, table: Schema) -> dict[str, int]:

@@ -28,15 +28,15 @@ _VAGUE = 10.0
 # For rules that come with no spreads: of the level on the search's scale, of the slope, and as a share of each weight.
 _USUAL_SHIFT, _USUAL_SLOPE, _USUAL_SHARE = 0.5, 0.25, 0.3
 # When rules are dropped, the family's rows count as so many beside the table's: a few rows miss the rarer rules.
-_FAMILY_ROWS = 10
+_FAMILY_ROWS = 50
 # How much better a condition fits the rows that it was chosen on than new ones, in log likelihood.
 _OPTIMISM = 6.0
 # What such a condition must gain beside the carried rules, at a freedom of 1.
 _OWN_PRICE = 2.0
 # A rule that was sought in the errors themselves has had more luck, and must gain so many times as much.
 _ERRORS_SURCHARGE = 1.5
-# Beside carried rules, the table's own get so many times the recipe's ridge.
-_OWN_RIDGE = 3.0
+# Beside carried rules, the table's own get so many times the recipe's ridge, before any widening.
+_OWN_RIDGE = 20.0
 _REVISIONS = 2
 
 
@@ -143,7 +143,7 @@ class Adaptation:
     def _prior(self, widening: float) -> Prior:
         """It is laid out for the level at the rules' usual coverage, which is independent of the weights."""
         outputs, count, at = self.rows.targets.outputs, len(self.tested), self.kinds.carried
-        mean, deviations = np.zeros((outputs, count)), np.full(count, self._ridge() ** -0.5)
+        mean, deviations = np.zeros((outputs, count)), np.full(count, self._ridge(widening) ** -0.5)
         deviations[0], together = _VAGUE, np.zeros((outputs, count))
         if self.carried and self.recipe.firmness:
             (origin, unit), model, schema = self.rows.units, self.carried.model, self.rows.dataset.schema
@@ -173,8 +173,10 @@ class Adaptation:
             return Spreads(known.shift / unit, known.slope, tuple(each / unit for each in known.weights))
         return Spreads(_USUAL_SHIFT, _USUAL_SLOPE, tuple(_USUAL_SHARE * np.abs(weights).max(axis=0) + 1e-3))
 
-    def _ridge(self) -> float:
-        return self.recipe.ridge * self.rows.objective.weight_scale * (_OWN_RIDGE if self.recipe.firmness else 1)
+    def _ridge(self, widening: float) -> float:
+        """For weights that are not carried. A table that is like its family seldom has strong rules besides."""
+        factor = max(_OWN_RIDGE / widening, 1) if self.carried and self.recipe.firmness else 1
+        return self.recipe.ridge * self.rows.objective.weight_scale * factor
 
     def _with_own_rules(self, prior: Prior, start: Point, found_alone: int) -> np.ndarray:
         used, price = np.arange(len(self.tested)), _OWN_PRICE / self.recipe.freedom

@@ -74,7 +74,6 @@ def fit_carried(recipe: AdditiveOptions, training: Training, fit_alone: Callable
     work += fit.work + int(adaptation.rows.work)
     own = Premises(rules.premises[:given], {}).joined(found, alone.derived, training)
     if Adaptation(recipe, linked(training, alone.link), own, None, []).promise_unchanged() < promised:
-        logging.getLogger(__name__).info("Rules learned here alone promise more than the carried ones, and are used.")
         return alone._replace(work=work)
     return fit._replace(work=work)
 

@@ -379,7 +379,7 @@ class AdditiveOptions(Recipe, frozen=True):
             high=100.0,
             idle=_has_no_prior,
             says=lambda options: (
-                f"hold their weights {options.firmness:g} times as firmly as the known sites agree on them"
+                f"let their weights move as far as those of the known sites differ, divided by {options.firmness:g}"
                 if options.firmness
                 else "fit their weights afresh"
             ),
@@ -394,10 +394,10 @@ class AdditiveOptions(Recipe, frozen=True):
             high=100.0,
             idle=_has_no_prior,
             says=lambda options: (
-                f"add rules found as above that still gain enough, with a freedom of {options.freedom:g}, "
+                f"add the table's own rules where they gain enough, with a freedom of {options.freedom:g}, "
                 "or use those alone if they promise more"
                 if options.freedom
-                else "add none of the rules found as above, which serve only where the carried ones cannot"
+                else "add none of the table's own rules, unless no carried rule suits it"
             ),
             step="free",
         ),

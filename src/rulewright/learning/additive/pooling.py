@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from rulewright.compiled import CancelFlag, Floats, read_only
 from rulewright.data.dataset import Dataset, Rows
 from rulewright.learning.additive.carried_fit import site_differences
-from rulewright.learning.additive.recipe import bare
+from rulewright.learning.additive.recipe import AdditiveRecipe, bare
 from rulewright.learning.carried import Carried, Spreads, traces_of
 from rulewright.learning.named import named_learners
 from rulewright.learning.objectives.objective import with_round_factor
@@ -28,9 +28,13 @@ from rulewright.model.sets import Trapezoid
 # No table has a column of this name.
 SITE = "\0site"
 # A site drops what it does not need, so the family's model is larger and its conditions cheaper than `default`'s.
-_PRICE, _ROWS_PER_CONDITION, _FEWEST_CONDITIONS, _MOST_CONDITIONS = 0.7, 60, 40, 80
+_ROWS_PER_CONDITION, _FEWEST_CONDITIONS, _MOST_CONDITIONS = 60, 40, 80
+# The price falls from so many rows on, to this share of it.
+_FULL_PRICE_ROWS, _LEAST_PRICE = 1000, 0.5
 # Beyond so many, sites with like outcomes share an offset.
 _MOST_OFFSETS = 64
+# A ridge shrinks the offsets too, and leaves a part of them to the rules. That tells where the sites are many.
+_MANY_OFFSETS, _LOOSE_RIDGE = 24, 0.05
 # The spreads come from so many of the largest sites, and from so many rows of each.
 _MOST_SITES, _MOST_ROWS = 24, 2000
 # The usual spreads count as so many sites.
@@ -74,7 +78,12 @@ def _within_sites(rows: Dataset, groups: Rows, guidance: Guidance, seed: int, ca
     count, most = int(groups.max()) + 1, guidance.max_conditions
     offsets = tuple(Rule((Condition(SITE, Trapezoid(*[float(group)] * 4)),), ()) for group in range(count))
     limit = most or min(max(len(rows) // _ROWS_PER_CONDITION, _FEWEST_CONDITIONS), _MOST_CONDITIONS)
-    recipe = replace(named_learners()["default"], limit=limit, price=_PRICE)
+    recipe = named_learners()["default"]
+    assert isinstance(recipe, AdditiveRecipe)
+    discount = min(max((_FULL_PRICE_ROWS / len(rows)) ** 0.5, _LEAST_PRICE), 1)
+    recipe = replace(recipe, limit=limit, price=discount * recipe.price)
+    if count > _MANY_OFFSETS:
+        recipe = replace(recipe, ridge=_LOOSE_RIDGE, adapt=0.0)
     guidance = Guidance(initial_rules=offsets, fuzzy_sets={SITE: {}}, loss=guidance.loss)
     model = Plan(recipe, seed, guidance).learn(with_site_column(rows, Column(SITE), groups), cancel)
     base = model.packed.base + model.packed.weights[:count].mean(axis=0)
