@@ -88,7 +88,9 @@ def test_fresh_folds_and_repeats_are_all_different():
 
 
 def test_large_tables_get_fewer_repeats():
-    assert [len(fold_rows(numbered(rows), "search", repeats=4)) for rows in (500, 1000, 4000)] == [20, 10, 5]
+    tables = [numbered(rows) for rows in (500, 1000, 4000)]
+    assert [len(fold_rows(table, "search", repeats=4, breed=False)) for table in tables] == [20, 10, 5]
+    assert [len(fold_rows(table, "search", repeats=4)) for table in tables] == [20, 10, 2]
 
 
 def test_sampling_keeps_groups_whole():

@@ -96,6 +96,8 @@ class SearchSpace:
             return None
         if isinstance(recipe, AdditiveRecipe) and not self.settings.carry:  # There are no rules to carry.
             recipe = replace(recipe, carry=0)
+        if isinstance(recipe, AdditiveRecipe) and self.settings.grammar == "full" and self.settings.verdict:
+            recipe = replace(recipe, plain=True)  # A winner is not to gain by rules that nobody would accept.
         return sentence_of(carrying(recipe, formulas)) if self.task in recipe.tasks else None
 
     def _starters(self) -> list[str]:

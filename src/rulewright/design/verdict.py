@@ -16,7 +16,8 @@ from rulewright.evaluation.cross_validation import HeldOut
 from rulewright.evaluation.metrics import Metric
 from rulewright.evaluation.verdict import Verdict
 from rulewright.learning.additive.recipe import AdditiveRecipe, carried_by
-from rulewright.learning.family import differences
+from rulewright.learning.family import Recipe, differences
+from rulewright.model.expressions import sources
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.text.declarations import expression_text
 from rulewright.model.text.words import counted
@@ -147,13 +148,20 @@ def winner_differences(run: Run, families: Families = ()) -> list[str]:
     if isinstance(winner, AdditiveRecipe) and winner.derived:
         lines = [f"invent the column {formula.strip()}" for formula in winner.derived.split(";")]
         winner = replace(winner, derived="")
-    return lines + differences(winner, recipe_of(run.baseline), "default")
+    rows = max(table.rows for table in run.tables)
+    return lines + differences(_as_used(winner, rows), _as_used(recipe_of(run.baseline), rows), "default")
+
+
+def _as_used(recipe: Recipe, rows: int) -> Recipe:
+    """Without a deep search that no table was large enough for."""
+    return replace(recipe, deep_rows=0) if isinstance(recipe, AdditiveRecipe) and recipe.deep_rows > rows else recipe
 
 
 def _bred_differences(model: RuleModel, run: Run) -> list[str]:
     generations = counted(sum(bool(each.rule_sets) for each in run.history), "generation")
     rules = counted(model.n_rules, "rule") + ", whose effects multiply," * (model.link == "log")
+    formulas = [each.expression for each in model.derived_columns if each.expression]
     return [
         f"start from {rules} bred on this table over {generations}, where default starts from none",
-        *(f"invent the column {expression_text(each.expression)}" for each in model.derived_columns if each.expression),
+        *(f"invent the column {expression_text(each)}" for each in formulas if "date" not in sources(each).values()),
     ]

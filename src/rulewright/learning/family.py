@@ -1,5 +1,6 @@
 """What a family of learners is: a recipe class, whose fields are its options and whose methods fit and describe it."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -17,6 +18,8 @@ from rulewright.model.schema import Task
 
 _INDENT = "    "
 _LINE_WIDTH = 112
+
+_MOST_DIFFERENCES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,21 +227,30 @@ def _contrasted(own: str, usual: str, name: str) -> str:
 
 
 def differences(recipe: Recipe, other: Recipe, name: str) -> list[str]:
-    """The lines of a recipe's pseudocode that are not the `other`'s, each change with what that one does."""
+    """The lines of a recipe's pseudocode that differ most from the `other`'s, each change with what that one does."""
     if not isinstance(recipe, type(other)):
         return [f"it is of another family than {name}, so every step differs"]
     ours, theirs = (
         {option: _clause(option, each, value) for option, value in active_options(each)} for each in (recipe, other)
     )
     steps: dict[str, list[str]] = {step: [fixed] for step, (_, fixed) in recipe.outline.items()}
-    changed = set()
-    for option in options_of(type(recipe)).values():
+    changes: dict[str, float] = {}
+    for key, option in options_of(type(recipe)).items():
         own, usual = ours.get(option, ""), theirs.get(option, "")
         if own != usual:
-            changed.add(option.step)
+            size = _change(getattr(recipe, key), getattr(other, key)) if own and usual else 1.0
+            changes[option.step] = changes.get(option.step, 0.0) + size
             own = _contrasted(own, usual, name)
         steps.setdefault(option.step, []).append(own)
-    return [", ".join(filter(None, clauses)) for step, clauses in steps.items() if step in changed]
+    shown = sorted(changes, key=changes.__getitem__, reverse=True)[:_MOST_DIFFERENCES]
+    lines = [", ".join(filter(None, clauses)) for step, clauses in steps.items() if step in shown]
+    return lines + [f"and differ less in {len(changes) - len(shown)} more of its steps"] * (len(changes) > len(shown))
+
+
+def _change(one: Any, other: Any) -> float:
+    """From 0 to 1, which a number reaches when it doubles."""
+    numbers = all(isinstance(each, int | float) and each > 0 for each in (one, other))
+    return min(abs(math.log2(one / other)), 1.0) if numbers else 1.0
 
 
 def describe(recipe: Recipe) -> str:
