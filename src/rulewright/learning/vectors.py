@@ -1,8 +1,8 @@
 """Loops over rows that vectorise.
 
-Rows are stored as float32, and added up in float64 or in a fixed order, so that sums agree across CPUs.
-Kernels use these and plain loops, where NumPy's array expressions and slice assignments would allocate, and cost a
-large part of a second each to compile. Constants are float32, since one float64 would widen the whole loop.
+Rows are stored as float32, and added up in float64, as whole numbers or in a fixed order, so that sums agree across
+CPUs. Kernels use these and plain loops, where NumPy's array expressions and slice assignments would allocate, and cost
+a large part of a second each to compile. Constants are float32, since one float64 would widen the whole loop.
 """
 
 import numpy as np
@@ -18,6 +18,7 @@ TINY = 1e-9
 LANES = 32
 
 
+@summing_helper
 def padded(rows: int) -> int:
     """Whole vectors, so that loops have no scalar tail. The extra rows have no weight."""
     return -(-rows // 64) * 64
@@ -34,12 +35,6 @@ def add_scaled(target: Singles, source: Singles, factor: float) -> None:
     single = np.float32(factor)
     for row in range(len(target)):
         target[row] += single * source[row]
-
-
-@summing_helper
-def multiply(target: Singles, left: Singles, right: Singles) -> None:
-    for row in range(len(target)):
-        target[row] = left[row] * right[row]
 
 
 @helper
@@ -70,6 +65,14 @@ def dot(left: Singles, right: Singles, lanes: Singles) -> float:
         for lane in range(half):
             lanes[lane] += lanes[lane + half]
     return np.float64(lanes[0])
+
+
+@summing_helper
+def absolute_sum(values: Singles) -> float:
+    total = 0.0
+    for row in range(len(values)):
+        total += np.float64(abs(values[row]))
+    return total
 
 
 @summing_helper

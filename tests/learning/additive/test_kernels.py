@@ -10,10 +10,10 @@ from scipy.special import expit, logit, logsumexp
 from sklearn.metrics import mean_tweedie_deviance
 
 from rulewright.data.dataset import make_dataset
-from rulewright.learning.additive import quadratic
 from rulewright.learning.additive.binning import prepare_table
 from rulewright.learning.additive.optimiser import BLOCK, TunerSettings, penalised_loss, tune
 from rulewright.learning.additive.quadratic import estimate_gains
+from rulewright.learning.additive.row_sums import sum_rows
 from rulewright.learning.additive.rules import CHANGE, CONDITION, POSITIONS, RAMP, Candidates, Penalties, ramp_inputs
 from rulewright.learning.additive.splits import Totals, best_conditions, fill_histogram, split_workspace
 from rulewright.learning.objectives import Derivatives, objective_for
@@ -22,8 +22,8 @@ from rulewright.learning.vectors import LANES, dot, logarithm, negative_exp
 
 ROWS = 1088  # More than one block.
 # Helpers have no entry from Python.
-BEST_CONDITIONS, ESTIMATE_GAINS, FILL_HISTOGRAM, LOSS = map(
-    numba.njit, (best_conditions, estimate_gains, fill_histogram, penalised_loss)
+BEST_CONDITIONS, ESTIMATE_GAINS, FILL_HISTOGRAM, LOSS, SUM_ROWS = map(
+    numba.njit, (best_conditions, estimate_gains, fill_histogram, penalised_loss, sum_rows)
 )
 
 
@@ -258,7 +258,8 @@ def test_histogram_search_finds_what_trying_everything_finds(seed):
     derivatives = np.array([[gradient], [rng.uniform(0.5, 1, ROWS)]], np.float32)
     workspace, totals = split_workspace(table), Totals(*derivatives[:, 0].sum(axis=1, dtype=float), 0.0)
 
-    FILL_HISTOGRAM(table, np.ones(ROWS, np.float32), *derivatives[:, 0], workspace.histogram)
+    workspace.membership[:], (workspace.gradient[:], workspace.hessian[:]) = 1, derivatives[:, 0]
+    FILL_HISTOGRAM(table, workspace)
     BEST_CONDITIONS(table, np.zeros(POSITIONS, CONDITION), True, Penalties(1.0), totals, workspace)
 
     column = table.columns[0]
@@ -304,10 +305,41 @@ def test_the_quadratic_model_is_exact_for_ridge_regression(replaced, added):
     np.testing.assert_allclose(estimated[0, 0, kept], expected, atol=2e-3)
 
 
-def test_products_summed_row_by_row_are_the_dense_ones():
-    rng = np.random.default_rng(0)
-    memberships = np.float32(rng.random((4, 64)) * (rng.random((4, 64)) < 0.4))
-    hessian, fitting, sums = np.float32(rng.random((3, 64))), np.empty((64, 12), np.float32), np.empty((4, 3))
-    quadratic._list_fitting_rules(memberships, hessian, fitting)
-    quadratic._sum_products(memberships[1], fitting, sums)
-    np.testing.assert_allclose(sums, np.einsum("n,rn,kn->rk", memberships[1], memberships, hessian), rtol=1e-5)
+def test_packed_histograms_are_the_plain_sums():
+    """Over several blocks, with a far-off gradient, and a hessian that is the same in every row."""
+    rng, rows = np.random.default_rng(0), 9024
+    table = prepare_table(rng.normal(size=(rows, 2)), np.ones(rows), [0, 0], "range")
+    gradient, hessian, membership = (workspace := split_workspace(table))[:3]
+    gradient[:], hessian[:], membership[:] = rng.normal(size=rows), 0.7, rng.normal(0.5, 1, rows).clip(0, 1)
+    gradient[membership.argmax()] = -3000
+
+    assert FILL_HISTOGRAM(table, workspace) == pytest.approx(np.count_nonzero(membership), rel=0.01)
+
+    terms = {"gradient": gradient * membership, "hessian": hessian * membership, "square": hessian * membership**2}
+    for name, term in terms.items():
+        expected = np.concatenate([np.bincount(bins, term) for bins in table.bins.T])
+        np.testing.assert_allclose(workspace.histogram[name], expected, atol=0.06)
+
+
+@pytest.mark.parametrize(("outputs", "tolerance"), [(1, 2e-4), (3, 2e-4), (7, 5e-3)])
+def test_row_sums_are_the_plain_sums(outputs, tolerance):
+    """With seven outputs, light rows are pooled."""
+    rng, rows = np.random.default_rng(0), 4544
+    table = prepare_table(rng.normal(size=(rows, 4)), np.ones(rows), [0] * 4, "range")
+    pool = ramp_rules(rng, [1, 2, 1, 2, 3, 1, 2, 2], 4)
+    candidates = Candidates(pool[5:], np.zeros(4, CHANGE))
+    candidates.changes["replaced"] = 0, 2, 0, 4
+    gradient, hessian = np.float32([rng.normal(size=(outputs, rows)), rng.random((outputs, rows)) ** 8])
+
+    sums = SUM_ROWS(candidates, table, pool[:5], Derivatives(gradient, hessian), True)
+
+    fits = np.array([naive_membership(rule, table.scaled) for rule in pool])
+    products, earlier = np.einsum("kn,an,bn->kab", hessian, fits, fits), np.tri(9, 5, dtype=bool)
+    leeway = tolerance * products.max()
+    np.testing.assert_allclose(sums.product[:, :9, :5][:, earlier], products[:, :, :5][:, earlier], atol=leeway)
+    np.testing.assert_allclose(sums.square, products.diagonal(axis1=1, axis2=2), atol=leeway)
+    np.testing.assert_allclose(sums.gradient, gradient @ fits.T, atol=1e-3)
+    np.testing.assert_allclose(sums.covered, fits.sum(axis=1), rtol=1e-5)
+    moved = (fits[5:] - fits[[0, 2, 0, 4]] * [[0], [1], [0], [1]]) ** 2
+    np.testing.assert_allclose(sums.moved_variance[5:], moved @ gradient[0] ** 2, rtol=1e-5)
+    np.testing.assert_allclose(sums.moved_hessian[5:], moved @ hessian[0], rtol=1e-5)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import CancelFlag, Floats, allocating_helper, helper, kernel, summing_helper
+from rulewright.compiled import CancelFlag, Floats, allocating_helper, as_int, helper, kernel, summing_helper
 from rulewright.learning.additive.binning import Records, Table
 from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.quadratic import estimate_gains
@@ -121,7 +121,7 @@ def grow_or_prune(
         estimated_weights = estimate_gains(
             candidates, table, rules, weights, derivatives, penalties, settings.hessian_factor, settings.shared_rules
         )
-        work += 0.03 * (2 * derivatives.gradient.size) * (len(rules) + 3) * (len(rules) / 2 + len(changes))
+        work += 0.02 * derivatives.gradient.size * (len(rules) + 20) * (len(rules) / 2 + len(changes))
         for index in range(len(changes)):
             if changes[index].replaced == INTERCEPT:
                 output_gains[changes[index].output] = max(output_gains[changes[index].output], changes[index].gain)
@@ -337,7 +337,7 @@ def _extensions(
         if replaced == INTERCEPT:
             _along_output(derivatives, output, settings.reweighting, gradient, hessian)
         else:
-            write_membership(rules[replaced], table.scaled, table.bins, membership, workspace.spare)
+            write_membership(rules[replaced], table.scaled, table.bins, as_int(0), membership)
             _along_rule(derivatives, weights[replaced], membership, settings.hessian_factor, gradient, hessian)
         fill(membership, 1.0)
         all_gradient, all_hessian = (
@@ -345,10 +345,10 @@ def _extensions(
             dot(hessian, membership, workspace.spare),
         )
         totals = Totals(all_gradient, all_hessian + TINY, weight_sign(partial))
-        write_membership(partial, table.scaled, table.bins, membership, workspace.spare)
-        visited = fill_histogram(table, membership, gradient, hessian, workspace.histogram)
+        write_membership(partial, table.scaled, table.bins, as_int(0), membership)
+        visited = fill_histogram(table, workspace)
         best_conditions(table, partial, columns_tested(partial) < settings.length, penalties, totals, workspace)
-        work += 0.5 * visited * len(gains) + 15 * len(workspace.histogram) + 2 * len(membership)
+        work += 0.25 * visited * len(gains) + 10 * len(workspace.histogram) + 2 * len(membership)
         if size >= settings.edges:
             continue
         for rank in range(max(settings.shortlist, settings.beam)):

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import brief_kernel, summing_helper
+from rulewright.compiled import as_int, brief_kernel, summing_helper
 from rulewright.learning.additive.binning import ALL_BINS, EXTREME, MISSING_BIN, Bins, Records
-from rulewright.learning.vectors import Singles, clip_to_unit, fill
+from rulewright.learning.vectors import ONE, ZERO, Singles, clip_to_unit, fill
 
 POSITIONS = 11  # Those in use come first. The last is never used, so that every rule has an end.
 INTERCEPT = 0
@@ -212,22 +212,30 @@ def apply_ramp(membership: Singles, inputs: Singles, start: float, end: float) -
 
 
 @summing_helper
-def write_membership(rule: Records, scaled: Singles, bins: Bins, membership: Singles, workspace: Singles) -> None:
-    """Each row's membership of `rule`. Both it and `workspace` are (padded rows,)."""
+def write_membership(rule: Records, scaled: Singles, bins: Bins, first: int, membership: Singles) -> None:
+    """The membership of `rule` for as many rows as `membership` holds, from row `first` on."""
     fill(membership, 1.0)
     for position in range(length(rule)):
-        _write_inputs(rule[position], scaled, bins, workspace)
-        start, end = ramp_ends(rule[position])
-        apply_ramp(membership, workspace, start, end)
+        condition = rule[position]
+        if condition.kind == SUBSET:
+            members, column = condition.members, bins[first:, condition.column]
+            for row in range(len(membership)):
+                membership[row] *= np.float32(members[column[row]])
+            continue
+        start, end = ramp_ends(condition)
+        low, slope = np.float32(condition.sign * start), np.float32(condition.sign / (end - start))
+        values, missing = scaled[condition.column][first:], ONE if condition.or_missing else ZERO
+        for row in range(len(membership)):
+            membership[row] *= clip_to_unit((values[row] - low) * slope) if values[row] == values[row] else missing
 
 
 @brief_kernel
 def memberships_of(rules: Records, scaled: Singles, bins: Bins) -> Singles:
     """Each row's membership of each rule: (rules, padded rows)."""
-    memberships = np.empty((len(rules) + 1, scaled.shape[1]), np.float32)
+    memberships = np.empty((len(rules), scaled.shape[1]), np.float32)
     for rule in range(len(rules)):
-        write_membership(rules[rule], scaled, bins, memberships[rule], memberships[len(rules)])
-    return memberships[: len(rules)]
+        write_membership(rules[rule], scaled, bins, as_int(0), memberships[rule])
+    return memberships
 
 
 @brief_kernel

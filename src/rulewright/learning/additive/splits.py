@@ -7,11 +7,12 @@ With g and h for a row's gradient and hessian, and m for its membership of the e
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, summing_helper
 from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, RARE_BIN, Records, Table
 from rulewright.learning.additive.rules import CONDITION, NAMED, RAMP, SUBSET, Penalties, length, width_penalty
-from rulewright.learning.vectors import Singles, clip_to_unit
+from rulewright.learning.vectors import ZERO, Singles, clip_to_unit
 
 # "Or missing" is said only where it gains this much.
 _MISSING_PENALTY = 0.5
@@ -20,8 +21,14 @@ _VALUE_PENALTY = 8.0
 # Rows that are fitted well, or lie outside the rule, decide nothing.
 _NEGLIGIBLE = np.float32(2e-3)
 
-# Σ g·p, Σ h·p and Σ h·p² over a bin's rows, where p is their membership of the partial rule. Padded to 16 bytes.
-HISTOGRAM_BIN = np.dtype([("gradient", "f4"), ("hessian", "f4"), ("square", "f4"), ("padding", "f4")])
+# Σ g·p, Σ h·p and Σ h·p² over a bin's rows, where p is their membership of the partial rule.
+HISTOGRAM_BIN = np.dtype([("gradient", "f4"), ("hessian", "f4"), ("square", "f4")])
+# While so many rows are added up, the three sums are whole numbers of so many bits, which share one 64-bit word.
+_PACKED_ROWS, _BITS = 4096, 21
+_FIELD = (1 << _BITS) - 1
+# What a block's values are scaled to add up to. Rounding can add one for each row.
+_PACKED_TOTAL = _FIELD - 2 * _PACKED_ROWS
+_Four = tuple[np.float32, np.float32, np.float32, np.float32]
 # For the splits of one column. Each field is an array, so that a loop over ramps vectorises.
 _SCAN = np.dtype(
     [
@@ -31,6 +38,7 @@ _SCAN = np.dtype(
         ("cross", "f4", RAMPS),
         ("square", "f4", RAMPS),
         ("gain", "f4", RAMPS),
+        ("width_penalty", "f4", RAMPS),
         # A subset's bins in order of their Newton steps, and those steps.
         ("order", "i4", ALL_BINS),
         ("key", "f4", ALL_BINS),
@@ -45,6 +53,8 @@ class SplitWorkspace(NamedTuple):
     membership: Singles
     spare: Singles
     histogram: Records  # (all columns' bins,) of HISTOGRAM_BIN
+    packed_bins: NDArray[np.int64]  # (all columns' bins,)
+    packed_rows: NDArray[np.int64]  # (2, _PACKED_ROWS): the rows of a block that count, and their words
     scan: Records  # (1,) of _SCAN
     conditions: Records  # (columns,): each column's best
     gains: Floats  # (columns,): their gains, or -inf where there is none
@@ -68,6 +78,8 @@ def split_workspace(table: Table) -> SplitWorkspace:
         membership,
         spare,
         histogram,
+        np.zeros(len(histogram), np.int64),
+        np.empty((2, _PACKED_ROWS), np.int64),
         np.zeros(1, _SCAN),
         np.zeros(width, CONDITION),
         np.empty(width),
@@ -76,23 +88,54 @@ def split_workspace(table: Table) -> SplitWorkspace:
 
 
 @summing_helper
-def fill_histogram(table: Table, membership: Singles, gradient: Singles, hessian: Singles, histogram: Records) -> int:
-    """Gives the number of rows that counted."""
+def fill_histogram(table: Table, workspace: SplitWorkspace) -> int:
+    """From the workspace's derivatives and membership. Gives the number of rows that counted."""
+    histogram, packed, first_bins = workspace.histogram, workspace.packed_bins, table.first_bins
+    rows, words, visited = workspace.packed_rows[0], workspace.packed_rows[1], 0
     for bin in range(len(histogram)):
         sums = histogram[bin]
-        sums.gradient = sums.hessian = sums.square = sums.padding = 0
-    visited, first_bins = 0, table.first_bins
+        sums.gradient = sums.hessian = sums.square = 0
+    for first in range(0, len(table.bins), _PACKED_ROWS):
+        stop, count = min(first + _PACKED_ROWS, len(table.bins)), 0
+        gradient_unit, hessian_unit = _pack(
+            workspace.membership[first:stop], workspace.gradient[first:stop], workspace.hessian[first:stop], words
+        )
+        for row in range(stop - first):  # Without a branch, which no CPU could predict.
+            word, place = words[row], np.uint64(count)  # Unsigned: no check for a negative.
+            rows[place], words[place] = first + row, word
+            count += word != 0
+        for index in range(count):
+            word, bins = words[index], table.bins[np.uint64(rows[index])]
+            for column in range(len(bins)):
+                packed[np.uint64(first_bins[column] + bins[column])] += word
+        for bin in range(len(histogram)):
+            word, sums, packed[bin] = packed[bin], histogram[bin], 0
+            sums.gradient += gradient_unit * np.float32(np.int32(word >> 2 * _BITS))
+            sums.hessian += hessian_unit * np.float32(np.int32(word >> _BITS & _FIELD))
+            sums.square += hessian_unit * np.float32(np.int32(word & _FIELD))
+        visited += count
+    return visited
+
+
+@summing_helper
+def _pack(
+    membership: Singles, gradient: Singles, hessian: Singles, words: NDArray[np.int64]
+) -> tuple[np.float32, np.float32]:
+    """Write each row's g·p, h·p and h·p² as one word, since adding to a bin is what takes time. Gives their units."""
+    all_gradient = all_hessian = 1e-6
+    for row in range(len(membership)):
+        all_gradient += np.float64(abs(gradient[row] * membership[row]))
+        all_hessian += np.float64(hessian[row] * membership[row])
+    per_gradient, per_hessian = np.float32(_PACKED_TOTAL / all_gradient), np.float32(_PACKED_TOTAL / all_hessian)
     for row in range(len(membership)):
         row_gradient, row_hessian = gradient[row] * membership[row], hessian[row] * membership[row]
-        if abs(row_gradient) + row_hessian > _NEGLIGIBLE:
-            visited += 1
-            row_square, bins = row_hessian * membership[row], table.bins[row]
-            for column in range(len(bins)):
-                sums = histogram[np.uint64(first_bins[column] + bins[column])]  # Unsigned: no check for a negative.
-                sums.gradient += row_gradient
-                sums.hessian += row_hessian
-                sums.square += row_square
-    return visited
+        # Spread evenly over [0, 1) by the golden ratio, so that the rounding errors of equal values cancel.
+        dither = np.float32(np.int32(row * 2531 & 4095)) * np.float32(1 / 4096)
+        word = np.int64(np.int32(np.floor(row_gradient * per_gradient + dither))) << 2 * _BITS
+        word += np.int64(np.int32(row_hessian * per_hessian + dither)) << _BITS
+        word += np.int64(np.int32(row_hessian * per_hessian * membership[row] + dither))
+        words[row] = word if abs(row_gradient) + row_hessian > _NEGLIGIBLE else 0
+    return np.float32(all_gradient / _PACKED_TOTAL), np.float32(all_hessian / _PACKED_TOTAL)
 
 
 @summing_helper
@@ -130,7 +173,7 @@ def best_conditions(
 @summing_helper
 def _gain(ridge: float, totals: Totals, demanded_sign: float, gradient: float, hessian: float, square: float) -> float:
     """From Σ g·m, Σ h·m and Σ h·m². It is -inf if the weight would go against `demanded_sign`."""
-    mean = hessian / totals.hessian
+    mean = hessian * (1 / totals.hessian)
     gradient -= mean * totals.gradient
     spread = square - mean * hessian
     gain = gradient * gradient / (2 * ((spread if spread > 0 else 0.0) + ridge + 1e-3))
@@ -155,16 +198,30 @@ def _scan_ramps(column: Any, histogram: Records, scan: Any) -> None:
     ramps = (column.ramps + 15) // 16 * 16  # Whole vectors: a scalar tail costs more than the spare ramps.
     for ramp in range(ramps):
         gradients[ramp] = hessians[ramp] = crosses[ramp] = squares[ramp] = 0
-    for bin in range(MISSING_BIN + 1, column.bins):
-        value, sums = column.bin_value[bin], histogram[bin]
-        gradient, hessian, square = sums.gradient, sums.hessian, sums.square
-        if hessian != 0 or gradient != 0:
-            for ramp in range(ramps):
-                height = clip_to_unit((value - starts[ramp]) * slopes[ramp])
-                gradients[ramp] += gradient * height
-                hessians[ramp] += hessian * height
-                crosses[ramp] += square * height
-                squares[ramp] += square * height * height
+    for bin in range(MISSING_BIN + 1, column.bins, 4):  # Four at a time, to store the sums less often.
+        a, b = _bin(column, histogram, bin), _bin(column, histogram, bin + 1)
+        c, d = _bin(column, histogram, bin + 2), _bin(column, histogram, bin + 3)
+        for ramp in range(ramps):
+            sums = gradients[ramp], hessians[ramp], crosses[ramp], squares[ramp]
+            sums = _with_bin(_with_bin(sums, a, starts[ramp], slopes[ramp]), b, starts[ramp], slopes[ramp])
+            sums = _with_bin(_with_bin(sums, c, starts[ramp], slopes[ramp]), d, starts[ramp], slopes[ramp])
+            gradients[ramp], hessians[ramp], crosses[ramp], squares[ramp] = sums
+
+
+@summing_helper
+def _bin(column: Any, histogram: Records, bin: int) -> _Four:
+    """A number's bin as its value and its three sums. Past the last, it is empty."""
+    if bin >= column.bins:
+        return ZERO, ZERO, ZERO, ZERO
+    return column.bin_value[bin], histogram[bin].gradient, histogram[bin].hessian, histogram[bin].square
+
+
+@summing_helper
+def _with_bin(sums: _Four, bin: _Four, start: np.float32, slope: np.float32) -> _Four:
+    value, gradient, hessian, square = bin
+    height = clip_to_unit((value - start) * slope)
+    cross = square * height
+    return sums[0] + gradient * height, sums[1] + hessian * height, sums[2] + cross, sums[3] + cross * height
 
 
 @summing_helper
@@ -175,6 +232,8 @@ def _best_ramp(
     known, missing = _sum_bins(histogram[MISSING_BIN + 1 :]), histogram[MISSING_BIN]
     gradients, hessians, crosses, squares, gains = scan.gradient, scan.hessian, scan.cross, scan.square, scan.gain
     record, width_factor = -np.inf, 0.0 if column.named else penalties.width
+    for ramp in range((column.ramps + 15) // 16 * 16):
+        scan.width_penalty[ramp] = width_factor * width_penalty(column.ramp_excess[ramp] - penalties.log_softness)[0]
     for variant in range(4):
         falling, or_missing = variant % 2 == 1, variant >= 2
         sign = -1.0 if falling else 1.0
@@ -198,13 +257,15 @@ def _best_ramp(
                 hessian + sign * hessians[ramp],
                 square + squares[ramp] + cross_factor * crosses[ramp],
             )
-            excess = column.ramp_excess[ramp] - penalties.log_softness
-            gains[ramp] = gain - penalty - width_factor * width_penalty(excess)[0]
-        winner, improved = 0, False
+            gains[ramp] = gain - penalty - scan.width_penalty[ramp]
+        top = np.float32(-np.inf)
         for ramp in range(column.ramps):
-            if gains[ramp] > record:  # The margin settles ties by order, and not by rounding.
-                record, winner, improved = gains[ramp] + 1e-4 * abs(gains[ramp]), ramp, True
-        if improved:
+            top = gains[ramp] if gains[ramp] > top else top
+        if top > record:
+            margin, winner = 1e-4 * min(abs(top), 1e30), 0  # It settles ties by order, and not by rounding.
+            while not gains[winner] >= top - margin:
+                winner += 1
+            record = top + margin
             width = 1 / np.float64(column.ramp_slope[winner])
             best.kind, best.sign, best.or_missing = NAMED if column.named else RAMP, sign, or_missing
             best.centre, best.log_width = sign * (column.ramp_start[winner] + width / 2), np.log(width)
