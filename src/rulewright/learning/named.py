@@ -50,7 +50,7 @@ EVOLVED: Mapping[str, AdditiveRecipe] = {
 
 # Set by hand on the real tables of docs/figures.md, and not yet evolved.
 _ADDED: Mapping[str, Mapping[str, Any]] = {
-    "default": {"limit": 40, "per_class": 4, "deep_rows": 3000, "invented": 12, "bargains": 2, "cycles": 6},
+    "default": {"limit": 40, "per_class": 4, "deep_rows": 3000, "invented": 12, "bargains": 2, "cycles": 8},
     "compact": {"limit": 15, "deep_rows": 3000, "invented": 8, "cycles": 3},
     "accurate": {"limit": 200, "deep_rows": 3000, "invented": 12, "bargains": 4, "cycles": 2, "overshoot": 1.2},
 }

@@ -38,6 +38,21 @@ def add_scaled(target: Singles, source: Singles, factor: float) -> None:
 
 
 @helper
+def combine(target: Singles, lines: Singles, first: int, factors: Floats, scale: float) -> None:
+    """Write the sum of `scale` × `factors` × `lines`, from their cell `first` on. Four lines are added at a time."""
+    fill(target, 0.0)
+    whole = len(factors) // 4 * 4
+    for line in range(0, whole, 4):
+        a, b, c, d = lines[line][first:], lines[line + 1][first:], lines[line + 2][first:], lines[line + 3][first:]
+        per_a, per_b = np.float32(scale * factors[line]), np.float32(scale * factors[line + 1])
+        per_c, per_d = np.float32(scale * factors[line + 2]), np.float32(scale * factors[line + 3])
+        for row in range(len(target)):
+            target[row] += per_a * a[row] + per_b * b[row] + per_c * c[row] + per_d * d[row]
+    for line in range(whole, len(factors)):
+        add_scaled(target, lines[line][first:], scale * factors[line])
+
+
+@helper
 def dot(left: Singles, right: Singles, lanes: Singles) -> float:
     """The dot product, in float32 and in one order whatever the CPU's vector width.
 

@@ -114,6 +114,15 @@ def test_a_weekend_is_found_in_a_years_dates():
     assert "IF day_weekday >= 6" in str(FuzzyRuleRegressor().fit(pd.DataFrame({"day": days}), y).model_)
 
 
+def test_a_product_is_invented_only_where_it_clearly_pays():
+    X, _, rng = loans(6000)
+    noise = rng.normal(size=len(X))
+    for strength, expected in ((3.0, ["debt_times_rent"]), (0.25, [])):
+        y = 4 * (X.tenure > 1) + strength * (X.debt * X.rent > 1) + noise
+        model = FuzzyRuleRegressor(max_conditions=8).fit(X, y).model_
+        assert [column.name for column in model.derived_columns] == expected
+
+
 def test_spikes_at_single_values_are_listed():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"gain": 100 * rng.integers(80, size=4000), "other": rng.normal(size=4000)})

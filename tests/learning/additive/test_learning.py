@@ -175,3 +175,22 @@ def test_a_cancelled_fit_learns_nothing_more():
 )
 def test_rounding(value, tolerance, expected):
     assert roundest(value, tolerance) == expected
+
+
+@pytest.mark.parametrize(("rows", "positives"), [(2000, 0.5), (2000, 0.03), (20_000, 0.5)])
+def test_pure_noise_gets_no_rules_and_a_weak_effect_gets_one(rows, positives):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, chances = rng.normal(size=(rows, 8)), rng.random(rows)
+        assert not learned(X, chances < positives).rules
+    effect = 7 * np.sqrt((1 - positives) / (positives * rows))  # Seven standard errors.
+    assert "x0" in learned(X, chances < positives * (1 + effect * np.sign(X[:, 0]))).used_columns
+
+
+def test_a_rare_category_needs_evidence_for_a_place_on_a_list():
+    rng = np.random.default_rng(0)
+    sites = np.r_[rng.choice(list("abcdef"), 1500), list("ghijk")]
+    y = np.isin(sites, ["a", "b"]) + rng.normal(size=len(sites))
+    y[-5:] = 0.8  # Nearer to a and b than to the others, but each is one row.
+    (rule,) = learned(pd.DataFrame({"site": sites}), y - 5, "regression", max_conditions=1).rules
+    assert rule.conditions[0].set == Categories(("a", "b"))

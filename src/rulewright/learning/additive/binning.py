@@ -32,6 +32,7 @@ COLUMN = np.dtype(
         ("named", "?"),  # It holds the membership of a user's set...
         ("source", "i8"),  # ...on this column. Any other column is its own source.
         ("operators", "i8"),  # Of a derived column. They count as conditions while any rule tests it.
+        ("fee", "f8"),  # What an invented column must gain for each row, meanwhile.
         ("listed", "?"),  # Its categories are single values of a number, so no condition can name "all others".
         ("monotone", "f8"),  # 1 if it may only raise the score, -1 if only lower it, or 0.
         ("bins", "i8"),  # That of missing values included.

@@ -47,26 +47,28 @@ _RIDGE_STEP = 3.0
 _NEARLY, _ROWS_PER_CONDITION = 0.9, 400
 # Every other cycle first prunes to this share of the budget.
 _CUT_BACK = 0.6
-# For each row. A first cycle that gains less is the last, and so are two later ones in a row.
+# For each row. Cycles end when they have gained less than this on average, the first not counted.
 _WORTH_A_CYCLE = 0.002
 
 
 def deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOptions:
     """The recipe's settings for a deep search. Many rows speak for themselves, so widths are pulled less."""
-    recipe = replace(recipe, length=recipe.deep_length)
-    if (
-        outputs > _FEW_OUTPUTS
-    ):  # Every round costs as many times more as there are outputs, and has fewer rows for each.
+    recipe = replace(recipe, length=recipe.deep_length, shortlist=recipe.shortlist + _MORE_SHORTLIST)
+    if outputs > _FEW_OUTPUTS:
+        # Tuning costs as many times more as there are outputs, and proposals do not. Each output has fewer rows.
         return replace(
-            recipe, steps=min(recipe.steps, 4), patience=min(recipe.patience, 2), invented=0, bargains=0, cycles=0
+            recipe,
+            length=min(recipe.length, 3),
+            revisit=recipe.revisit + 1,
+            branches=recipe.branches + 3,
+            steps=min(recipe.steps, 4),
+            patience=min(recipe.patience, 2),
+            invented=0,
+            bargains=0,
+            cycles=0,
         )
-    recipe = replace(recipe, pull=recipe.pull * min(max(_PULL_ROWS / rows, 0.1), 1))
-    return replace(
-        recipe,
-        shortlist=recipe.shortlist + _MORE_SHORTLIST,
-        revisit=recipe.revisit + _MORE_REVISITS,
-        steps=recipe.steps + _MORE_STEPS,
-    )
+    pull = recipe.pull * min(max(_PULL_ROWS / rows, 0.1), 1)
+    return replace(recipe, pull=pull, revisit=recipe.revisit + _MORE_REVISITS, steps=recipe.steps + _MORE_STEPS)
 
 
 class _State(NamedTuple):
@@ -92,7 +94,7 @@ class DeepSearch:
         """Leaves the search on all the sample's rows."""
         search, total = self.search, len(self.sample.dataset)
         self._learn_from(min(total, SEARCH_ROWS))
-        start = search.tuned(rules.copy(), weights.copy(), 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
+        start = search.given(rules.copy(), weights.copy())
         draft = search.run(start.rules, start.weights.copy(), min(budget, _PROBE))
         explained = (start.loss - draft.loss) / search.targets.total_weight
         noisy = 0 <= explained < search.objective.deep_gain and budget <= _ONE_SCREEN
@@ -103,11 +105,12 @@ class DeepSearch:
             else min(_FAINT, _FAINT_SHARE * start.loss / search.targets.total_weight)
         )
         stalled = draft.conditions < min(budget, _PROBE) - 1
-        if noisy or explained < (_STRONG if stalled else faint):
+        if noisy or (search.objective.shallow and budget <= _ONE_SCREEN) or explained < (_STRONG if stalled else faint):
             budget = min(budget, _PROBE) if noisy and total <= 2 * self.rows else budget
             if total > self.rows or not (stalled or noisy):
                 self._learn_from(total)
                 draft = search.finished(search.polished(search.grown(search.polished(draft), search.price(), budget)))
+                draft = search.unless_chance(draft, search.given(start.rules, start.weights))
             return draft
         search.recipe = deepened(search.recipe, self.sample.targets.total_weight, search.targets.outputs)
         search.deep, search.ridge = True, float(search.recipe.ridge)
@@ -195,22 +198,27 @@ class DeepSearch:
         return draft, loss
 
     def _cycled(self, draft: Draft, price: float, budget: int) -> Draft:
-        search, failures = self.search, 0
-        best, best_columns = search.finished(draft), self.columns
-        for cycle in range(search.recipe.cycles):
-            excess = min(budget * (search.recipe.overshoot - 1), _LONGEST_STAGE)
+        """Each cycle goes on from the last, better or not: to go back to the best finds less in the same time."""
+        search, recipe = self.search, self.search.recipe
+        best, best_columns, gained = search.finished(draft), self.columns, 0.0
+        # So near an optimum, one well-tuned trial is worth more than several hasty ones.
+        search.recipe = replace(recipe, steps=recipe.steps * (2 if search.targets.outputs == 1 else 1), patience=1)
+        draft = draft._replace(rules=draft.rules.copy())
+        draft.rules["fixed"] = False
+        for cycle in range(recipe.cycles):
+            excess = min(budget * (recipe.overshoot - 1), _LONGEST_STAGE)
             if cycle % 2:  # Pruning deeply first lets the rules grow another way.
-                draft, excess = (
-                    search.pruned(draft, price, max(int(_CUT_BACK * budget), budget - _LONGEST_STAGE)),
-                    excess / 3,
-                )
-            draft = self._grown(draft, price * _BARGAIN, budget + int(excess) + 1)
-            draft = search.finished(search.polished(search.pruned(search.tidied(draft), price, budget)))
-            gain = best.loss - draft.loss + price * (best.conditions - draft.conditions)
+                draft = search.pruned(draft, price, max(int(_CUT_BACK * budget), budget - _LONGEST_STAGE))
+                excess /= 3
+            draft = search.tidied(self._grown(draft, price * _BARGAIN, budget + int(excess) + 1))
+            draft = search.tidied(search.polished(search.pruned(draft, price, budget)))
+            if draft.conditions < budget:
+                draft = search.tidied(search.grown(draft, price, budget))
+            finished = search.finished(draft)
+            gain = best.loss - finished.loss + price * (best.conditions - finished.conditions)
             if gain > 0:
-                best, best_columns = draft, self.columns
-            failures = 0 if gain > _WORTH_A_CYCLE * search.targets.total_weight else failures + 1
-            if search.cancel[0] or failures > min(cycle, 1):
+                best, best_columns, gained = finished, self.columns, gained + gain
+            if search.cancel[0] or gained < _WORTH_A_CYCLE * cycle * search.targets.total_weight:
                 break
-        self.columns = best_columns
+        self.columns, search.recipe = best_columns, recipe
         return best

@@ -24,6 +24,9 @@ _LIKE_SPREADS, _TIED = 3.0, 0.3
 # With a correlation above this, what is left of one column beside the other is worth two operators.
 _CLOSELY_TIED = 0.6
 _MOST_OPERATORS = 2
+# A reader has to make sense of a formula, so each operator must gain this much for each row.
+# A product of columns seldom has a meaning, and AND multiplies already, so it pays several times.
+_FEE, _PRODUCT_FEES = 0.001, 12
 # A value is worth listing if so many rows have it, and a column if such values hold a share of its rows.
 _ROWS_PER_VALUE, _LISTED_SHARE = 10, 0.5
 _LONGEST_NAME = 48
@@ -131,7 +134,7 @@ def _pairings(first: _Operand, second: _Operand) -> Iterator[Operation]:
         turned = second.lowest <= 0 or (first.lowest > 0 and first.median > second.median)
         yield Operation("ratio", (right, left) if turned else (left, right))
     slope = float(f"{covariance / other_variance * first.spread / second.spread:.2g}")
-    if abs(correlation) > _CLOSELY_TIED and not 0.8 < abs(slope) < 1.25:
+    if alike and abs(correlation) > _CLOSELY_TIED and not 0.8 < abs(slope) < 1.25:
         yield Operation("difference" if slope > 0 else "sum", (left, Operation("product", (abs(slope), right))))
 
 
@@ -166,7 +169,12 @@ def extra_table(
             column["listed"], column["source"] = True, places[extra.name]
         else:
             column["operators"] = len(list(operations(extra)))
+            column["fee"] = _FEE * sum(_PRODUCT_FEES if _is_product(each) else 1 for each in operations(extra))
     return table
+
+
+def _is_product(operation: Operation) -> bool:
+    return operation.operator == "product" and not isinstance(operation.operands[0], float)
 
 
 def named(expressions: Sequence[Operation], taken: Collection[str]) -> list[Column]:

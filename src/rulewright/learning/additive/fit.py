@@ -71,7 +71,7 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
         draft = search.run(rules, start, budget)
     turn_to_minority(draft.rules, draft.weights, search.table, sample.rows.dataset.weights)
     draft.weights[0] += sample.shift
-    if deep and len(whole) > _most_rows(training, deep):
+    if len(whole) > _most_rows(training, deep):
         draft = _tuned_on_all_rows(search, draft, columns, training)
 
     learned, tested = readable_rules(recipe, draft.rules[len(start) :], columns)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, kernel, summing_helper
+from rulewright.compiled import Floats, as_int, kernel, summing_helper
 from rulewright.learning.additive.binning import Records
 from rulewright.learning.additive.rules import (
     INTERCEPT,
@@ -21,7 +21,19 @@ from rulewright.learning.additive.rules import (
     width_penalty,
 )
 from rulewright.learning.objectives import Derivatives, Targets, block_loss, profile_dispersion
-from rulewright.learning.vectors import ONE, TINY, ZERO, Singles, absolute_sum, add_scaled, dot, fill, inner, moments
+from rulewright.learning.vectors import (
+    ONE,
+    TINY,
+    ZERO,
+    Singles,
+    absolute_sum,
+    add_scaled,
+    combine,
+    dot,
+    fill,
+    inner,
+    moments,
+)
 
 # Rows are taken so many at a time, so that their memberships stay in the CPU's cache from scores to gradient.
 BLOCK = 1024
@@ -146,8 +158,6 @@ def _forward(
 ) -> None:
     """Write a block's `memberships`, (rules, the rows in a block), and its part of `scores`, (outputs, padded rows)."""
     index = 0
-    for output in range(len(scores)):
-        fill(scores[output][first:stop], 0.0)
     for rule in range(len(rules)):
         membership = memberships[rule][: stop - first]
         fill(membership, 1.0)
@@ -155,9 +165,8 @@ def _forward(
             start, end = ramp_ends(rules[rule, position])
             apply_ramp(membership, inputs[index][first:stop], start, end)
             index += 1
-        for output in range(len(scores)):
-            if weights[rule, output] != 0:
-                add_scaled(scores[output][first:stop], membership, weights[rule, output])
+    for output in range(len(scores)):
+        combine(scores[output][first:stop], memberships, as_int(0), weights[:, output], 1.0)
 
 
 @summing_helper
@@ -184,14 +193,12 @@ def _backward(
         membership, unit = memberships[rule][: stop - first], TINY
         moving = tune_ramps and rule != INTERCEPT
         if moving:
-            fill(by_membership, 0.0)
             for output in range(outputs):
                 unit = max(unit, abs(weights[rule, output]) * size / _WHOLE_TOTAL)
+            combine(by_membership, by_score, first, weights[rule], 1 / unit)
         for output in range(outputs):
             if weights[rule, output] != 0:
                 gradient[rule * outputs + output] += dot(by_score[output][first:stop], membership, workspace[1])
-                if moving:
-                    add_scaled(by_membership, by_score[output][first:stop], weights[rule, output] / unit)
         for position in range(length(rules[rule])):
             condition, centre = rules[rule, position], weights.size + 2 * index
             if moving and condition.kind == RAMP:

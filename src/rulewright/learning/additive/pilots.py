@@ -16,15 +16,16 @@ from rulewright.learning.training import Fit, Guidance, Training
 from rulewright.model.inference import class_scores
 from rulewright.model.links import LINKS, cutpoints_of
 
-_PILOT = AdditiveOptions(cuts="range", shortlist=1, branches=0, steps=4, patience=1, price=1.0)
-_PILOT_CONDITIONS = 10
+_PILOT = AdditiveOptions(cuts="range", shortlist=1, branches=0, steps=4, patience=1, price=1.0, limit=10)
+# A rule on two columns can stand in for a product, so the link is first judged by rules on one.
+_LINK_PILOT = AdditiveOptions(cuts="range", shortlist=1, length=1, steps=4, patience=1, price=1.0, limit=20)
 # Rows to learn from, of which there are at most half, and rows in all.
 _PILOT_ROWS, _SAMPLE_ROWS = 1500, 6000
 _FEWEST_ROWS = 60
 # A target that varies by less than this share of its size cannot tell the two apart.
 _LEAST_VARIATION = 0.1
 # Multiplying must gain so many standard errors, and at least the first of these shares of the loss.
-_CLEAR, _WORTHWHILE, _GREAT = 2.0, 0.02, 0.15
+_CLEAR, _WORTHWHILE, _GREAT = 2.0, 0.02, 0.08
 
 
 def after_pilots(training: Training) -> tuple[Training, int]:
@@ -46,17 +47,17 @@ def after_pilots(training: Training) -> tuple[Training, int]:
     return chosen or training, work
 
 
-def _pilot(rows: Dataset, seed: int, guidance: Guidance) -> Fit:
+def _pilot(recipe: AdditiveOptions, rows: Dataset, seed: int, guidance: Guidance) -> Fit:
     """Its result is kept for other recipes, so it cannot be cancelled halfway. It is brief."""
-    most = _PILOT_CONDITIONS + sum(len(rule.conditions) for rule in guidance.initial_rules)
+    most = recipe.limit + sum(len(rule.conditions) for rule in guidance.initial_rules)
     most = most if guidance.max_conditions is None else min(most, guidance.max_conditions)
-    return fit_additive(_PILOT, Training(rows, seed, replace(guidance, max_conditions=most)), cancel_flag())
+    return fit_additive(recipe, Training(rows, seed, replace(guidance, max_conditions=most)), cancel_flag())
 
 
 def _with_cutpoints(training: Training, objective: ProportionalOdds) -> tuple[Guidance, int]:
     """The better the rules, the further apart the cutpoints lie. The search holds them still, so it needs good ones."""
     guidance, rows = training.guidance, sample(training.dataset, objective, _PILOT_ROWS, training.seed)
-    fit = _pilot(rows, training.seed, guidance)
+    fit = _pilot(_PILOT, rows, training.seed, guidance)
     cutpoints = cutpoints_of([share for _, share in fit.details["start"]])
     centre = np.average(class_scores(fit.rules, rows.with_derived(fit.derived).values)[:, 0], weights=rows.weights)
     centred = tuple((cutpoints - centre + 1e-6 * np.arange(len(cutpoints))).tolist())  # None may tie.
@@ -78,15 +79,30 @@ def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]
     centre, spread = objective.standardisation(learned)
     if not 0 < _LEAST_VARIATION * centre < spread or objective.standardisation(training.dataset).centre <= 0:
         return False, 0
-    fits = [_pilot(learned, training.seed, _linked(training.guidance, each)) for each in (False, True)]
-    adding, multiplying = (_errors(fit, held) / spread for fit in fits)
-    shares, losses = held.weights / held.weights.sum(), objective.losses(adding)
-    gains = losses - objective.losses(multiplying)
+    shares, work = held.weights / held.weights.sum(), []
+
+    def errors(recipe: AdditiveOptions, multiplies: bool) -> Floats:
+        fit = _pilot(recipe, learned, training.seed, _linked(training.guidance, multiplies))
+        work.append(fit.work)
+        return _errors(fit, held) / spread
+
+    adding, multiplying = errors(_LINK_PILOT, False), errors(_LINK_PILOT, True)
+    if not _clearly_better(multiplying, adding, shares, objective):
+        return False, sum(work)
+    # The gain may come from columns that act together, which longer rules can say as well while they add.
+    adding = errors(_PILOT, False)
+    if shares @ objective.losses(multiplying) < shares @ objective.losses(adding):
+        return True, sum(work)
+    return _clearly_better(errors(_PILOT, True), adding, shares, objective), sum(work)
+
+
+def _clearly_better(errors: Floats, others: Floats, shares: Floats, objective: Amount) -> bool:
+    losses = objective.losses(others)
+    gains = losses - objective.losses(errors)
     saved = (shares * gains).sum() / ((shares * losses).sum() or 1.0)
     clear = saved > _WORTHWHILE and _significance(gains, shares) > _CLEAR
     # A few large errors can make even a great gain uncertain. Absolute errors then say whether it is real.
-    great = saved > _GREAT and _significance(np.abs(adding) - np.abs(multiplying), shares) > _CLEAR
-    return bool(clear or great), sum(fit.work for fit in fits)
+    return bool(clear or (saved > _GREAT and _significance(np.abs(others) - np.abs(errors), shares) > _CLEAR))
 
 
 def _significance(gains: Floats, shares: Floats) -> float:

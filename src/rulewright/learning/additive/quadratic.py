@@ -69,10 +69,12 @@ def estimate_gains(
     for index in range(len(candidates.rules)):
         new, change = candidates.rules[index], candidates.changes[index]
         old, place = rules[change.replaced], count + index
-        operators = _own_operators(new, rules, change.replaced, table.columns)
-        operators -= _own_operators(old, rules, change.replaced, table.columns)
+        operators, fee = _own_operators(new, rules, change.replaced, table.columns)
+        old_operators, old_fee = _own_operators(old, rules, change.replaced, table.columns)
+        operators -= old_operators
         change.cost = size_penalty(new, penalties) - size_penalty(old, penalties)
         change.cost += (penalties.condition + penalties.operator) * operators
+        change.cost += penalties.fee * (fee - old_fee) * sums.covered[INTERCEPT]
         change.growth = columns_tested(new) - columns_tested(old) + operators
         gain = penalties.width * (_width_penalties(old) - _width_penalties(new)) - change.cost
         if penalties.noise > 0 and length(new) >= length(old):
@@ -103,9 +105,9 @@ def estimate_gains(
 
 
 @summing_helper
-def _own_operators(rule: Records, rules: Records, replaced: int, columns: Records) -> int:
-    """Those of the derived columns that `rule` tests, and that none of `rules` but `replaced` does."""
-    total = 0
+def _own_operators(rule: Records, rules: Records, replaced: int, columns: Records) -> tuple[int, float]:
+    """Those of the derived columns that `rule` tests, and that none of `rules` but `replaced` does; and their fees."""
+    total, fees = 0, 0.0
     for position in range(length(rule)):
         source = columns[rule[position].column].source
         own = columns[source].operators > 0
@@ -114,8 +116,9 @@ def _own_operators(rule: Records, rules: Records, replaced: int, columns: Record
         for other in range(len(rules) if own else 0):
             for place in range(length(rules[other]) if other != replaced else 0):
                 own &= rules[other, place].kind == GIVEN or columns[rules[other, place].column].source != source
-        total += columns[source].operators if own else 0
-    return total
+        if own:
+            total, fees = total + columns[source].operators, fees + columns[source].fee
+    return total, fees
 
 
 @summing_helper

@@ -72,6 +72,8 @@ class Penalties(NamedTuple):
     condition: float = 0.0
     join: float = 0.0  # More for each condition after a rule's first, which was picked from many more candidates.
     category: float = 0.0  # More for each category beyond two that a subset was chosen from.
+    name: float = 0.0  # What a category must gain for its place on a list.
+    fee: float = 0.0  # A factor on the fees of invented columns.
     operator: float = 0.0  # More for each operator of a derived column, which counts as a condition as well.
     noise: float = 0.0  # More for each time that the rows which a change moves are noisier than the loss assumes.
     # What no gain can pay for.

@@ -1,7 +1,7 @@
 """The moves of a search for rules on one set of rows, and the plain order in which to make them."""
 
 from dataclasses import dataclass, field
-from math import log
+from math import exp, log, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,12 @@ _USUAL_EDGES = 6
 _SWEEP = 12
 # Of the price, for each time that a number's errors are larger, where a change acts, than they are on the whole.
 _NOISE_PRICE = 0.5
+# What a category must gain for its place on a plain rule's list.
+_NAME_PRICE = 1.0
+# A column's many ramps are worth about so many independent tests. Noise passes for a finding at these log odds against.
+_TESTS_PER_COLUMN, _CHANCE_ODDS = 1.5, 4.0
+# A surplus of so much for each row is always kept, since a few dozen rows could never pass the test.
+_NEVER_CHANCE = 0.03
 
 
 @dataclass
@@ -53,12 +59,27 @@ class Search:
 
     def run(self, rules: Records, weights: Floats, budget: int) -> Draft:
         """Learn at most `budget` conditions beside those in `rules`."""
-        recipe, price, draft = self.recipe, self.price(), self.started(rules, weights, budget)
+        recipe, price, given = self.recipe, self.price(), self.given(rules, weights)
+        draft = self._piloted(given, budget)
         if not recipe.prunings:
             draft = self.grown(draft, price, budget)
         for _ in range(recipe.prunings):
             draft = self.pruned(self.grown(draft, price * recipe.discount, budget + budget // 8 + 1), price, budget)
-        return self.finished(self.polished(draft))
+        return self.unless_chance(self.finished(self.polished(draft)), given)
+
+    def unless_chance(self, draft: Draft, given: Draft) -> Draft:
+        """For a plain recipe, only the `given` rules if the others gain no more than rules on pure noise would.
+
+        Chance gains have an exponential tail. So a Poisson number of them reach the price, and each has an exponential
+        surplus with a mean of 1. The test is Chernoff's bound on their sum, or on as many times the largest of them.
+        """
+        price, tests = self.price(), _TESTS_PER_COLUMN * max(len(self.table.columns), 1)
+        if not self.recipe.plain or price < 1:  # So low a price asks for every hint, and the tail does not reach to it.
+            return draft
+        in_all = (sqrt(tests * exp(-price)) + sqrt(_CHANCE_ODDS)) ** 2
+        largest = draft.conditions * (log(tests) - price) + _CHANCE_ODDS * sqrt(draft.conditions)
+        chance = min(in_all, largest, _NEVER_CHANCE * self.targets.total_weight)
+        return given if given.loss - draft.loss - price * draft.conditions < chance else draft
 
     def price(self) -> float:
         """What a condition must gain."""
@@ -66,9 +87,15 @@ class Search:
         price = (recipe.price + self.objective.surcharge) * self.objective.price_share
         return price * (self.targets.total_weight / 500) ** recipe.price_growth
 
+    def given(self, rules: Records, weights: Floats) -> Draft:
+        """The rules that the search starts from, with their weights fitted."""
+        return self.tuned(rules, weights, 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
+
     def started(self, rules: Records, weights: Floats, budget: int) -> Draft:
         """The given rules, tuned; and if the ridge adapts, the first few learned ones."""
-        draft = self.tuned(rules, weights, 0, TunerSettings(20, 0.01, ramps=False, newest_only=False))
+        return self._piloted(self.given(rules, weights), budget)
+
+    def _piloted(self, draft: Draft, budget: int) -> Draft:
         if not self.recipe.adapt:
             return draft
         draft = self.grown(draft, self.price() * _PILOT_PENALTY, budget)
@@ -182,6 +209,8 @@ class Search:
             condition=float(condition),
             join=float(recipe.join_price + self.objective.join_surcharge),
             category=float(recipe.category_price),
+            name=_NAME_PRICE if recipe.plain else 0.0,
+            fee=float(recipe.operator_price),
             operator=float(recipe.operator_price * condition if recipe.invented else 0),
             noise=float(_NOISE_PRICE * condition if self.deep and self.objective.surcharge else 0),
             least_rows=float(self._least_rows() if recipe.plain else 0),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, summing_helper
-from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, RARE_BIN, Records, Table
+from rulewright.learning.additive.binning import ALL_BINS, MISSING_BIN, RAMPS, RARE_BIN, Bins, Records, Table
 from rulewright.learning.additive.rules import CONDITION, NAMED, RAMP, SUBSET, Penalties, length, width_penalty
 from rulewright.learning.vectors import ZERO, Singles, clip_to_unit
 
@@ -168,6 +168,8 @@ def best_conditions(
             gains[index] = _best_list(column, histogram, penalties, totals, scan, best)
         elif not tested and (column.categorical or column.has_missing):
             gains[index] = _best_subset(column, histogram, penalties, totals, gains[index], scan, best)
+        if column.categorical and penalties.name > 0 and gains[index] > -np.inf:
+            _drop_doubtful(histogram, penalties, totals, best.members)
 
 
 @summing_helper
@@ -357,3 +359,28 @@ def _best_subset(
         for rank in range(count):
             best.members[order[rank]] = (rank < size) != negated
     return record
+
+
+@summing_helper
+def _drop_doubtful(histogram: Records, penalties: Penalties, totals: Totals, members: Bins) -> None:
+    """A category stays on a subset's smaller side only if it gains its penalty: a rare one lands there by luck."""
+    gradient = hessian = square = 0.0
+    inside = outside = 0
+    for bin in range(len(histogram)):
+        sums = histogram[bin]
+        if sums.square > 0 and members[bin]:
+            gradient, hessian, square = gradient + sums.gradient, hessian + sums.hessian, square + sums.square
+            inside += 1
+        elif sums.square > 0:
+            outside += 1
+    # Only one side of many categories is short enough to name.
+    many = max(inside, outside) > penalties.most_names
+    listed = inside <= outside if many else 2 * hessian <= _sum_bins(histogram)[1]
+    names, way = inside if listed else outside, -1.0 if listed else 1.0
+    for bin in range(min(len(histogram), RARE_BIN)):
+        sums = histogram[bin]
+        if names > 1 and sums.square > 0 and (members[bin] > 0) == listed:
+            moved = gradient + way * sums.gradient, hessian + way * sums.hessian, square + way * sums.square
+            before = _gain(penalties.ridge, totals, totals.weight_sign, gradient, hessian, square)
+            if before - _gain(penalties.ridge, totals, totals.weight_sign, *moved) < penalties.name:
+                (gradient, hessian, square), members[bin], names = moved, not listed, names - 1

@@ -117,7 +117,7 @@ class Pinball(Amount):
     quantile: float = 0.5
 
     name, kernel, dispersion_factor = "quantile", PINBALL, 0.5
-    deep_gain = NOISY
+    deep_gain, shallow = NOISY, True  # Quantiles are fitted several at a time, so each has to be quick.
 
     def standardisation(self, dataset: Dataset) -> TargetScale:
         centre = weighted_quantile(dataset.target, dataset.weights, self.quantile)
