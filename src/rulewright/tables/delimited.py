@@ -1,7 +1,7 @@
 """CSV, TSV and other text with a row to a line: its dialect, and its rows.
 
 Rows are read in blocks. A large, regular file that is wanted whole takes a short cut: Arrow reads all of it at once,
-and converts the columns that its first rows show to be plain fractions. A later cell that disagrees rules that out.
+and converts the columns that its first rows show to be plain numbers. A later cell that disagrees rules that out.
 """
 
 import csv
@@ -301,11 +301,26 @@ def _read_in_bulk(
 ) -> tuple[Block, set[str]] | None:
     """All rows from the first of `glance` on, and the decimal mark that the converted columns show, if any."""
     missing, line = sorted({*GAP_WORDS, *options.missing, " "}), int(glance.lines[0])
-    known = (cells.filter(pc.invert(pc.is_in(cells, pa.array(missing)))) for cells in glance.columns)
+    known = [cells.filter(pc.invert(pc.is_in(cells, pa.array(missing)))) for cells in glance.columns]
     marks = ["" if at in as_text else fraction_mark(cells, options.decimal or ".,") for at, cells in enumerate(known)]
-    decimal = max(marks) or "."
-    types = [pa.float64() if mark == decimal else pa.string() for mark in marks]
-    reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
+    whole = {at for at, cells in enumerate(known) if pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py()}
     text.seek(0)
-    block = _arrow_block(text.buffer.read(), dialect, types, line, reading, null_values=missing, decimal_point=decimal)
+    data, decimal = text.buffer.read(), max(marks) or "."
+    whole = whole.difference(as_text) if whole and not _may_have_codes(data, dialect.separator) else set()
+    types = [
+        pa.float64() if mark == decimal else pa.int64() if at in whole else pa.string() for at, mark in enumerate(marks)
+    ]
+    reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
+    block = _arrow_block(data, dialect, types, line, reading, null_values=missing, decimal_point=decimal)
     return block and (block, {decimal}.intersection(marks))
+
+
+def _may_have_codes(data: Any, separator: str) -> bool:
+    """Whether any cell opens as 01 does, which Arrow would take for 1. The NULs of UTF-16 hide the answer."""
+    raw, step = np.frombuffer(data, np.uint8), 1 << 18
+    for start in range(0, len(raw), step):
+        part = raw[start : start + step + 2]
+        opening = (part[:-2] <= ord('"')) | (part[:-2] == ord(separator))
+        if (opening & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any():
+            return True
+    return not raw[:step].all()
