@@ -19,7 +19,7 @@ from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Missing,
 from rulewright.model.text.syntax import parse_statement
 from rulewright.parallel.workers import Cancelled
 
-QUICK = {"population": 18, "folds": 2, "max_conditions": 6}
+QUICK = {"population": 7, "folds": 2, "max_conditions": 6}
 
 
 def spending(rows, seed=0):

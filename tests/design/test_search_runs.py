@@ -202,7 +202,7 @@ def test_every_named_learner_can_start_a_search():
 
 def test_a_run_keeps_its_grammar_and_settings_when_the_shipped_ones_change(whole, tmp_path, monkeypatch):
     search(run_dir=tmp_path, generations=2)
-    monkeypatch.setattr("rulewright.design.search.grammar_text", lambda _: "<learner> ::= addRules")
+    monkeypatch.setattr("rulewright.design.search_setup.grammar_text", lambda _: "<learner> ::= addRules")
     assert LearnerSearch(generations=4, run_dir=tmp_path).fit(TABLES).run_ == whole
     assert len(search(generations=1).run_.front) == 1
 

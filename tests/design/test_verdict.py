@@ -28,7 +28,7 @@ def table(rows, seed=0, signal=3.0):
 def weak_default(monkeypatch):
     """One that is easy to beat."""
     weak = AdditiveRecipe(length=1, price=150.0)
-    monkeypatch.setattr("rulewright.design.search.named_learners", lambda: {"default": weak})
+    monkeypatch.setattr("rulewright.design.search_setup.named_learners", lambda: {"default": weak})
     return weak
 
 
@@ -85,7 +85,9 @@ def test_a_winner_that_loses_gives_way_to_default(tmp_path, capsys):
 
 
 def test_learning_least_from_noise_is_no_gain(monkeypatch):
-    monkeypatch.setattr("rulewright.design.search.named_learners", lambda: {"default": AdditiveRecipe(price=0.05)})
+    monkeypatch.setattr(
+        "rulewright.design.search_setup.named_learners", lambda: {"default": AdditiveRecipe(price=0.05)}
+    )
     found = LearnerSearch(**SMALL).fit([table(800, signal=0)])
     assert found.run_.verdict.word == "better" and "did not pay" in found.verdict_
 
@@ -144,7 +146,7 @@ def test_heats_send_few_to_the_final_and_resume_exactly(monkeypatch, tmp_path):
 
 def test_work_ends_a_search_that_has_no_other_budget():
     tables, small = [table(200)], SMALL | {"generations": None}
-    history = LearnerSearch(**small, options={"effort": 30}).fit(tables).history_
-    assert history["work"].iloc[-2] < 30e6 <= history["work"].iloc[-1]
+    history = LearnerSearch(**small, options={"effort": 15}).fit(tables).history_
+    assert history["work"].iloc[-2] < 15e6 <= history["work"].iloc[-1]
     timed = LearnerSearch(**small, time_limit=1, options={"effort": 0.001}).fit(tables)
     assert timed.stopped_ == "time limit" and timed.run_.verdict.sentence == timed.run_.winner.sentence

@@ -13,38 +13,28 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import learning_code_digest
-from rulewright.data.dataset import Dataset
-from rulewright.data.folds import FoldedTable
-from rulewright.design.family_sites import split_by_site
-from rulewright.design.family_trials import FamilyTrials, carries, family_rules
-from rulewright.design.fitness import Trials, measure, whole_models
+from rulewright.design.family_trials import FamilyTrials, family_rules
+from rulewright.design.fitness import measure, whole_models
 from rulewright.design.invention import Invention
 from rulewright.design.racing import WORK_UNIT, Outcome, Race
 from rulewright.design.rule_sets.champion import carrier
-from rulewright.design.rule_sets.population import Genes, Population, can_breed
+from rulewright.design.rule_sets.population import Genes, Population
 from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
-from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, TableRecord, measurement
-from rulewright.design.search_metrics import Scorer, loss_of
-from rulewright.design.search_settings import GRAMMARS, OWN_METRIC, default_generations, grammar_name, search_settings
-from rulewright.design.search_space import SearchSpace, for_sites, grammar_of, grammar_text
+from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, measurement
+from rulewright.design.search_metrics import Scorer
+from rulewright.design.search_settings import default_generations
+from rulewright.design.search_setup import set_up
 from rulewright.design.search_tables import (
     Purpose,
     Tables,
-    checked_task,
-    fold_tables,
-    heat_tables,
-    table_digest,
-    verdict_tables,
 )
-from rulewright.design.sentences import Families, sentence_of, with_shipped
+from rulewright.design.sentences import Families, with_shipped
 from rulewright.design.verdict import judge
 from rulewright.errors import InputError
 from rulewright.evolution.engine import State
 from rulewright.evolution.front import WORST, Scored, front_of
 from rulewright.files import PathLike
 from rulewright.learning.family import Recipe
-from rulewright.learning.guidance import make_loss
-from rulewright.learning.named import named_learners
 from rulewright.parallel.stopping import Reason, stopping
 from rulewright.parallel.workers import Cancelled, Workers, open_workers, thread_count
 
@@ -54,8 +44,8 @@ _GRACE_SECONDS = 1.5
 _CONCLUDING_SHARE = 0.1
 # Of the work, beside rule sets, which gain far more from it.
 _LEARNERS_SHARE = 0.1
-# With no budget given, breeding ends after the first number of generations, or after the second without a gain.
-_RULE_GENERATIONS, _PATIENCE = 120, 25
+# With no budget given, breeding ends after so many generations without a gain.
+_PATIENCE = 25
 
 
 @dataclass(frozen=True)
@@ -89,30 +79,10 @@ class Search:
         scorer: Scorer | None = None,
         **choices: Any,
     ) -> None:
-        task, name, text = checked_task(tables, tests or {}), grammar_name(grammar), grammar_text(grammar)
         self.folder, self.families = None if folder is None else RunFolder(folder), with_shipped(families)
-        # A run goes on with its own settings and grammar, whatever the defaults and the shipped grammars have become.
-        stored = self.folder.begun() if self.folder else None
-        stored = stored if stored and stored.settings.grammar == name else None
-        asked = stored.settings.carry if stored and choices.get("carry") is None else choices.get("carry")
-        choices["carry"] = carry = carries(asked, text, tables, tests or {})
-        text = for_sites(text) if carry and name == "full" else text
-        if stored and name in GRAMMARS:
-            text = grammar_of(stored) or text
-        tables, tests = ({key: each.with_positive() for key, each in part.items()} for part in (tables, tests or {}))
-        tables, tests = (tables, tests) if carry else (split_by_site(tables), split_by_site(tests))
-        choices = _with_implied_loss(choices, [*tables.values(), *tests.values()], stored)
-        settings = search_settings(name, task, stored.settings if stored else None, **choices)
-        breeds = settings.breed and (bool(stored and stored.settings.breed) or can_breed(tables, tests, settings))
-        self.settings = settings = replace(settings, breed=breeds)
-        if settings.metric.startswith(OWN_METRIC) and scorer is None:
-            raise InputError("This run is scored by a function. To resume it, pass that to LearnerSearch as `metric`.")
-        self.space = SearchSpace(text, str(grammar), settings, task, self.families)
-        records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t)) for key, t in tables.items())
-        baseline = sentence_of(named_learners()["default"]) if settings.verdict else ""
-        self.run = Run(settings, self.space.fingerprint, tuple(records), grammar_text=text, baseline=baseline)
-        self.trials = FamilyTrials(tables, tests, settings, scorer) if carry else self._trials(tables, tests, scorer)
-        self.race = Race(self.trials, settings, self.families)
+        setup = set_up(tables, tests or {}, grammar, self.folder, self.families, scorer, choices)
+        (self.run, self.space, self.trials), self.settings = setup, setup.run.settings
+        self.race = Race(self.trials, self.settings, self.families)
         self.stale: list[str] = []  # Sentences that other code scored.
         self.evolution = self.space.evolution(None)
         self.front: list[Outcome] = []  # Of the finished generations.
@@ -121,17 +91,7 @@ class Search:
         self.bred: Outcome | None = None
         self.unfinished: dict[str, Outcome] = {}
         self.stopped: Reason | None = None
-        self._judged = not settings.verdict  # In this sitting, whose test tables may be new.
-
-    def _trials(self, tables: Tables, tests: Tables, scorer: Scorer | None) -> Trials:
-        settings = self.settings
-        sources: dict[Purpose, Tables] = {"search": tables, "fresh": tables, "test": tests}
-        folded = {purpose: fold_tables(source, settings, purpose) for purpose, source in sources.items()}
-        folded |= heat_tables(folded["search"], settings)
-        folded["verdict"] = verdict_tables(folded["fresh"], settings)
-        if self.folder and self.run.makes_models:
-            folded["whole"] = [FoldedTable(name, dataset, []) for name, dataset in tables.items()]
-        return Trials(folded, settings.max_conditions, settings.metric, loss_of(settings), scorer)
+        self._judged = not self.settings.verdict  # In this sitting, whose test tables may be new.
 
     def execute(
         self, budget: Budget, n_jobs: int | None = None, scheduler: Any = None, progress: Progress | None = None
@@ -186,8 +146,7 @@ class Search:
             self._save()
 
     def _evolve(self, workers: Workers, budget: Budget, progress: Progress) -> None:
-        usual = _RULE_GENERATIONS if self.settings.breed else default_generations(self.settings)
-        generations, work = budget.generations or usual, budget.work or math.inf
+        generations, work = budget.generations or default_generations(self.settings), budget.work or math.inf
         # A run that counts work has an end of its own only when it is given no other.
         if self.settings.effort and not budget.generations:
             generations = generations if budget == Budget() else sys.maxsize
@@ -357,15 +316,6 @@ class Search:
                 yield workers
             finally:
                 self.stopped = grace.reason if grace.reason in ("SIGINT", "SIGTERM") else self.stopped
-
-
-def _with_implied_loss(choices: dict[str, Any], datasets: list[Dataset], stored: Run | None) -> dict[str, Any]:
-    """It must suit every table. A run that is resumed keeps its own, unless one is asked for."""
-    name, quantile = choices.get("loss") or "auto", choices.get("quantile")
-    if stored and name == "auto" and quantile is None:
-        return choices | {"loss": None}
-    losses = [make_loss(dataset.schema, name, quantile) for dataset in datasets]
-    return choices | {"loss": next((each.name for each in losses if each.name != "auto"), "auto")}
 
 
 def _front_of(outcomes: list[Outcome]) -> list[Outcome]:

@@ -108,6 +108,7 @@ _PAPER_DEFAULTS = {
 _LOSS_METRICS: dict[Any, str] = {"absolute_error": "mae", "quantile": "pinball"}
 _LOSS_METRICS |= dict.fromkeys(("poisson", "gamma", "tweedie"), "deviance")
 _CODON_MUTATION = 0.01
+_BREEDING_POPULATION = 18
 _LEAST = {
     "seed": 0,
     "folds": 2,
@@ -126,7 +127,15 @@ def default_generations(settings: SearchSettings) -> int:
     """With an `effort`, this ends a search on tables so small that more would only fit their noise."""
     if settings.carry and settings.grammar == "full":
         return 4
+    if settings.breed:
+        return 120
     return 60 if settings.grammar in PAPER_GRAMMARS else 40 if settings.effort else 14
+
+
+def beside_rule_sets(settings: SearchSettings, possible: bool, choices: Mapping[str, Any]) -> SearchSettings:
+    """For a new run that is to breed if its tables allow. A smaller population then has more generations."""
+    population = _BREEDING_POPULATION if possible and choices.get("population") is None else settings.population
+    return msgspec.structs.replace(settings, breed=possible, population=population)
 
 
 def grammar_name(grammar: PathLike) -> str:

@@ -48,7 +48,8 @@ _SAMPLES = 6
 _CROSSOVER, _TOURNAMENT = 0.2, 4
 # The chance that ramps with whole ends are let loose before a move.
 _THAW = 0.3
-_FEWEST, _LEARNERS_PER_RULE_SET, _LEADERS, _BUILT = 6, 3, 1, 3
+# The least population, and in its first generation the leading learners' rule sets and those built from nothing.
+_FEWEST, _LEADERS, _BUILT = 6, 1, 3
 # With fewer, breeding would mostly fit their noise.
 _FEWEST_ROWS = 700
 # Nanoseconds of Python for each offspring.
@@ -162,7 +163,7 @@ class Population:
     def __init__(
         self, trials: Trials, settings: SearchSettings, leaders: Iterable[Recipe], state: State[Genes, str] | None
     ) -> None:
-        training, count = trials.searched_whole(), max(_FEWEST, settings.population // _LEARNERS_PER_RULE_SET)
+        training, count = trials.searched_whole(), max(_FEWEST, settings.population)
         links, self.rows = links_of(training), float(training.dataset.weights.sum())
         others = [each for each in leaders if type(each) is AdditiveRecipe and each != SHIPPED["default"]]
         self.founders: list[Recipe | Request] = [SHIPPED["default"], *others[:_LEADERS]]
