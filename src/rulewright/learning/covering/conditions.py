@@ -250,7 +250,7 @@ def _write_conditions(
 def pack(
     selectors: SelectorTable, rules: Rules, product: bool = False, split_intervals: bool = False
 ) -> PackedConditions:
-    most = int(rules["length"].sum())
+    most = sum(rules["length"].tolist())
     packed = PackedConditions(
         rule_start=np.empty(len(rules) + 1, np.int32),
         column=np.empty(most, np.int32),

@@ -141,8 +141,8 @@ def locate(bins: Bins, terms: int, workspace: Workspace, selector: np.int32) -> 
     if selector < terms:
         return np.uint64(selector)
     place = (selector - terms) % CACHED_SELECTORS
-    if workspace.cached_selector[place] != selector:
-        workspace.cached_selector[place] = selector
+    if workspace.cached_selector[place] != selector + 1:
+        workspace.cached_selector[place] = selector + 1
         _load_selector(bins, as_int(selector - terms), workspace.selector_rows[terms + place])
     return np.uint64(terms + place)
 

@@ -123,7 +123,7 @@ def finished(recipe: CoveringOptions, training: Training, codes: bytes, cancel: 
 def _weighed(recipe: CoveringOptions, prepared: Prepared, rules: Rules) -> tuple[PackedRules, Firings]:
     # Stretching cuts a rule between its conditions, so an interval's two bounds keep their own places.
     conditions = pack(prepared.selectors, rules, recipe.conjunction == "product", split_intervals=recipe.stretch)
-    labels, classes = prepared.labels, rules["target"].astype(np.int32)
+    labels = prepared.labels
     firings = fire(Premises(conditions, rules, prepared.term_support, recipe.stretch), prepared.columns, labels)
     packed = PackedRules(
         conditions,
@@ -132,7 +132,7 @@ def _weighed(recipe: CoveringOptions, prepared: Prepared, rules: Rules) -> tuple
         firings.prefix_certainties if recipe.stretch else np.empty(0),
         FIRST_MATCH if recipe.is_list else SUM_VOTE if recipe.vote == "sum" else MAX_VOTE,
     )
-    weigh(firings, classes, labels, np.ones(len(labels.target), np.bool_), packed)
+    weigh(firings, rules, labels, np.zeros(len(labels.target), np.bool_), packed)
     return packed, firings
 
 

@@ -150,7 +150,7 @@ def _new_rule(task: Task, loop: Loop, rule: Rule, least_p: float, skipped: int) 
             hold_out(table.classes, sets, workspace.counters, target)
         seed = _next_seed(seeds, sets[GROWING], table.classes.rows[target], skipped)
         key, work = search_key(recipe_key, sets[GROWING], target, seed, least_p), workspace.counters[WORK]
-        entry = searches[(key >> 1) % len(searches)]
+        entry = searches[(key >> 32) * len(searches) >> 31]
         if entry.key == key:
             grown = recall(entry, trial)
             workspace.counters[WORK] += entry.work

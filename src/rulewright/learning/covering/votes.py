@@ -124,27 +124,28 @@ def _to_shares(totals: Floats, priors: Floats) -> None:
 
 
 @exact_kernel
-def weigh(firings: Firings, classes: Ints, labels: Labels, unclaimed: NDArray[np.bool_], rules: PackedRules) -> None:
-    """Fill in the weights and the base, which start at zero. `unclaimed` starts true.
+def weigh(firings: Firings, learned: Rules, labels: Labels, claimed: NDArray[np.bool_], rules: PackedRules) -> None:
+    """Fill in the weights and the base, which start at zero, as `claimed` does.
 
     In a list a rule has the class shares of the rows that it decides; otherwise, its certainty factor. The base is the
     class shares of the rows that no rule claims, or with stretching, of all.
     """
-    for rule in range(len(classes)):
-        for entry in range(firings.rule_start[rule], firings.rule_start[rule + 1]):
-            row = firings.rows[entry]
-            if rules.inference != FIRST_MATCH:
-                unclaimed[row] = False
-            elif unclaimed[row] and firings.strengths[entry] >= MATCH_LEVEL:
-                unclaimed[row] = False
-                rules.weights[rule, labels.target[row]] += labels.weights[row]
+    for rule in range(len(learned)):
+        rows = firings.rows[firings.rule_start[rule] : firings.rule_start[rule + 1]]
         if rules.inference == FIRST_MATCH:
+            for at in range(len(rows)):
+                if not claimed[rows[at]] and firings.strengths[firings.rule_start[rule] + at] >= MATCH_LEVEL:
+                    claimed[rows[at]] = True
+                    rules.weights[rule, labels.target[rows[at]]] += labels.weights[rows[at]]
             _to_shares(rules.weights[rule], labels.priors)
         else:
-            rules.weights[rule, classes[rule]] = firings.prefix_certainties[rules.conditions.rule_start[rule + 1] - 1]
+            for at in range(len(rows)):
+                claimed[rows[at]] = True
+            certainty = firings.prefix_certainties[rules.conditions.rule_start[rule + 1] - 1]
+            rules.weights[rule, learned[rule].target] = certainty
     if len(rules.prefix_certainties) == 0:
-        for row in range(len(unclaimed)):
-            if unclaimed[row]:
+        for row in range(len(claimed)):
+            if not claimed[row]:
                 rules.base[labels.target[row]] += labels.weights[row]
     _to_shares(rules.base, labels.priors)
 

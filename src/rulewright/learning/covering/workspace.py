@@ -197,7 +197,7 @@ class Workspace(NamedTuple):
     """For finding the rows that a rule covers."""
 
     selector_rows: Bits  # (places, words): the rows of each term's alpha cut, then of the crisp selectors last used.
-    cached_selector: Ints
+    cached_selector: Ints  # For each place, one more than its selector; 0 for none.
     sets: Bits  # Sets of rows, named below.
     rows: NDArray[np.uint32]  # The covered positives or negatives as a list, and their memberships in the rule.
     memberships: NDArray[np.uint8]
@@ -212,11 +212,13 @@ WORK, RANDOM = range(2)
 def new_workspace(table: Table, term_rows: Bits, seed: int) -> Workspace:
     words, rows = table.classes.rows.shape[1], len(table.classes.weights)
     places = min(CACHED_SELECTORS, 2 * len(table.bins.group))
-    selector_rows = np.empty((table.terms + places, words), np.int64)
-    selector_rows[: table.terms] = term_rows
+    # Only the places of crisp selectors are written to.
+    selector_rows = np.empty((table.terms + places, words), np.int64) if places else term_rows
+    if places:
+        selector_rows[: table.terms] = term_rows
     return Workspace(
         selector_rows=selector_rows,
-        cached_selector=np.full(places, NONE, np.int32),
+        cached_selector=np.zeros(places, np.int32),
         sets=np.empty((SET_COUNT, words), np.int64),
         rows=np.empty(rows + AT_ONCE, np.uint32),
         memberships=np.empty(rows + AT_ONCE, np.uint8),
