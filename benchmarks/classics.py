@@ -4,7 +4,7 @@ import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import cycle, takewhile
+from itertools import cycle, product, takewhile
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from benchmarks.common import (
     scale_table,
     split_target,
 )
+from benchmarks.generated import mixed_table
 from rulewright import FuzzyRuleClassifier
 from rulewright.learning.covering.classics import CLASSICS
 
@@ -154,12 +155,19 @@ def print_seed_spread(problems, recorded, seeds):
     print_table(f"Over {seeds} seeds", rows)
 
 
+def mixed_split(n_rows):
+    table, trained = mixed_table(n_rows, 20), n_rows * 4 // 5
+    X, y = table.drop(columns="target"), table["target"]
+    return X[:trained], X[trained:], y[:trained], y[trained:]
+
+
 def print_growth():
     rows = []
-    for learner in ("furia", "ripper", "cn2"):
-        row, seconds = {"Learner": learner}, []
+    tables = {"make_classification": scale_table, "mixed": mixed_split}
+    for learner, (name, split) in product(("furia", "ripper", "cn2"), tables.items()):
+        row, seconds = {"Learner": learner, "Table": name}, []
         for size in (10_000, 100_000):
-            X_train, X_test, y_train, y_test = scale_table(size)
+            X_train, X_test, y_train, y_test = split(size)
             estimator = FuzzyRuleClassifier(learner)
             seconds.append(best_time(partial(estimator.fit, X_train, y_train), repeats=3))
             row[f"{size:,} rows"] = f"{duration(seconds[-1])}, {estimator.score(X_test, y_test):.1%}"
@@ -171,7 +179,11 @@ def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--weka", type=Path, default=Path("/usr/share/java/weka.jar"), help="Weka's jar")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--growth", action="store_true", help="only time ten times the rows")
     options = parser.parse_args()
+    if options.growth:
+        print_growth()
+        return
     if not (options.weka.is_file() and shutil.which("java")):
         parser.error("this needs Java and Weka's jar: apt install weka")
     tables = load_suite(options.shared, "tables/classification")

@@ -25,6 +25,7 @@ PAPER = {
     "haberman": (72.55, 72.92, 67.45, 72.91),
 }
 POPULATION = 150
+TIMED_SEEDS = (0, 1, 11)
 
 
 def print_beside_paper(shared, folder, winners):
@@ -73,19 +74,36 @@ def against_random(folder, arguments, generations, seeds):
     print_table("Evolution against random search", [row | {s: f"{row[s]:.2f}" for s in stages} for row in rows])
 
 
+def against_version(folder, arguments, source):
+    """Each version breeds its own recipes, some costlier than others, so one seed says little."""
+    versions, rows = {"this version": {}, "the other": {"PYTHONPATH": str(source.resolve())}}, []
+    for index, env in enumerate(versions.values()):
+        run_command("evolve", *arguments, "--generations", 1, "--folds", 2, "-o", folder / f"warm-{index}", env=env)
+    for seed in TIMED_SEEDS:
+        rows.append({"seed": seed})
+        for name, env in versions.items():
+            rows[-1][name] = run_command("evolve", *arguments, "--seed", seed, "-o", folder / f"{name} {seed}", env=env)
+    rows.append({"seed": "all"} | {name: sum(row[name] for row in rows) for name in versions})
+    print_table("Seconds", [row | {"ratio": f"{row['this version'] / row['the other']:.2f}"} for row in rows])
+
+
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--generations", type=int, default=60)
     parser.add_argument("--one-worker", action="store_true", help="run again on one worker, and compare")
     parser.add_argument("--random", type=int, default=0, metavar="SEEDS", help="compare with random search instead")
+    parser.add_argument("--against", type=Path, metavar="SRC", help="time beside another version's src folder instead")
     options = parser.parse_args()
     searched = paper_tables(options.shared, PAPER_SEARCHED)
     arguments = [*searched]
     arguments += [part for path in paper_tables(options.shared, PAPER_TESTED) for part in ("--test", path)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        warm_up(folder / "warm", searched[0])
         fuagge, length = [*arguments, "--grammar", "fuagge"], ("--generations", options.generations)
+        if options.against:
+            against_version(folder, fuagge, options.against)
+            return
+        warm_up(folder / "warm", searched[0])
         if options.random:
             against_random(folder, fuagge, options.generations, options.random)
             return
