@@ -3,17 +3,19 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rulewright.compiled import cancel_flag, kernel
 from rulewright.learning.covering.codes import rules_of
-from rulewright.learning.covering.coverage import focus_on, tally
+from rulewright.learning.covering.coverage import find_coverage, focus_on, tally
 from rulewright.learning.covering.fit import covered
 from rulewright.learning.covering.formulas import SCORE, TOTAL_N, TOTAL_P, VARIABLES
 from rulewright.learning.covering.pruning import hold_out, prune
 from rulewright.learning.covering.refinements import list_inclusions, list_removals, measure_removals
 from rulewright.learning.covering.search import is_eligible
 from rulewright.learning.covering.workspace import (
+    COVERAGE,
     DROP_ANY,
     DROP_FINAL_RUN,
     DROP_LAST,
@@ -38,6 +40,7 @@ focus_on, tally, list_inclusions, list_removals, measure_removals, hold_out, pru
         is_eligible,
     ),
 )
+find_coverage = kernel(find_coverage)
 VOCABULARIES = ["cuts termRanges", "triangles termRanges alpha=0.3", "trapezoids atClusters excludeTerms"]
 every_kind = pytest.mark.parametrize(
     ("sets", "weighted"), [(sets, weighted) for sets in VOCABULARIES for weighted in (False, True)]
@@ -117,9 +120,18 @@ def test_a_sample_gives_close_counts_on_sorted_and_periodic_rows():
     negatives = tally(bench.table, bench.workspace, bench.histogram, counted_rule(bench, []), bench.rows)
     sides = bench.histogram.counts[[POSITIVES, negatives]]
     for estimated, members in zip(sides, (bench.target == 1, bench.target == 0), strict=True):
-        exact = np.bincount(bench.table.row_bins[members].ravel(), minlength=len(estimated))
+        exact = np.bincount(bench.table.bins.row_bins[members].ravel(), minlength=len(estimated))
         assert estimated.sum() == pytest.approx(exact.sum()) and not np.allclose(estimated, exact)
         assert np.abs(estimated - exact).max() < 0.02 * members.sum()
+
+
+def test_categories_that_16_bits_would_confuse_are_told_apart():
+    codes = np.arange(66_000)
+    column = pd.Categorical.from_codes(codes, [f"c{code:05}" for code in codes])
+    bench = Bench("cuts termRanges", training_of({"name": column}, codes % 2))
+    for selector in (2 * 7, 2 * 7 + 1, 2 * 65_543, 2 * 65_535 + 1):
+        find_coverage(bench.table.bins, 0, bench.workspace, make_rules([selector])[0], bench.rows)
+        assert (unpack(bench.workspace.sets[COVERAGE], len(codes)) == bench.fits(selector)).all()
 
 
 def naive_greedy_rule(bench, target, within):

@@ -17,7 +17,7 @@ _MIXED = -1
 
 class Binning(NamedTuple):
     by_row: NDArray[np.uint32]  # (rows, groups)
-    by_group: NDArray[np.uint32]  # (groups, rows), padded to whole words of 64.
+    by_group: NDArray[np.uint16]  # As `Bins` has it.
     group_start: Ints
     group: Ints  # Of each bin.
     extremes: Floats  # (2, bins): the least and the greatest value in each; NaN for the missing values' bin.
@@ -78,17 +78,17 @@ def _fill_bins(
     categories: Ints,
     target: Ints,
     intervals: int,
-    starts: Ints,
+    scratch: Ints,
     bins: Binning,
 ) -> int:
     """`orders` sorts each column whose count of categories is -1. Returns the count of values that a test can name."""
-    first, sorted_count, choices = 0, 0, 0
+    first, sorted_count, choices, starts, cells = 0, 0, 0, scratch[0], scratch[1]
     for group in range(len(columns)):
-        values, cells, count = columns[group], bins.by_group[group], as_int(categories[group])
+        values, count = columns[group], as_int(categories[group])
         if count >= 0:
             choices += count
             for row in range(len(values)):
-                cells[row] = first + int(min(values[row], count))
+                cells[row] = int(min(values[row], count))
             for bin in range(count):
                 bins.extremes[LEAST, first + bin] = bins.extremes[GREATEST, first + bin] = bin
         else:
@@ -101,7 +101,7 @@ def _fill_bins(
                 count = _merge_alike(target, order, starts, count)
             for bin in range(count + 1):
                 for index in range(starts[bin], starts[bin + 1] if bin < count else len(order)):
-                    cells[np.uint64(order[np.uint64(index)])] = first + bin
+                    cells[np.uint64(order[np.uint64(index)])] = bin
             for bin in range(count):
                 bins.extremes[LEAST, first + bin] = values[order[starts[bin]]]
                 bins.extremes[GREATEST, first + bin] = values[order[starts[bin + 1] - 1]]
@@ -109,7 +109,7 @@ def _fill_bins(
         for bin in range(first, first + count + 1):
             bins.group[bin] = group
         for row in range(len(values)):
-            bins.by_row[row, group] = cells[row]
+            bins.by_row[row, group], bins.by_group[group, row & 15, row >> 4] = first + cells[row], cells[row]
         bins.group_start[group], first = first, first + count + 1
     bins.group_start[len(columns)] = first
     return choices
@@ -128,12 +128,12 @@ def make_bins(
     capacity = int(categories.sum()) + len(chosen) * (min(rows, MOST_BINS) + 2)
     bins = Binning(
         np.empty((rows, len(chosen)), np.uint32),
-        np.zeros((len(chosen), rows + -rows % 64), np.uint32),
+        np.zeros((len(chosen), 16, (rows + -rows % 64) // 16), np.uint16),
         np.empty(len(chosen) + 1, np.int32),
         np.empty(capacity, np.int32),
         np.empty((2, capacity)),
     )
     orders = (columns[categories < 0] if categories.max(initial=-1) >= 0 else columns).argsort(axis=1)
-    choices = _fill_bins(columns, orders, categories, target, intervals, np.empty(rows + 1, np.int32), bins)
+    choices = _fill_bins(columns, orders, categories, target, intervals, np.empty((2, rows + 1), np.int32), bins)
     used = bins.group_start[-1]
     return Binning(*bins[:3], bins.group[:used], bins.extremes[:, :used].copy()), sorted_values(columns), choices

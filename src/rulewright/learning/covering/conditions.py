@@ -86,7 +86,7 @@ def _best_ramp(
         count = gather(table, workspace, others, side)
         for index in range(count):
             amount = table.classes.weights[listed[index]] * (workspace.memberships[index] / FULL_MEMBERSHIP)
-            total[cells[listed[index]]] += amount
+            total[first + cells[listed[index] & 15, listed[index] >> 4]] += amount
         for each in range(first, missing + 1 if side == POSITIVES else first):
             own[each] = total[each]
         workspace.counters[WORK] += (4 + others.length // 2) * count + 2 * (missing - first + len(rows))

@@ -126,13 +126,23 @@ def bin_range(bins: Bins, crisp: int) -> tuple[int, int, int]:
 @helper
 def _load_selector(bins: Bins, crisp: int, covered: Bits) -> None:
     low, high, skipped = bin_range(bins, crisp)
-    cells, first, span, hole = bins.by_group[bins.group[low]], np.uint32(low), np.uint32(high - low), np.uint32(skipped)
-    for word in range(len(covered)):
-        bits = 0
-        for bit in range(64):
-            bin = cells[np.uint64(64 * word + bit)]
-            bits |= as_int((np.uint32(bin - first) <= span) & (bin != hole)) << bit
-        covered[word] = bits
+    group = bins.group[low]
+    first, cells, quarters = bins.group_start[group], bins.by_group[group], covered.view(np.uint16)
+    start, span, hole = (
+        np.uint16(low - first),
+        np.uint16(high - low),
+        np.uint16(skipped - first if skipped >= 0 else -1),
+    )
+    for quarter in range(len(quarters)):
+        bits = np.uint16(0)
+        for bit in range(16):
+            bin = cells[bit, quarter]
+            bits = np.uint16(bits | ((np.uint16(bin - start) <= span) & (bin != hole)) << bit)
+        quarters[quarter] = bits
+    if bins.group_start[group + 1] - first >= 1 << 16:  # More categories than 16 bits tell apart.
+        for row in range(len(bins.row_bins)):
+            holds = low <= bins.row_bins[row, group] <= high and bins.row_bins[row, group] != skipped
+            covered[row >> 6] = covered[row >> 6] & ~(1 << (row & 63)) | as_int(holds) << (row & 63)
 
 
 @hot_helper
@@ -312,7 +322,7 @@ def _count_unweighted(
             counts[term] = (counts[term] if first else 0.0) + term_sums[term] * (1 / FULL_MEMBERSHIP)
             term_sums[term] = 0
     if len(bin_sums):
-        _sum_bins(table.row_bins, rows[:count], memberships, table.terms > 0, bin_sums)
+        _sum_bins(table.bins.row_bins, rows[:count], memberships, table.terms > 0, bin_sums)
         unit = 1 / FULL_MEMBERSHIP if table.terms else 1.0
         for bin in range(len(bin_sums)):
             bin_counts[bin], bin_sums[bin] = bin_sums[bin] * unit, 0
@@ -328,8 +338,8 @@ def _count_weighted(table: Table, rows: _Listed, memberships: _Bytes, counts: Fl
         share, amount = weights[row] / FULL_MEMBERSHIP, weights[row] * (membership / FULL_MEMBERSHIP)
         for term in range(table.terms):
             counts[term] += share * _and_term(table.memberships[row, term], membership, alpha)
-        for group in range(table.row_bins.shape[1]):
-            bin_counts[table.row_bins[row, group]] += amount
+        for group in range(table.bins.row_bins.shape[1]):
+            bin_counts[table.bins.row_bins[row, group]] += amount
 
 
 @helper
@@ -388,7 +398,7 @@ def tally(table: Table, workspace: Workspace, histogram: Histogram, rule: Rule, 
                 counts[index] *= scale
         # Work must not depend on what happens to be kept, so negatives that may be count as many as positives.
         counted += count if negatives == NEGATIVES else 2 * count * (side == POSITIVES)
-    groups = table.row_bins.shape[1]
+    groups = table.bins.row_bins.shape[1]
     row_work = table.terms // 48 + groups // 2 + rule.length // 2 + 3
     workspace.counters[WORK] += counted * row_work + size + len(within) * (12 if groups else 4)
     return negatives

@@ -132,8 +132,7 @@ def _encode(recipe: CoveringOptions, training: Training, classes: Classes) -> tu
     table = Table(
         memberships=_by_row(by_term[:-1, : len(values)]),
         by_term=by_term,
-        row_bins=bins.by_row,
-        bins=Bins(bins.by_group, bins.group, bins.group_start, group_ordered=categories[crisp] < 0),
+        bins=Bins(bins.by_group, bins.by_row, bins.group, bins.group_start, group_ordered=categories[crisp] < 0),
         classes=classes,
         terms=len(padded),
         alpha=0,

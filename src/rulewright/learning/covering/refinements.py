@@ -154,7 +154,7 @@ def list_inclusions(
     cuts.sums[HIGH_N, 0] = np.nan
     for group in range(len(bins.group_ordered)):
         first, missing = as_int(bins.group_start[group]), bins.group_start[group + 1] - 1
-        seed_bin = NONE if seed == NONE else as_int(table.row_bins[seed, group])
+        seed_bin = NONE if seed == NONE else as_int(bins.row_bins[seed, group])
         known_p, known_n = parent.p - positives[missing], parent.n - negatives[missing]
         if bins.group_ordered[group]:
             if seed_bin != missing:

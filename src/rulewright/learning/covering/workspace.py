@@ -108,7 +108,9 @@ class Terms(NamedTuple):
 class Bins(NamedTuple):
     """The crisp selectors. A group is a column that has bins; its last bin holds the missing values."""
 
-    by_group: NDArray[np.uint32]  # (groups, rows): each row's bin.
+    # (groups, 16, quarters of words): each row's bin, from its group's first, laid out as the bits of a set of rows.
+    by_group: NDArray[np.uint16]
+    row_bins: NDArray[np.uint32]  # (rows, groups): the same, counted from the first of all.
     group: Ints  # Of each bin.
     group_start: Ints
     group_ordered: NDArray[np.bool_]
@@ -125,7 +127,6 @@ class Table(NamedTuple):
 
     memberships: NDArray[np.uint8]  # (rows, padded terms)
     by_term: NDArray[np.uint8]  # (terms + 1, padded rows): the same; then full membership.
-    row_bins: NDArray[np.uint32]  # (rows, groups)
     bins: Bins
     classes: Classes
     terms: int
