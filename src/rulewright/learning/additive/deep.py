@@ -43,6 +43,8 @@ _CLEAR_GAIN, _CLEAR_LOSS = 0.5, 10.0
 # The share of the price that is left when it is lowered.
 _BARGAIN = 0.6
 _RIDGE_STEP = 3.0
+# Huge factors that cancel on the training rows multiply into wild answers on others, so they start with a firm ridge.
+_ROWS_PER_MULTIPLYING_RIDGE = 4000
 # A model with this share of its budget is held back by the limit. It gains little from more rows than these.
 _NEARLY, _ROWS_PER_CONDITION = 0.9, 400
 # Every other cycle first prunes to this share of the budget.
@@ -121,6 +123,9 @@ class DeepSearch:
         holding = search.recipe.bargains > 0 and total * _HELD_SHARE >= _FEWEST_HELD
         self._learn_from(min(int(total * (1 - _HELD_SHARE)) // 64 * 64 if holding else total, SEARCH_ROWS))
         draft = search.started(rules, weights, min(budget, _FIRST_STAGE))
+        if search.targets.growth:
+            search.ridge = max(search.ridge, search.targets.total_weight / _ROWS_PER_MULTIPLYING_RIDGE)
+            draft = search.polished(draft)
         state, budget = self._staged(
             draft, budget, self._targets(self.rows, min(total, self.rows + SEARCH_ROWS)) if holding else None
         )
