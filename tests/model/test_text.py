@@ -240,3 +240,17 @@ def test_declarations_take_any_spelling_of_a_number_and_may_go_on():
     for wrong, message in {"low": "a number where it says 'low'", "1, 2": "one value", "1 = 2": "no `=`"}.items():
         with pytest.raises(InputError, match=f"line 5: expected {message}"):
             parse_model(text.replace(".001", wrong))
+
+
+@pytest.mark.parametrize(
+    ("method", "outcome"),
+    [
+        ("Each rule adds its weight times its fit; the total is the prediction, but never below 0.", "-2"),
+        ("Each rule multiplies by its factor to the power of its fit; the product is the prediction.", "× 2"),
+    ],
+)
+def test_a_long_heading_wraps_and_is_read_back(method, outcome):
+    target = "median_house_value_in_dollars"
+    model = parse_model(f"{target}: {method}\nIF age > 3 THEN {target} {outcome}")
+    assert max(map(len, str(model).splitlines())) <= 120
+    assert str(parse_model(str(model))) == str(model) and parse_model(str(model)).link == model.link

@@ -92,7 +92,7 @@ class Printout(NamedTuple):
         notes = wrap(" ".join(self.notes), _WIDTH, initial_indent="# ", subsequent_indent="# ")
         return "\n".join(
             [
-                self.heading,
+                _broken(self.heading),
                 *self.definitions,
                 *(_aligned(self.lines) if self.lines else ()),
                 *self.settings,
@@ -121,6 +121,12 @@ class Printout(NamedTuple):
             f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.heading)}</strong></p>'
             f"{definitions}<table>{rows}</table><p><small>{notes}</small></p></div>"
         )
+
+
+def _broken(heading: str) -> str:
+    """A heading that is too long goes on after a comma, as any statement may."""
+    comma = heading.rfind(", ", max(heading.rfind(": "), 0), _WIDTH)
+    return heading if len(heading) <= _WIDTH or comma < 0 else f"{heading[: comma + 1]}\n    {heading[comma + 2 :]}"
 
 
 def heading(target: str, n_rules: int, n_conditions: int, method: str) -> str:
