@@ -30,6 +30,8 @@ _USUAL_STRENGTH = 7.0
 _SHARED_HESSIAN_FACTOR = 1.7
 # Large tables can tell interactions that no single column hints at, so they branch more.
 _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES = 7000, 2
+# A condition that later rules have left with less than this share of its price is idle.
+_IDLE = 0.3
 _USUAL_EDGES = 6
 _SWEEP = 12
 # Of the price, for each time that a number's errors are larger, where a change acts, than they are on the whole.
@@ -63,6 +65,7 @@ class Search:
         draft = self._piloted(given, budget)
         if not recipe.prunings:
             draft = self.grown(draft, price, budget)
+            draft = self.pruned(draft, price * _IDLE, budget) if recipe.plain else draft
         for _ in range(recipe.prunings):
             draft = self.pruned(self.grown(draft, price * recipe.discount, budget + budget // 8 + 1), price, budget)
         return self.unless_chance(self.finished(self.polished(draft)), given)
