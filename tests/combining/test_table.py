@@ -76,3 +76,12 @@ def test_columns_that_cannot_be_forecasts_are_never_blended():
     assert table.names == ["good", "poor", "biased"]
     assert [column.name for column in table.context] == ["lead_time", "month"]
     assert "'people' cannot be a forecast" in table.notes[-1]
+
+
+def test_codes_that_lie_where_a_skewed_target_is_densest_are_no_model():
+    random = np.random.default_rng(0)
+    y, location = random.lognormal(4.3, 1.7, 1000).round(), random.integers(1, 57, 1000)
+    assert np.median(abs(location - y)) < 0.9 * np.median(abs(np.median(y) - y))
+    frame = pd.DataFrame({name: y * random.lognormal(0, spread, 1000) for name, spread in (("good", 0.4), ("poor", 1))})
+    table = prediction_table(make_dataset(frame.assign(location=location), y, "regression"))
+    assert (table.names, [column.name for column in table.context]) == (["good", "poor"], ["location"])

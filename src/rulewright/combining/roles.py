@@ -37,6 +37,12 @@ def _is_code(cells: Floats) -> bool:
     return bool((cells == cells.round()).all()) and 1 < len(np.unique(cells)) <= min(_MOST_CODES, len(cells) / 4)
 
 
+def _least_median_error(truths: Floats) -> float:
+    """Of any constant: half the shortest range that holds half the truths. If skewed, their median does worse."""
+    ordered, half = np.sort(truths), len(truths) // 2
+    return float((ordered[half:] - ordered[: len(ordered) - half]).min() / 2)
+
+
 def _no_forecasts(dataset: Dataset, names: list[str]) -> dict[str, bool]:
     """The numeric columns that cannot be forecasts of the target, each with whether it holds codes.
 
@@ -55,7 +61,8 @@ def _no_forecasts(dataset: Dataset, names: list[str]) -> dict[str, bool]:
         constant, coded = np.abs(truths - np.median(truths)), _is_code(cells)
         ranks = (each.searchsorted(given) for each, given in ((np.sort(cells), cells), (np.sort(truths), truths)))
         silent = abs(np.corrcoef(*ranks)[0, 1]) < max(0.2, 3 / np.sqrt(len(cells)))
-        behind = error > 0.9 * np.median(constant) and error > (1.5 if coded and not _is_code(truths) else 3) * best
+        lead = 1.5 if coded and not _is_code(truths) else 3
+        behind = error > 0.9 * _least_median_error(truths) and error > lead * best
         if (silent and behind) or error > 10 * max(best, constant.mean()):
             found[name] = coded
     return found
