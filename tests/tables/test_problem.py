@@ -177,3 +177,20 @@ def test_a_rising_function_of_a_numeric_target_is_named(load):
     price = np.exp(np.random.default_rng(1).normal(size=N)).round(4)
     notes = load({"size": SIZE, "log": np.log(price).round(4), "price": price}).notes
     assert [note.split()[0] for note in notes if "gives the target away" in note] == ["'log'"]
+
+
+@pytest.mark.parametrize(
+    ("time", "event", "hinted"),
+    [
+        ("years_in_job", "status", False),
+        ("MonthsAtAddress", "died", False),
+        ("time", "status", True),
+        ("OS_MONTHS", "OS_STATUS", True),
+        ("days_to_death", "vital_status", True),
+        ("follow_up_years", "status", True),
+    ],
+)
+def test_survival_is_suggested_only_for_a_time_of_the_event(load, time, event, hinted):
+    for target in (time, event):
+        notes = load({"size": SIZE, time: np.arange(N) % 30, event: LABELS}, target=target).notes
+        assert any(f"--target {time} --event {event}" in note for note in notes) == hinted

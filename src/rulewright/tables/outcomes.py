@@ -16,6 +16,7 @@ from rulewright.tables.options import OutcomeOptions
 _EXPOSURE = re.compile(r"expo(sure)?|(person|policy|patient|vehicle|earned) ?(years?|days|months|time)|pyears|at risk")
 _EVENT = re.compile(r"event|status|fustat|dead|deaths?|died|deceased|cens(or|ored)?|relapsed?|recurrence|observed")
 _TIME = re.compile(r"time|days|weeks?|months|years|duration|tenure")
+_TIME_TO_EVENT = re.compile(rf"{_TIME.pattern}|{_EVENT.pattern}|in|to|until|of|obs|observation")
 _FOLLOW_UP = re.compile(r"futime|follow ?up|lenfol|surv(ival)? ?(time|days|months|years)|time to|time event")
 
 
@@ -68,9 +69,12 @@ def in_order(cells: pd.Series, levels: Sequence[str]) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels, dtype="object"), ordered=True), name=cells.name)
 
 
+def _words(name: object) -> list[str]:
+    return re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold().split()
+
+
 def _named(pattern: re.Pattern[str], name: object) -> bool:
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()
-    return bool(re.search(rf"\b({pattern.pattern})\b", words))
+    return bool(re.search(rf"\b({pattern.pattern})\b", " ".join(_words(name))))
 
 
 def _is_amount(cells: pd.Series) -> bool:
@@ -84,7 +88,9 @@ def _survival_pair(target: pd.Series, features: Mapping[str, pd.Series]) -> tupl
     for name in features:
         for time, event in ((name, own), (own, name)):
             follow_up = _named(_FOLLOW_UP, time)
-            named = (follow_up and event == own) or ((follow_up or _named(_TIME, time)) and _named(_EVENT, event))
+            # os_months goes with os_status, but years_in_job is the time of something else.
+            its_time = _named(_TIME, time) and all(map(_TIME_TO_EVENT.fullmatch, {*_words(time)} - {*_words(event)}))
+            named = (follow_up and event == own) or ((follow_up or its_time) and _named(_EVENT, event))
             if named and _is_amount(columns[time]) and columns[event].nunique() == 2:
                 return time, event
     return None
