@@ -79,6 +79,20 @@ def test_the_backtest_is_saved_and_decides_what_is_kept(capsys):
     assert re.search(rf"the median +{error:.4g} ±", printed)
 
 
+@pytest.mark.parametrize("validation", ["--validate", "--no-validate"])
+def test_a_combiner_of_one_quantile_is_scored_by_it(capsys, validation):
+    table = CONCRETE[::40]
+    table.to_csv("table.csv", index=False)
+    assert main(["combine", "table.csv", "--quantile", "0.9", validation, "-o", "model.json"]) == 0
+    assert load("model.json").quantile == parse_model(capsys.readouterr().out).quantile == 0.9
+    assert main(["score", "model.json", "table.csv"]) == 0
+    shortfall, printed = table["target"] - load("model.json").predict(table), capsys.readouterr().out
+    loss = np.maximum(0.9 * shortfall, -0.1 * shortfall).mean()
+    assert float(re.search(r"pinball loss +([\d.]+)", printed)[1]) == pytest.approx(loss, rel=1e-3)
+    assert "RMSE" not in printed
+    assert main(["report", "model.json", "table.csv", "-o", "page.html"]) == 0
+
+
 def hub(weeks=40):
     """Three teams' quantiles, of which the first's are right; and the truth."""
     random = np.random.default_rng(0)

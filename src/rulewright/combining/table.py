@@ -161,6 +161,8 @@ class PredictionTable:
         )
         derived = (column for column in self.context if column.expression and column.name in tested)
         schema = msgspec.structs.replace(self.schema, columns=(*columns, *derived))
+        if self.metric.name == "pinball" and self.levels is not None and LEVEL not in self.tasks:
+            settings["quantile"] = float(self.levels[0])
         return CombinerModel(
             schema, members, tuple(rules), dropped, trained_on=self.fingerprint, tasks=self.tasks, **settings
         )

@@ -72,7 +72,9 @@ class Scored(NamedTuple):
 
 
 def loss_of(model: Model) -> Loss:
-    return Loss(model.loss or "auto", model.quantile) if isinstance(model, RuleModel) else Loss()
+    if isinstance(model, RuleModel):
+        return Loss(model.loss or "auto", model.quantile)
+    return Loss("quantile", model.quantile) if model.quantile else Loss()
 
 
 def checked_bounds(model: Model, expected: Floats) -> Floats | None:

@@ -87,6 +87,8 @@ class CombinerModel(
         Quantiles of held-out errors, for `predict_interval`. A model's text does not hold them.
     summary : CombinerSummary or None
         Rounded figures of the training rows, for drift. Nor does the text hold these.
+    quantile : float or None
+        The quantile that every row's predictions are of. In long form, each row may state its own instead.
 
     See Also
     --------

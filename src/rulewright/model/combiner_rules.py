@@ -120,6 +120,7 @@ class BlendRuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     tasks: tuple[str, ...] = ()
     bands: ErrorBands | None = None
     summary: CombinerSummary | None = None
+    quantile: float | None = None
 
     @property
     def n_rules(self) -> int:

@@ -292,8 +292,12 @@ def check_combiner(model: BlendRuleBase) -> None:
     check_numbers([model.origin, model.log_floor or 0, model.reach or 0, model.margin])
     require(min(model.reach or 0, model.margin) >= 0, "`reach` and `margin` cannot be negative.")
     require(model.nonnegative in get_args(NonNegative), "`nonnegative` is `always` or `with the median`.")
-    for_numbers = model.reach is not None or model.nonnegative or model.tasks
-    require(not (for_numbers and model.schema.classes), "`reach`, `nonnegative` and `tasks` are not for classes.")
+    require(model.quantile is None or 0 < model.quantile < 1, "a quantile must lie between 0 and 1.")
+    for_numbers = model.reach is not None or model.nonnegative or model.tasks or model.quantile
+    require(
+        not (for_numbers and model.schema.classes),
+        "`reach`, `nonnegative`, `quantile` and `tasks` are not for classes.",
+    )
     if model.log_floor is not None:
         require(model.log_floor > 0, "a floor must be above 0.")
     for number, rule in enumerate(model.rules, 1):

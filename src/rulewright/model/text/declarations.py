@@ -133,6 +133,7 @@ OF_COMBINERS: Table = {
     "reach": Declaration("reach", one(A_NUMBER)),
     "margin": Declaration("margin", one(A_NUMBER)),
     "nonnegative": Declaration("nonnegative", one(A_NAME)),
+    "quantile": Declaration("quantile", one(A_NUMBER)),
     "tasks": Declaration("tasks", several(A_NAME)),
     "unused": Declaration("dropped", several(A_NAME), printed=False),
 }
