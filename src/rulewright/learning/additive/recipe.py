@@ -1,7 +1,7 @@
 """The family of learners whose rules add up."""
 
 from functools import partial
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -31,8 +31,18 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
         training = without_wild_rows(for_search(training))
-        alone = partial(self._fit_alone, training, cancel)
-        return fit_carried(self, training, alone, cancel) if self.carry else alone()
+        if not self.carry:
+            return self._fit_alone(training, cancel)
+        return fit_carried(self, training, partial(self._latest_alone, training, cancel), cancel)
+
+    def _latest_alone(self, training: Training, cancel: CancelFlag) -> Fit:
+        """Candidates that differ only in how they carry rules share this fit. One is kept, since they may be many."""
+        plain, latest = replace(self, carry=0).canonical(), training.shared("additive alone", dict[str, Any])
+        recipe, fit = latest.get("fit", (None, None))
+        if recipe != plain:
+            fit = self._fit_alone(training, cancel)
+            latest.update({} if cancel[0] else {"fit": (plain, fit)})
+        return cast(Fit, fit)
 
     def _fit_alone(self, training: Training, cancel: CancelFlag) -> Fit:
         linked, pilot_work = after_pilots(training)
