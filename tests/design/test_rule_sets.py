@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from msgspec.structs import replace
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, LearnerSearch, load, load_learner
 from rulewright.data.dataset import make_dataset
@@ -11,7 +12,9 @@ from rulewright.design.rule_sets.population import Population
 from rulewright.design.run_folder import read_run
 from rulewright.design.search import Budget, Search
 from rulewright.learning.additive.drafting import Found, drafted
+from rulewright.learning.additive.recipe import with_rules
 from rulewright.learning.additive.rules import memberships_of
+from rulewright.learning.named import SHIPPED
 from rulewright.learning.training import Training
 from rulewright.model.expressions import evaluate, sources
 from rulewright.model.rules import Condition
@@ -187,3 +190,13 @@ def test_columns_that_move_together_join_a_formula_in_pairs():
     search = LearnerSearch(generations=10, **QUICK).fit([(X, contrast + random.logistic(0, 0.6, 1500) > 0)])
     (formula,) = (column.expression for column in search.run_.carried.model.derived_columns)
     assert abs(np.corrcoef(evaluate(formula, X), contrast)[0, 1]) == pytest.approx(1)
+
+
+def test_no_condition_is_kept_to_let_one_row_off():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"area": random.uniform(50, 300, 800), "roof": random.choice(["slate", "tile"], 800)})
+    y = 1000 * X["area"] + random.normal(0, 5000, 800)
+    X.loc[0], y[0] = (300, "thatch"), 50_000
+    given = FuzzyRuleRegressor(max_conditions=1).fit(X, y).model_
+    learner = with_rules(replace(SHIPPED["default"], carry=5, retune=True), given, None)
+    assert FuzzyRuleRegressor(learner).fit(X, y).model_.used_columns == ("area",)

@@ -200,5 +200,6 @@ class Moves:
 
     def _finished(self, specimen: Specimen) -> Specimen:
         search = self.search
-        draft = search.tidied(search.polished(search.finished(search.polished(specimen.draft))))
+        draft = search.finished(search.polished(specimen.draft))
+        draft = search.without_exceptions(search.tidied(search.polished(draft)))
         return Specimen(*specimen.columns.without_unused(draft))

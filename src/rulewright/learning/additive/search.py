@@ -11,7 +11,15 @@ from rulewright.learning.additive.binning import ALL_BINS, Records, Table
 from rulewright.learning.additive.growing import Draft, SearchSettings, grow_or_prune
 from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.options import AdditiveOptions
-from rulewright.learning.additive.rules import GIVEN, POSITIONS, UNUSED, Penalties, memberships_of, ramp_inputs
+from rulewright.learning.additive.rules import (
+    CONDITION,
+    GIVEN,
+    POSITIONS,
+    UNUSED,
+    Penalties,
+    memberships_of,
+    ramp_inputs,
+)
 from rulewright.learning.additive.splits import split_workspace
 from rulewright.learning.additive.whole_ends import fix_whole_ends
 from rulewright.learning.objectives import Objective, Targets
@@ -154,6 +162,26 @@ class Search:
         while self.recipe.plain and (faulty := self._faulty_rules(draft)):
             draft = min((self._without(draft, *each) for each in faulty), key=lambda each: each.loss)
         return draft
+
+    def without_exceptions(self, draft: Draft) -> Draft:
+        """Without any condition that only lets a handful of rows off its rule. The best of many rule sets has such."""
+        while True:
+            sizes = (draft.rules["kind"] != UNUSED).sum(axis=1)
+            places = [(rule, at) for rule in np.flatnonzero(sizes > 1).tolist() for at in range(sizes[rule])]
+            shorter = draft.rules[[rule for rule, _ in places]]
+            for each, (_, at) in zip(shorter, places, strict=True):
+                each[at:-1] = each[at + 1 :].copy()
+            memberships = memberships_of(
+                np.concatenate([draft.rules, shorter], dtype=CONDITION), self.table.scaled, self.table.bins
+            )
+            covered = (memberships * self.table.counts).sum(axis=1, dtype=np.float64)
+            self.work += 2 * memberships.size
+            spared = covered[len(draft.rules) :] - covered[[rule for rule, _ in places]]
+            if not places or spared.min() >= self._least_rows() / 2:
+                return draft
+            rules = draft.rules.copy()
+            rules[places[spared.argmin()][0]] = shorter[spared.argmin()]
+            draft = self.tidied(self.polished(draft._replace(rules=rules, conditions=self.count(rules))))
 
     def _faulty_rules(self, draft: Draft) -> list[tuple[int, Floats]]:
         """Rules of which one must go, each with the mix of the others' memberships that is most like its own."""
