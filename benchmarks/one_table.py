@@ -25,44 +25,34 @@ class Table:
         self.X, self.y = split_target(table)
         self.folds = list(tools["real_folds"](table, self.task == "classification"))
 
-    def loss(self, learner, folds):
-        make = FuzzyRuleRegressor if self.task == "regression" else FuzzyRuleClassifier
-        X, y, losses = self.X, self.y, []
-        for train, test in folds:
-            fitted = make(learner, max_conditions=CONDITIONS).fit(X.iloc[train], y.iloc[train])
-            losses.append(row_losses(fitted, X.iloc[test], y.iloc[test]))
-        return np.concatenate(losses).mean()
+    def losses(self, learner, fold):
+        (train, test), make = fold, FuzzyRuleRegressor if self.task == "regression" else FuzzyRuleClassifier
+        fitted = make(learner, max_conditions=CONDITIONS).fit(self.X.iloc[train], self.y.iloc[train])
+        return row_losses(fitted, self.X.iloc[test], self.y.iloc[test])
 
-    def search(self, seed, jobs, **options):
-        """On the first fold's training rows."""
-        train = self.folds[0][0]
-        search = LearnerSearch(
-            task=self.task, max_conditions=CONDITIONS, random_state=seed, n_jobs=jobs, options=options
-        )
-        return search.fit([(self.X.iloc[train], self.y.iloc[train])])
-
-    def winners_loss(self, search):
-        return self.loss(search.front_.query("chosen").learner.item(), self.folds[:1])
+    def search(self, fold, seed, jobs, **options):
+        """The run, and its winner's loss on each test row."""
+        search = LearnerSearch(task=self.task, max_conditions=CONDITIONS, random_state=seed, n_jobs=jobs)
+        search.set_params(options=options).fit([(self.X.iloc[fold[0]], self.y.iloc[fold[0]])])
+        return search.run_, self.losses(search.front_.query("chosen").learner.item(), fold)
 
 
 def against_default(shared, names, jobs, options):
-    """Release 0.1's recorded loss is over all the folds, so `default` on those links it to the first."""
+    """A search on the training rows of each fold."""
     recorded, lines = peer_figures(shared, "real").pivot(index="dataset", columns="peer", values="loss"), []
     for name in names:
         table = Table(shared, name)
-        usual = table.loss("default", table.folds[:1])
-        over_released = (table.loss("default", table.folds) if table.folds[1:] else usual) / recorded[
-            "rulewright_0.1_at_20"
-        ][name]
+        usual = [table.losses("default", fold) for fold in table.folds]
         start, cpu = time.perf_counter(), time.process_time()
-        search = table.search(0, jobs, **options)
-        seconds = {"s": time.perf_counter() - start, "CPU s": time.process_time() - cpu}
-        winner, verdict = table.winners_loss(search) / usual, search.run_.verdict
-        given = winner if verdict.paid else 1.0
-        clear = abs(verdict.score - verdict.baseline_score) / (verdict.standard_error or np.inf)
+        runs, winners = zip(*(table.search(fold, 0, jobs, **options) for fold in table.folds), strict=True)
+        seconds = {"s": (time.perf_counter() - start) / len(runs), "CPU s": (time.process_time() - cpu) / len(runs)}
+        paid = [run.verdict.paid for run in runs]
+        given = [ours if wins else theirs for wins, ours, theirs in zip(paid, winners, usual, strict=True)]
+        usual, winners, given = (np.concatenate(each).mean() for each in (usual, winners, given))
         lines.append(
-            {"table": name, "winner ÷ default": f"{winner:.3f}", "verdict": verdict.word, "standard errors": clear}
-            | {"÷ default": given, "÷ 0.1": given * over_released, "generations": len(search.run_.history), **seconds}
+            {"table": name, "winner ÷ default": winners / usual, "paid": f"{sum(paid)} of {len(paid)}"}
+            | {"÷ default": given / usual, "÷ 0.1": given / recorded["rulewright_0.1_at_20"][name]}
+            | {"generations": len(runs[0].history), **seconds}
         )
         print(*lines[-1].values(), file=sys.stderr, flush=True)
     results = pd.DataFrame(lines)
@@ -71,7 +61,8 @@ def against_default(shared, names, jobs, options):
     print_table(
         f"Geometric means; the peak of memory was {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB",
         [
-            {"tables": label} | {name: f"{geometric_mean(part[name]):.3f}" for name in ("÷ default", "÷ 0.1")}
+            {"tables": label}
+            | {name: f"{geometric_mean(part[name]):.3f}" for name in ("winner ÷ default", "÷ default", "÷ 0.1")}
             for label, part in {"all": results, "tuned on": results[~aside], "set aside": results[aside]}.items()
             if len(part)
         ],
@@ -84,8 +75,8 @@ def against_random(shared, names, jobs, options, seeds):
     for name in names:
         table = Table(shared, name)
         ratios[name] = [
-            table.winners_loss(table.search(seed, jobs, **options))
-            / table.winners_loss(table.search(seed, jobs, strategy="random", **options))
+            table.search(table.folds[0], seed, jobs, **options)[1].mean()
+            / table.search(table.folds[0], seed, jobs, strategy="random", **options)[1].mean()
             for seed in range(seeds)
         ]
         print(name, *ratios[name], file=sys.stderr, flush=True)

@@ -246,7 +246,7 @@ def test_declarations_take_any_spelling_of_a_number_and_may_go_on():
     ("method", "outcome"),
     [
         ("Each rule adds its weight times its fit; the total is the prediction, but never below 0.", "-2"),
-        ("Each rule multiplies by its factor to the power of its fit; the product is the prediction.", "× 2"),
+        ("Each rule multiplies the prediction, as far as it fits.", "× 2"),
     ],
 )
 def test_a_long_heading_wraps_and_is_read_back(method, outcome):

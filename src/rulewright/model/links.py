@@ -132,7 +132,7 @@ LINKS: Mapping[str, Link] = {
     ),
     "log": Link(
         for_classes=False,
-        headings={"add": "Each rule multiplies by its factor to the power of its fit; the product is the prediction."},
+        headings={"add": "Each rule multiplies the prediction, as far as it fits."},
         inverse=_exponential,
         formula=_exponential_formula,
         multiplies=True,

@@ -155,7 +155,7 @@ def _notes(model: RuleBase) -> list[str]:
 def outcome_notes(model: RuleBase) -> list[str]:
     """What the declarations below the rules mean."""
     schema, notes = model.schema, []
-    if model.link_function.subject and model.rules:
+    if model.link_function.multiplies and model.rules:
         notes.append("A rule that half fits multiplies by the square root of its factor.")
     if model.threshold is not None:
         positive = output_names(schema)[schema.positive_index]
