@@ -89,13 +89,15 @@ def against_random(shared, names, jobs, options, seeds):
 
 
 def on_noise(runs, jobs, options):
-    claims = 0
-    for seed in range(runs):
-        random = np.random.default_rng(seed)
-        X, y = random.normal(size=(2000, 10)), random.normal(size=2000)
-        search = LearnerSearch(generations=12, n_jobs=jobs, options=options)
-        claims += search.fit([(X, y if seed % 2 else y > 0)]).run_.verdict.paid
-    print(f"\nOn noise, the verdict claimed a gain in {claims} of {runs} runs.")
+    for label, effect in (("noise", 0), ("two ramps, which `default` finds", 1.5)):
+        claims = 0
+        for seed in range(runs):
+            random = np.random.default_rng(seed)
+            X = random.normal(size=(2000, 10))
+            y = effect * (X[:, 0].clip(0, 1) - X[:, 1].clip(-1, 0.5)) + random.normal(size=2000)
+            search = LearnerSearch(generations=12, n_jobs=jobs, options=options)
+            claims += search.fit([(X, y if seed % 2 else y > 0)]).run_.verdict.paid
+        print(f"\nOn {label}, the verdict claimed a gain in {claims} of {runs} runs.")
 
 
 def main():

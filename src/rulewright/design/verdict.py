@@ -23,6 +23,9 @@ from rulewright.model.text.declarations import expression_text
 from rulewright.model.text.words import counted
 from rulewright.parallel.workers import Workers
 
+# In standard errors. Only "better" changes anything, and a winner that is no better gets that once in twenty runs.
+_CLEAR = 1.645
+
 
 def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Judgement:
     """On the test tables if there are any, since new tables are then what the learner is for."""
@@ -43,7 +46,7 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
         score=verdict.score,
         baseline_score=verdict.baseline,
         standard_error=verdict.standard_error if math.isfinite(verdict.standard_error) else None,
-        word=verdict.word,
+        word=verdict.word_at(_CLEAR),
         beats_guessing=_over_tables(ours, [each.constant(trials.guidance.loss.level) for each in ours], metrics).word
         == "better",
         conditions=_conditions(ours),
@@ -121,7 +124,7 @@ def _figures(verdict: Judgement, metric: Metric) -> str:
     margin = "by an amount that one group or date cannot vouch for"
     if verdict.standard_error is not None:
         gap = abs(verdict.score - verdict.baseline_score)
-        margin = f"by {metric.text(gap)} ± {metric.text(2 * verdict.standard_error)} (two standard errors)"
+        margin = f"by {metric.text(gap)} ± {metric.text(_CLEAR * verdict.standard_error)} (a 90% interval)"
     return (
         f"On {rows} that the search never saw,{few} its {metric.label} is {metric.text(verdict.score)} with "
         f"{counted(round(verdict.conditions), 'condition')}, and `default`'s is {metric.text(verdict.baseline_score)} "

@@ -29,7 +29,10 @@ class Verdict(NamedTuple):
 
     @property
     def word(self) -> Literal["better", "level", "worse"]:
-        if not abs(self.gain) > _CLEAR * self.standard_error:
+        return self.word_at(_CLEAR)
+
+    def word_at(self, standard_errors: float) -> Literal["better", "level", "worse"]:
+        if not abs(self.gain) > standard_errors * self.standard_error:
             return "level"
         return "better" if self.gain > 0 else "worse"
 
