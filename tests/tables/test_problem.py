@@ -22,7 +22,7 @@ def load(saved):
         path = saved(pd.DataFrame(columns).to_csv(index=False))
         reading = ReadingOptions(**options)
         if predictions:
-            return forecasts_problem(path, raw_table(path, reading), reading, time, ())
+            return forecasts_problem(raw_table(path, reading), time, ())
         return load_problems([path], [reading], time=time, group=group)[0]
 
     return load
@@ -133,8 +133,9 @@ def test_time_and_group_are_never_features_or_the_target(saved):
     text = "a,note,y,day,site\n1.5,u,2.5,2024-03-01,7\n2.5,v,1.5,2024-01-01,8\n3.5,u,4.5,2024-03-01,7\n"
     (problem,) = load_problems([saved(text)], [ReadingOptions()], time="Day", group="site")
     assert (list(problem.features), problem.target.name) == (["a", "note"], "y")
-    assert problem.time[1] < problem.time[0] == problem.time[2]
-    assert problem.groups.tolist() == [0, 1, 0]
+    dataset = problem.dataset()
+    assert dataset.time[1] < dataset.time[0] == dataset.time[2]
+    assert dataset.groups.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(("names", "task"), [("m_a m_b m_c", "regression"), ("m_3 m_4 m_5", "classification")])

@@ -41,10 +41,10 @@ def read_combining(
     with naming(files[0]):
         table = raw_table(files[0], options)
         named = {role: table.find(name) for role, name in roles.items() if name is not None}
-        tested = [name for name in table.columns if name in table.find_all(context)]
-        is_long = len(files) > 1 or truth is not None or holds_long_form(table, options)
+        tested = [name for name in table.columns if name in table.find_all(context, strict=True)]
+        is_long = len(files) > 1 or truth is not None or holds_long_form(table)
         if not is_long:
-            problem = forecasts_problem(files[0], table, options, named.get("time"), {*named.values(), *tested})
+            problem = forecasts_problem(table, named.get("time"), {*named.values(), *tested})
     if is_long:
         lines, notes = read_forecasts(files, options, table)
         del table

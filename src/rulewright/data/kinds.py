@@ -20,22 +20,19 @@ from rulewright.model.frames import Cells, Coded, coded
 from rulewright.model.schema import Column
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
+_READINGS = "rulewright.readings"
 
 
 def record_readings(table: Any, columns: Iterable[Column]) -> None:
     """Leave on a frame or series how its columns were read. As text, since pandas copies `attrs` at each step."""
     if telling := [column for column in columns if column.reading or column.spellings or column.categories]:
-        table.attrs["reading"] = msgspec.json.encode(telling).decode()
+        table.attrs[_READINGS] = msgspec.json.encode(telling).decode()
 
 
 def recorded_readings(table: Any) -> Mapping[str, Column]:
     attrs = getattr(table, "attrs", None)
-    if not isinstance(attrs, dict) or "reading" not in attrs:
-        return {}
-    try:
-        return {column.name: column for column in msgspec.json.decode(attrs["reading"], type=list[Column])}
-    except (msgspec.DecodeError, TypeError):  # The caller's own attribute of that name.
-        return {}
+    recorded = attrs.get(_READINGS, "[]") if isinstance(attrs, dict) else "[]"
+    return {column.name: column for column in msgspec.json.decode(recorded, type=list[Column])}
 
 
 def column_of(read: Column, cells: Cells, *, untyped: bool = False) -> Column:

@@ -12,13 +12,12 @@ from rulewright.errors import InputError, option
 from rulewright.model.cells import category_codes, category_text, is_gap, is_null, is_number, plain_number
 from rulewright.model.encoding import encode_cells
 from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, cells_of, coded
-from rulewright.model.schema import Column, Label, Schema, Task, folded
+from rulewright.model.schema import UNSEEN, Column, Label, Schema, Task
 
 _FEW_CLASSES = 10
 # Whole numbers under one of these names are taken for classes up to this many.
 _CLASS_NAMES = frozenset({"class", "label"})
 _NAMED_CLASSES = 50
-_HAPPENED = dict.fromkeys(("1", "true", "yes"), 1) | dict.fromkeys(("0", "false", "no"), 0)
 
 
 def name_of(target: Any, otherwise: str = "target") -> str:
@@ -51,24 +50,19 @@ def timed_events(events: NDArray[np.bool_], times: NDArray[np.float64]) -> NDArr
 
 def events_of(name: str, cells: Cells, positive: Label | None) -> NDArray[np.bool_]:
     """Whether the event came in each row. Any value but `positive` means that it had not come by the row's time."""
-    distinct = coded(cells)
-    seen = [category_text(cell) for cell, _ in cell_counts(distinct)]
-    if positive is None and not all(folded(text) in _HAPPENED for text in seen):
+    labels = ("0", "1") if positive is None else (category_text(positive),)  # True and yes match 1 in any column.
+    codes = encode_cells(cells, Column(name, "category", labels))
+    if positive is None and UNSEEN in codes:
+        seen = [category_text(cell) for cell, _ in cell_counts(coded(cells))]
         raise InputError(
             f"The event {name!r} holds {', '.join(map(repr, seen[:5]))}, and not 0 and 1 or true and false. "
             f"Say which value means that the event came, as in {option('positive', seen[-1])}."
         )
-    if positive is None:
-        came = distinct.spread(
-            [np.nan if is_gap(c) else _HAPPENED.get(folded(category_text(c)), 0) for c in distinct.cells]
-        )
-    else:
-        came = encode_cells(distinct, Column(name, "category", (category_text(positive),))) + 1
-    if (unknown := np.isnan(came)).any():
+    if (unknown := np.isnan(codes)).any():
         raise InputError(
             f"The event {name!r} is missing in {unknown.sum():,} rows, first in row {unknown.argmax() + 1}."
         )
-    return came > 0
+    return codes == len(labels) - 1
 
 
 def grades_of(name: str, cells: Cells, classes: tuple[Label, ...], codes: NDArray[Any]) -> tuple[Label, ...]:
@@ -79,10 +73,8 @@ def grades_of(name: str, cells: Cells, classes: tuple[Label, ...], codes: NDArra
         places = np.zeros(len(classes), np.intp)
         places[codes] = cells.indices
         return tuple(classes[code] for code in places.argsort())
-    if not isinstance(classes[0], str):
-        return classes
     if None not in (numbers := [plain_number(str(label)) for label in classes]):
-        return tuple(classes[code] for code in np.argsort(np.array(numbers)))
+        return tuple(classes[code] for code in np.argsort(np.array(numbers), kind="stable"))
     example = option("order", f"{name}={','.join(map(str, classes[:3]))}")
     raise InputError(f"The target {name!r} is text, which has no order. Give it an ordered type, or pass {example}.")
 

@@ -51,7 +51,6 @@ def arff_grid(text: IO[str]) -> Grid:
     return Grid(
         names,
         _blocks(lines, defaults),
-        [],
         freeform=False,
         declared={position: column for position, column in enumerate(columns) if column},
         declared_outputs=roles.get("@output", ()),

@@ -62,17 +62,13 @@ class ColumnReader:
     options: FileOptions
     # By column: what a model must remember to read it in the same way, as fields of a Column.
     found: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
-    # By option: the values that some column has shown, and those of them that a model did not expect of that column.
-    _shown: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    _changed: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-
-    def __post_init__(self) -> None:
-        self._shown["decimal"] |= self.grid.decimal_marks
+    # The options of which some column has shown a value that a model did not expect of it.
+    _changed: set[str] = field(default_factory=set)
 
     def read(self, requests: Sequence[Request], witnesses: Iterable[Request] = ()) -> list[Values]:
         """`witnesses` are further columns, looked at only if one of `requests` reads two ways."""
         readings = [self._column(request) for request in requests]
-        if any(isinstance(reading, _Either) and not self._changed[reading.option] for reading in readings):
+        if any(isinstance(reading, _Either) and reading.option not in self._changed for reading in readings):
             for witness in witnesses:
                 with suppress(InputError):
                     self._column(witness)
@@ -88,7 +84,7 @@ class ColumnReader:
         return Column(name, missing=self.options.missing, **self.found[name])
 
     def _has_comma(self) -> bool:
-        return self.options.decimal == "," or self._shown["decimal"] == {","}
+        return self.options.decimal == "," or self.grid.shown["decimal"] == {","}
 
     def _column(self, request: Request) -> Values | _Either:
         cells, kind, known = request.cells, request.kind, request.known
@@ -195,15 +191,15 @@ class ColumnReader:
     def _agreed(self, request: Request, convention: str, readings: dict[str, NDArray[Any]]) -> Values | _Either:
         first, *others = readings.values()
         if not others:
-            self._shown[convention].update(readings)
-            self._changed[convention].update(readings.keys() - {getattr(request.known, convention)})
+            self.grid.shown[convention].update(readings)
+            self._changed |= set() if getattr(request.known, convention) in readings else {convention}
         elif not all(np.array_equal(first, other, equal_nan=True) for other in others):
             return _Either(convention, readings)
         return first
 
     def _settled(self, request: Request, either: _Either) -> NDArray[Any]:
         remembered = getattr(request.known, either.option)
-        shown = self._shown[either.option] if self._changed[either.option] or not remembered else {remembered}
+        shown = self.grid.shown[either.option] if either.option in self._changed or not remembered else {remembered}
         if either.option == "decimal" and not remembered and self.grid.expects_point and not has(request.cells, ","):
             if shown <= {"."}:
                 return either.readings["."]

@@ -24,12 +24,7 @@ def resembles_dates(sample: Sequence[str]) -> bool:
 
 def spelled_dates(text: pa.ChunkedArray, order: str, first_year: int) -> Moments:
     """NaT for a cell that is null or no date. `text` is trimmed."""
-
-    def read(cells: list[str]) -> Moments:
-        moments = [*(read_date(cell, order, first_year) for cell in cells), None]
-        return pa.array(moments, pa.timestamp("us")).to_numpy(zero_copy_only=False)
-
-    return per_distinct(text, read)
+    return per_distinct(text, lambda cell: read_date(cell, order, first_year), pa.timestamp("us")).to_numpy()
 
 
 def likely_orders(sample: Sequence[str]) -> list[str]:

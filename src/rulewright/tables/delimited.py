@@ -7,6 +7,7 @@ and converts the columns that its first rows show to be plain numbers. A later c
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import StringIO, TextIOWrapper
 from itertools import chain, islice
@@ -43,23 +44,25 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
 class Dialect(NamedTuple):
-    separator: str
-    quote: str = '"'
-    escape: str | None = None
-    # Whether spaces after a separator are padding. With " " as the separator, any run of blanks is one.
-    padded: bool = False
+    """The keywords of `csv.reader`."""
+
+    delimiter: str
+    quotechar: str = '"'
+    escapechar: str | None = None
+    # With " " as the delimiter, any run of blanks is then one.
+    skipinitialspace: bool = False
 
     def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[tuple[Record, int]]:
         """Each record, with the number of lines read so far."""
-        if self.separator == " " and self.padded:
+        if self.delimiter == " " and self.skipinitialspace:
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         seen: list[str] = []
         done = 0
         try:
-            for cells in self._reader((seen.append(line) or line for line in lines), strict=False):  # type: ignore[func-returns-value]
+            for cells in csv.reader((seen.append(line) or line for line in lines), **self._asdict()):  # type: ignore[func-returns-value]
                 if len(seen) > 1 or (cells and cells[-1].endswith("\n")):
                     # A quote that is never closed would swallow the rows after it.
-                    next(self._reader(seen, strict=True))
+                    next(csv.reader(seen, **self._asdict(), strict=True))
                 yield Record(first_line + done, cells), done + len(seen)
                 done += len(seen)
                 seen.clear()
@@ -69,24 +72,12 @@ class Dialect(NamedTuple):
                 f"{csv.field_size_limit():,} characters."
             ) from error
 
-    def _reader(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
-        return csv.reader(
-            lines,
-            delimiter=self.separator,
-            quotechar=self.quote,
-            escapechar=self.escape,
-            skipinitialspace=self.padded,
-            strict=strict,
-        )
-
     def sample(self, lines: Sequence[str], first_line: int) -> list[Record]:
         """The records up to the first that is broken, or cut off by the end of `lines`."""
         records: list[Record] = []
-        try:
+        with suppress(InputError):  # Reading the rows finds it again, if it is real.
             for record, _ in self.records(lines, first_line):
                 records.append(record)
-        except InputError:
-            pass  # Reading the rows finds it again, if it is real.
         return records
 
 
@@ -106,27 +97,27 @@ def _dialect_quoting(quote: str, lines: Sequence[str], separator: str | None, ex
     text = "".join(lines)
     escape = "\\" if "\\" in text and _ESCAPED_QUOTE.search(text) else None
     outside = _DOUBLE_QUOTED.sub('""', text) if quote == '"' else text
-    base = Dialect(",", quote, escape, padded=f" {quote}" in outside and bool(_SPACE_BEFORE_QUOTE.search(outside)))
-    blanks = base._replace(separator=" ", padded=True)
+    base = Dialect(",", quote, escape, f" {quote}" in outside and bool(_SPACE_BEFORE_QUOTE.search(outside)))
+    blanks = base._replace(delimiter=" ", skipinitialspace=True)
     if separator == "spaces":
         return blanks
     if separator is not None:
         separator = _NAMED_SEPARATORS.get(separator, separator)
         if len(separator.encode()) != 1 or separator in '"\r\n':
             raise InputError(f'A separator is one character, "tab" or "spaces", not {separator!r}.')
-        return base._replace(separator=separator)
+        return base._replace(delimiter=separator)
     wanted = set(map(folded, expected))
     if lines and folded(lines[0]) in wanted and not re.search(r"[\t;|]|\D,|,\D", text):
-        return base._replace(separator="\t")  # One column, whose commas are decimal ones.
-    marked = (base._replace(separator=mark) for mark in _SEPARATORS if mark in text)
+        return base._replace(delimiter="\t")  # One column, whose commas are decimal ones.
+    marked = (base._replace(delimiter=mark) for mark in _SEPARATORS if mark in text)
     scores = {dialect: _score(dialect, lines, wanted) for dialect in marked}
     best = max(scores, key=scores.__getitem__, default=base)
     score = scores.get(best, (0, 0.0))
     if not score[1]:
         best, score = base, _score(base, lines, wanted)
     # Spaces are also part of ordinary text, so they only win if the first line has no other separator.
-    if score[1] < 0.5 or (score[1] < 1 and best.separator not in lines[0]) or best.separator == "\t":
-        for dialect in (blanks, base._replace(separator=" ", padded=False)):
+    if score[1] < 0.5 or (score[1] < 1 and best.delimiter not in lines[0]) or best.delimiter == "\t":
+        for dialect in (blanks, base._replace(delimiter=" ", skipinitialspace=False)):
             if (spaced := _score(dialect, lines, wanted)) > score and spaced[1] > 0.8:
                 best, score = dialect, spaced
     return best
@@ -152,38 +143,22 @@ def delimited_grid(text: TextIOWrapper, options: FileOptions, expected: Collecti
     lines = _sample_lines(_from_line(text, skipped + 1))
     dialect = _find_dialect(lines, separator, expected)
     sample = dialect.sample(lines, skipped + 1) or [record for record, _ in dialect.records(lines, skipped + 1)]
-    layout = find_layout(sample, options, expected)
-    rows = _Rows(dialect, len(layout.names), options.pad_rows, layout.notes)
-    grid = Grid(
-        layout.names,
-        rows.blocks(text, layout.first_line),
-        layout.notes,
-        has_header=layout.has_header,
-        expects_point=dialect.separator == ",",
-    )
-
-    def gather(as_text: Collection[int]) -> None:
-        if len(piece := _from_line(text, layout.first_line).read(BULK_CHARACTERS)) < BULK_CHARACTERS:
-            return
-        end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * rows.width)) + 1
-        glance = rows.regular(piece[: end or piece.rfind("\n") + 1], layout.first_line)
-        if glance and (found := _read_in_bulk(text, dialect, glance, options, as_text)):
-            grid.blocks, grid.decimal_marks = iter([found[0]]), found[1]
-
-    grid.gather = gather
+    grid = find_layout(sample, options, expected)
+    rows = _Rows(text, dialect, grid, len(grid.names), options)
+    grid.blocks, grid.gather, grid.expects_point = rows.blocks(), rows.gather, dialect.delimiter == ","
     return grid
 
 
 def _from_line(text: IO[str], line: int) -> IO[str]:
     text.seek(0)
-    for _ in islice(iter(text.readline, ""), line - 1):
+    for _ in islice(text, line - 1):
         pass
     return text
 
 
 def _sample_lines(text: IO[str]) -> list[str]:
     lines, size = [], 0
-    for line in islice(iter(text.readline, ""), SAMPLE_ROWS):
+    for line in islice(text, SAMPLE_ROWS):
         lines.append(line)
         size += len(line)
         if size > _SAMPLE_CHARACTERS and len(lines) >= _FEWEST_SAMPLE_LINES:
@@ -195,42 +170,81 @@ def _sample_lines(text: IO[str]) -> list[str]:
 class _Rows:
     """Arrow splits each block of regular lines. Any other block is gone through line by line."""
 
+    text: TextIOWrapper
     dialect: Dialect
+    grid: Grid
     width: int
-    pad_rows: bool
-    notes: list[str]
+    options: FileOptions
     # Lines of one cell since the last full row: remarks if the file ends here, else a mistake.
     _remarks: list[Record] = field(default_factory=list)
     _n_comments: int = 0
     _last_blank_line: int = 0
 
-    def blocks(self, text: IO[str], line: int) -> Iterator[Block]:
-        _from_line(text, line)
+    def blocks(self) -> Iterator[Block]:
+        text = _from_line(self.text, line := self.grid.first_line)
         while piece := text.read(BLOCK_CHARACTERS):
             rest = text.readline()
             piece = piece + rest if rest.endswith("\n") else (piece + rest).rstrip("\n") + "\n"
-            block = None if self._remarks else self.regular(piece, line)
-            block, n_lines = (block, len(block.lines)) if block else self._irregular(piece, text, line)
+            block = None if self._remarks else self._regular(piece, line)
+            block, n_lines = (block, len(block.lines)) if block else self._irregular(piece, line)
             line += n_lines
             if len(block.lines):
                 yield block
         if self._n_comments:
-            self.notes.append(f"Comment lines skipped: {self._n_comments:,}.")
+            self.grid.notes.append(f"Comment lines skipped: {self._n_comments:,}.")
         if self._remarks:
-            self.notes.append(f"Skipped the remarks below the table, from line {self._remarks[0].line}.")
+            self.grid.notes.append(f"Skipped the remarks below the table, from line {self._remarks[0].line}.")
 
-    def regular(self, piece: str, line: int) -> Block | None:
+    def gather(self, as_text: Collection[int]) -> None:
+        """Puts all rows in one block, if the file is large and regular."""
+        text, line = self.text, self.grid.first_line
+        if len(piece := _from_line(text, line).read(BULK_CHARACTERS)) < BULK_CHARACTERS:
+            return
+        end = piece.find("\n", max(BULK_CHARACTERS // 16, 100 * self.width)) + 1
+        if not (glance := self._regular(piece[: end or piece.rfind("\n") + 1], line)):
+            return
+        missing, allowed = sorted({*GAP_WORDS, *self.options.missing, " "}), self.options.decimal or ".,"
+        known = [cells.filter(pc.invert(pc.is_in(cells, pa.array(missing)))) for cells in glance.columns]
+        known = [cells[:0] if at in as_text else cells for at, cells in enumerate(known)]
+        marks = [fraction_mark(cells, allowed) for cells in known]
+        whole = [pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py() for cells in known]
+        text.seek(0)
+        data, decimal = text.buffer.read(), max(marks) or "."
+        integer = pa.int64() if any(whole) and not _may_have_codes(data, self.dialect.delimiter) else pa.string()
+        types = [pa.float64() if m == decimal else integer if whole[at] else pa.string() for at, m in enumerate(marks)]
+        reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
+        if block := self._by_arrow(data, types, line, reading, null_values=missing, decimal_point=decimal):
+            self.grid.blocks, self.grid.shown["decimal"] = iter([block]), {decimal}.intersection(marks)
+
+    def _regular(self, piece: str, line: int) -> Block | None:
         """None unless each line is one row of the right width."""
         # To Arrow an empty line would be a row of missing values.
-        if self.dialect.padded or piece.startswith("\n") or "\n\n" in piece:
+        if self.dialect.skipinitialspace or piece.startswith("\n") or "\n\n" in piece:
             return None
-        return _arrow_block(piece.encode(), self.dialect, [pa.string()] * self.width, line, {})
+        return self._by_arrow(piece.encode(), [pa.string()] * self.width, line, {})
 
-    def _irregular(self, piece: str, text: IO[str], line: int) -> tuple[Block, int]:
+    def _by_arrow(self, data: Any, types: list[Any], line: int, reading: Any, **converting: Any) -> Block | None:
+        """None if a line has another width, or a cell is not of its column's type or has a line end in it."""
+        names, (delimiter, quote, escape, _) = list(map(str, range(self.width))), self.dialect
+        parsing = {"delimiter": delimiter, "quote_char": quote, "escape_char": escape or False}
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                # A block must hold a whole line.
+                arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1000 * self.width), **reading),
+                arrow_csv.ParseOptions(**parsing, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), **converting),
+            )
+        except pa.ArrowInvalid:
+            return None
+        spans_lines = any(has_byte(cells, "\n") for cells in table.columns if pa.types.is_string(cells.type))
+        return None if spans_lines else Block(table.columns, np.arange(line, line + len(table)))
+
+    def _irregular(self, piece: str, line: int) -> tuple[Block, int]:
         """Reads on past the piece if that ends inside a quoted cell."""
         rows, lines = [], []
         n_lines, n_read = piece.count("\n"), 0
-        for record, n_read in self.dialect.records(chain(StringIO(piece), iter(text.readline, "")), line):
+        for record, n_read in self.dialect.records(chain(StringIO(piece), self.text), line):
             regular = len(record.cells) == self.width and not self._remarks
             if cells := record.cells if regular else self._mended(record):
                 rows.append(cells)
@@ -248,18 +262,18 @@ class _Rows:
             self._last_blank_line = self._last_blank_line if self._remarks else record.line
             return None
         if len(cells) == self.width and self._remarks and self._remarks[0].line == self._last_blank_line + 1:
-            self.notes.append(f"Skipped the title of a section in line {self._remarks[0].line}, and read on.")
+            self.grid.notes.append(f"Skipped the title of a section in line {self._remarks[0].line}, and read on.")
             self._remarks.clear()
             return cells
         if cells[0].startswith("#") and not cells[0][1:2].isdigit() and len(cells) != self.width:
             self._n_comments += 1
             return None
         prose = not is_figure(cells[0]) and (self._remarks or " " in cells[0].strip() or not cells[0][:1].isalnum())
-        if prose and len(cells) < self.width and len(cells) <= max(1, self.width // 3) and not self.pad_rows:
+        if prose and len(cells) < self.width and len(cells) <= max(1, self.width // 3) and not self.options.pad_rows:
             self._remarks.append(record)
             return None
         line, wrong = self._remarks[0] if self._remarks else record
-        if len(wrong) < self.width and not self.pad_rows:
+        if len(wrong) < self.width and not self.options.pad_rows:
             raise InputError(
                 f"Line {line} has only {len(wrong)} of the table's {self.width} cells. "
                 f"Mend it, or pass {option('pad_rows', True)} if the missing ones are gaps at its end."
@@ -267,52 +281,9 @@ class _Rows:
         if n_filled(cells[self.width :]):
             raise InputError(
                 f"Line {line} has {len(cells)} cells, but the table has {self.width} columns. "
-                f"Put quotes around any cell that contains {self.dialect.separator!r}, or pass {option('separator')}."
+                f"Put quotes around any cell that contains {self.dialect.delimiter!r}, or pass {option('separator')}."
             )
         return cells[: self.width] + [""] * (self.width - len(cells))
-
-
-def _arrow_block(
-    data: Any, dialect: Dialect, types: list[pa.DataType], line: int, reading: dict[str, Any], **converting: Any
-) -> Block | None:
-    """None if a line has another width, or a cell is not of its column's type or has a line end in it."""
-    names = list(map(str, range(len(types))))
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(data),
-            # A block must hold a whole line.
-            arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1000 * len(names)), **reading),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.separator,
-                quote_char=dialect.quote,
-                escape_char=dialect.escape or False,
-                ignore_empty_lines=False,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), **converting),
-        )
-    except pa.ArrowInvalid:
-        return None
-    spans_lines = any(has_byte(cells, "\n") for cells in table.columns if pa.types.is_string(cells.type))
-    return None if spans_lines else Block(table.columns, np.arange(line, line + len(table)))
-
-
-def _read_in_bulk(
-    text: TextIOWrapper, dialect: Dialect, glance: Block, options: FileOptions, as_text: Collection[int]
-) -> tuple[Block, set[str]] | None:
-    """All rows from the first of `glance` on, and the decimal mark that the converted columns show, if any."""
-    missing, line = sorted({*GAP_WORDS, *options.missing, " "}), int(glance.lines[0])
-    known = [cells.filter(pc.invert(pc.is_in(cells, pa.array(missing)))) for cells in glance.columns]
-    marks = ["" if at in as_text else fraction_mark(cells, options.decimal or ".,") for at, cells in enumerate(known)]
-    whole = {at for at, cells in enumerate(known) if pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py()}
-    text.seek(0)
-    data, decimal = text.buffer.read(), max(marks) or "."
-    whole = whole.difference(as_text) if whole and not _may_have_codes(data, dialect.separator) else set()
-    types = [
-        pa.float64() if mark == decimal else pa.int64() if at in whole else pa.string() for at, mark in enumerate(marks)
-    ]
-    reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
-    block = _arrow_block(data, dialect, types, line, reading, null_values=missing, decimal_point=decimal)
-    return block and (block, {decimal}.intersection(marks))
 
 
 def _may_have_codes(data: Any, separator: str) -> bool:

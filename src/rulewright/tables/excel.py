@@ -30,15 +30,14 @@ def excel_grid(stream: IO[bytes], options: FileOptions, expected: Collection[str
         ) from error
     skipped = options.skip_lines or 0
     sample = [Record(line, list(map(_text, row))) for line, row in enumerate(rows[: skipped + SAMPLE_ROWS], 1)]
-    layout = find_layout(sample, options, expected, unit="row")
-    notes = layout.notes
+    grid = find_layout(sample, options, expected, unit="row")
     if len(book.sheet_names) > 1 and options.sheet is None:
         listed = ", ".join(map(repr, book.sheet_names))
-        notes.insert(0, f"Read the sheet {sheet!r}, of {listed}. {option('sheet')} picks another.")
-    body = rows[layout.first_line - 1 :]
+        grid.notes.insert(0, f"Read the sheet {sheet!r}, of {listed}. {option('sheet')} picks another.")
+    body = rows[grid.first_line - 1 :]
     columns = [pa.chunked_array([_column(cells)]) for cells in zip(*body, strict=True)]
-    blocks = [Block(columns, np.arange(len(body)) + layout.first_line)] if body else []
-    return Grid(layout.names, iter(blocks), notes, unit="row", has_header=layout.has_header)
+    grid.blocks = [Block(columns, np.arange(len(body)) + grid.first_line)] if body else []
+    return grid
 
 
 def _candidates(book: Any, wanted: str | None) -> list[str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import IO
 
@@ -16,8 +15,8 @@ from rulewright.model.long_form import KIND, LEVEL, MODEL, VALUE, hub_names, is_
 from rulewright.model.schema import folded
 from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming
-from rulewright.tables.options import FileOptions, ReadingOptions
-from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
+from rulewright.tables.options import FileOptions
+from rulewright.tables.reading import RawTable, raw_table, typed_frame
 from rulewright.tables.writing import csv_frame
 
 # Codes of places look like numbers in a file that happens to have no 06 and no US.
@@ -40,25 +39,23 @@ def forecast_files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def holds_long_form(table: RawTable, options: ReadingOptions) -> bool:
+def holds_long_form(table: RawTable) -> bool:
     names = hub_names(table.columns)
     if VALUE in names and KIND in names and LEVEL in names:
         return True
     if VALUE not in names or MODEL not in names:
         return False
-    others = set(table.columns) - {names[MODEL]}
-    return is_long(pd.DataFrame(typed_columns(table, options, others, (), strict=False)).assign(**{names[VALUE]: 0}))
+    return is_long(typed_frame(table, set(table.columns) - {names[MODEL]}).assign(**{names[VALUE]: 0}))
 
 
-def _frame(table: RawTable, options: ReadingOptions) -> pd.DataFrame:
+def _frame(table: RawTable) -> pd.DataFrame:
     names = hub_names(table.columns)
     texts = {name for role, name in names.items() if role != VALUE} | {n for n in table.columns if folded(n) in _PLACES}
-    texts |= table.find_all(options.categorical, strict=False)
-    return frame_from(typed_columns(table, options, table.find_all(options.ignore, strict=False), texts, False), table)
+    return typed_frame(table, table.find_all(table.options.ignore), texts)
 
 
-def _team_frame(path: Path, table: RawTable, options: ReadingOptions) -> pd.DataFrame:
-    frame = _frame(table, options)
+def _team_frame(path: Path, table: RawTable) -> pd.DataFrame:
+    frame = _frame(table)
     names = hub_names(frame.columns)
     if VALUE not in names:
         raise InputError(f"Forecasts in long form need a column {VALUE!r}.")
@@ -87,19 +84,18 @@ def read_forecasts(
 
     `first` is the first file, if it has been opened already. `ignore` may name models as well as columns.
     """
-    options = ReadingOptions(**asdict(given))
     frames: list[pd.DataFrame] = []
-    notes, unused, n_named = [], {part for each in options.ignore for part in each.split(",")}, 0
+    notes, unused, n_named = [], {part for each in getattr(given, "ignore", ()) for part in each.split(",")}, 0
     for path in files:
         with naming(path):
-            table = first if first is not None and not frames else raw_table(path, options)
-            frames.append(_team_frame(path, table, options))
+            table = first if first is not None and not frames else raw_table(path, given)
+            frames.append(_team_frame(path, table))
             ours, theirs = ({folded(name): name for name in frame.columns} for frame in (frames[0], frames[-1]))
             for odd in sorted(ours.keys() ^ theirs.keys()):
                 raise InputError(f"The column {(ours | theirs)[odd]!r} is in only one of this file and {files[0]}.")
             frames[-1] = frames[-1].rename(columns={theirs[key]: name for key, name in ours.items()})
         notes += [*table.grid.notes, *table.merges]
-        unused = {name for name in unused if not table.find_all([name], strict=False)}
+        unused = {name for name in unused if not table.find_all([name])}
         n_named += MODEL in hub_names(table.columns)
     lines = frames[0]
     if len(frames) > 1:
@@ -114,9 +110,8 @@ def read_forecasts(
 
 
 def read_truth(path: Path, given: FileOptions) -> pd.DataFrame:
-    options = ReadingOptions(**asdict(given))
     with naming(path):
-        return _frame(raw_table(path, options), options)
+        return _frame(raw_table(path, given))
 
 
 def write_forecasts(

@@ -1,7 +1,7 @@
 """A file's cells as they stand, before any is given a meaning. Every format is opened as a Grid."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,12 +33,13 @@ class Block(NamedTuple):
 
 @dataclass
 class Grid:
-    names: list[str]
-    blocks: Iterator[Block]
+    names: list[str]  # "" for a column without one.
+    blocks: Iterable[Block] = ()
     # How the file was read. Going through the blocks may add to it.
-    notes: list[str]
-    # What `Block.lines` counts.
+    notes: list[str] = field(default_factory=list)
+    # What `Block.lines` counts, and where the rows start.
     unit: str = "line"
+    first_line: int = 1
     has_header: bool = True
     # Whether people lay such files out by hand, with empty rows and remarks.
     freeform: bool = True
@@ -46,8 +47,8 @@ class Grid:
     expects_point: bool = True
     # Whether the format has a type for numbers, so that whole numbers in text are codes, as they are in a frame.
     text_is_typed: bool = False
-    # Those shown by columns that arrive as numbers already.
-    decimal_marks: set[str] = field(default_factory=set)
+    # By option, such as "decimal": the values that some column has shown.
+    shown: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     # Makes `blocks` one block if that is faster, given the positions of the columns that must stay text.
     gather: Callable[[Collection[int]], None] = lambda _: None
     # By position: the kind, and any listed categories or date pattern.
@@ -65,8 +66,6 @@ def text_block(rows: Sequence[Sequence[str]], lines: Sequence[int]) -> Block:
 def whole(blocks: Sequence[Block]) -> Block:
     if not blocks:
         raise InputError("The table is empty: it has column names but no rows.")
-    if len(blocks) == 1:
-        return blocks[0]
     columns = [
         pa.chunked_array([chunk for part in parts for chunk in part.chunks])
         for parts in zip(*(block.columns for block in blocks), strict=True)
@@ -121,20 +120,18 @@ def cast_all(text: pa.ChunkedArray, kind: pa.DataType) -> NDArray[Any] | None:
         return None
 
 
-def per_distinct(text: pa.ChunkedArray, read: Callable[[list[str]], NDArray[Any]]) -> NDArray[Any]:
-    """`read` gives a value for each distinct cell, and a last one for nulls."""
-    encoded = text.combine_chunks().dictionary_encode()
-    return read(encoded.dictionary.to_pylist())[encoded.indices.fill_null(-1).to_numpy()]
+def per_distinct(cells: pa.ChunkedArray, read: Callable[[Any], Any], kind: pa.DataType) -> pa.ChunkedArray:
+    """What `read` gives for each cell, at one call for each distinct one. A null stays null."""
+    encoded = cells.combine_chunks().dictionary_encode()
+    return pa.chunked_array([pa.array(map(read, encoded.dictionary.to_pylist()), kind).take(encoded.indices)])
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_string(cells.type):
         return cells
-    encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-    texts = ["" if is_gap(cell) else category_text(cell) for cell in encoded.dictionary.to_pylist()]
-    if pa.types.is_timestamp(cells.type):
-        texts = [text.removesuffix(" 00:00:00") for text in texts]
-    return pa.chunked_array([pa.array(texts, pa.string()).take(encoded.indices)])
+    midnight = " 00:00:00" if pa.types.is_timestamp(cells.type) else ""
+    texts = per_distinct(cells, lambda c: None if is_gap(c) else category_text(c).removesuffix(midnight), pa.string())
+    return texts.fill_null("")
 
 
 def spread_sample(cells: pa.ChunkedArray) -> list[str]:

@@ -36,13 +36,6 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
-    names: list[str]  # "" for a column without one.
-    first_line: int  # Of the data.
-    has_header: bool
-    notes: list[str]
-
-
 def is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell))
 
@@ -57,9 +50,8 @@ def usual_width(records: Sequence[Record]) -> int:
     return max(widths, key=lambda width: (widths[width] * (1 if width > 1 else 0.25), width), default=0)
 
 
-def find_layout(
-    sample: Sequence[Record], options: FileOptions, expected: Collection[str], unit: str = "line"
-) -> Layout:
+def find_layout(sample: Sequence[Record], options: FileOptions, expected: Collection[str], unit: str = "line") -> Grid:
+    """The grid without its blocks."""
     records = [record for record in sample if record.line > (options.skip_lines or 0) and n_filled(record.cells)]
     if not records:
         raise InputError("The table is empty.")
@@ -74,7 +66,7 @@ def find_layout(
     if has_header is None:
         has_header = _is_header(first, body, unit)
     if not has_header:
-        return _headerless(records, start)
+        return _headerless(records, start, unit)
     notes = [f"Skipped what is above the header in {unit} {first.line}."] if start else []
     counts = (count for count in (3, 2, 1) if all(_is_subheading(row, body[count:]) for row in body[:count]))
     if subheadings := body[: next(counts, 0)]:
@@ -83,7 +75,7 @@ def find_layout(
     last = records[start + len(subheadings)]
     # A quoted cell may span lines.
     last_line = last.line + (sum(cell.count("\n") for cell in last.cells) if unit == "line" else 0)
-    return Layout(_names(first.cells, body[len(subheadings) :]), last_line + 1, True, notes)
+    return Grid(_names(first.cells, body[len(subheadings) :]), (), notes, unit, last_line + 1)
 
 
 def _is_subheading(row: Record, below: Sequence[Record]) -> bool:
@@ -139,7 +131,7 @@ def _is_full(cells: list[str], width: int, used: list[int]) -> bool:
     return (filled > len(used) / 2 or unnamed_first) and not comment and not caption
 
 
-def _headerless(records: Sequence[Record], start: int) -> Layout:
+def _headerless(records: Sequence[Record], start: int, unit: str) -> Grid:
     width = usual_width(records)
     for index, (line, cells) in enumerate(records[:start]):
         if len(cells) == width and (any(map(is_figure, cells)) or not cells[0].strip()):
@@ -152,7 +144,7 @@ def _headerless(records: Sequence[Record], start: int) -> Layout:
                 f"or {option('separator')} if that is misread."
             )
     notes = [f"Found no header, so the columns are {automatic_name(0)} to {automatic_name(width - 1)}."]
-    return Layout([""] * width, records[start].line, False, notes)
+    return Grid([""] * width, (), notes, unit, records[start].line, has_header=False)
 
 
 def _names(header: list[str], body: Sequence[Record]) -> list[str]:
@@ -230,6 +222,7 @@ def tidy_blocks(grid: Grid, keep_empty: bool, known: Mapping[int, Column]) -> It
     """
     if not grid.freeform:
         yield from grid.blocks
+        return
     n_empty = n_headers = 0
     for block, following in pairwise(chain(grid.blocks, [None])):
         assert block is not None

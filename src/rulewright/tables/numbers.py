@@ -50,11 +50,8 @@ def spelled_numbers(text: pa.ChunkedArray, decimal: str, unit: str) -> NDArray[n
     is_usual = pc.match_substring_regex(text, usual)
     digits = pc.utf8_trim(pc.replace_substring(pc.if_else(is_usual, text, None), ending or " ", ""), "$€£ ")
     values = pc.replace_substring(pc.replace_substring(digits, thousands, ""), ",", ".").cast(pa.float64()).to_numpy()
-    others = per_distinct(
-        pc.if_else(is_usual, None, text),
-        lambda cells: np.array([*(strict_number(cell, decimal, unit) for cell in cells), None], np.float64),
-    )
-    return np.where(np.isnan(values), others, np.round(values / 100, 14) if unit == "%" else values)
+    others = per_distinct(pc.if_else(is_usual, None, text), lambda c: strict_number(c, decimal, unit), pa.float64())
+    return np.where(np.isnan(values), others.to_numpy(), np.round(values / 100, 14) if unit == "%" else values)
 
 
 def shows_decimal_point(text: pa.ChunkedArray) -> bool | None:

@@ -20,12 +20,6 @@ _TIME_TO_EVENT = re.compile(rf"{_TIME.pattern}|{_EVENT.pattern}|in|to|until|of|o
 _FOLLOW_UP = re.compile(r"futime|follow ?up|lenfol|surv(ival)? ?(time|days|months|years)|time to|time event")
 
 
-def beside_target(outcome: OutcomeOptions) -> dict[str, str]:
-    """The columns that are neither target nor feature, by their option."""
-    named = {"weight": outcome.weight, "exposure": outcome.exposure, "event": outcome.event}
-    return {role: name for role, name in named.items() if name is not None}
-
-
 def orders_of(outcome: OutcomeOptions, find: Callable[[str], str]) -> dict[str, list[str]]:
     """A category that holds a comma stands in double quotes."""
     orders = {}

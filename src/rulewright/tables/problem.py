@@ -1,17 +1,15 @@
 """From a file to what a fit needs: features, target, task, times and groups, and how they were chosen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from rulewright.data.dataset import Dataset, make_dataset, sampled_rows
-from rulewright.data.kinds import record_readings
 from rulewright.data.limits import check_categories
 from rulewright.data.sites import site_labels
 from rulewright.data.times import time_values
@@ -22,8 +20,8 @@ from rulewright.model.schema import Task
 from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming
 from rulewright.tables.options import OutcomeOptions, ReadingOptions
-from rulewright.tables.outcomes import beside_target, implied_task, in_order, orders_of, outcome_notes
-from rulewright.tables.reading import RawTable, frame_from, raw_table, typed_columns
+from rulewright.tables.outcomes import implied_task, in_order, orders_of, outcome_notes
+from rulewright.tables.reading import RawTable, raw_table, typed_frame
 from rulewright.tables.roles import (
     gives_away,
     identifier_reason,
@@ -34,7 +32,17 @@ from rulewright.tables.roles import (
 )
 
 _KIND_NAMES = {"O": "categorical", "M": "of dates"}
-_READ_AS: dict[Task | None, Task] = {"ordinal": "classification", "survival": "regression"}
+# By the option that gives a column its role: the keyword of `make_dataset`, and what that takes of the column.
+_ROLES: dict[str, tuple[str, Callable[[pd.Series], Any]]] = {
+    "time": ("time", time_values),
+    "group": ("groups", lambda cells: pd.factorize(cells, use_na_sentinel=False)[0]),
+    "table-by": ("sites", site_labels),
+    "weight": ("sample_weight", pd.Series),
+    "exposure": ("exposure", pd.Series),
+    "event": ("event", pd.Series),
+}
+# These are read as categories, and the rows that have none are one more of them.
+_LABELS = ("group", "table-by")
 _MOST_CLASSES = 6
 _MOST_LINES = 30
 _ROWS_FOR_LEAKS = 3000
@@ -46,27 +54,14 @@ class Problem:
     features: pd.DataFrame
     target: pd.Series
     task: Task
-    # Numbers that put the rows in order of time, and a code for each row's group.
-    time: NDArray[np.float64] | None
-    groups: NDArray[np.intp] | None
     # How the file was read.
     notes: tuple[str, ...]
     left_out: tuple[str, ...]
-    # The weights, exposures, events and positive class that there are, as keywords of `make_dataset`.
-    outcome: Mapping[str, Any] = field(default_factory=dict)
-    sites: NDArray[Any] | None = None
+    # The positive class and the columns that have a role, as keywords of `make_dataset`.
+    beside: Mapping[str, Any]
 
-    def dataset(self, *, infinity_is_missing: bool = False) -> Dataset:
-        return make_dataset(
-            self.features,
-            self.target,
-            self.task,
-            groups=self.groups,
-            time=self.time,
-            sites=self.sites,
-            infinity_is_missing=infinity_is_missing,
-            **self.outcome,
-        )
+    def dataset(self) -> Dataset:
+        return make_dataset(self.features, self.target, self.task, **self.beside)
 
 
 def load_problems(
@@ -82,94 +77,72 @@ def load_problems(
     problems = []
     unmatched = {name for each in options for name in (*each.ignore, *each.use, *each.categorical, *each.numeric)}
     unmatched |= {table_by} if table_by else set()
+    given = {"time": time, "group": group, "weight": outcome.weight, "exposure": outcome.exposure}
+    given |= {"event": outcome.event}
     for number, (path, reading) in enumerate(zip(paths, options, strict=True), 1):
         with naming(path):
             table = raw_table(path, reading)
-            if number == len(paths):
-                table.find_all(sorted(unmatched))
-            unmatched = {name for name in unmatched if not table.find_all([name], strict=False)}
-            roles = [None if name is None else table.find(name) for name in (time, group)]
-            site = min(table.find_all([table_by] if table_by else [], strict=False), default=None)
-            problems.append(_problem(path, table, reading, *roles, predictions=False, outcome=outcome, site=site))
+            unmatched = {name for name in sorted(unmatched) if not table.find_all([name], strict=number == len(paths))}
+            roles = {role: table.find(name) for role, name in given.items() if name is not None}
+            roles |= {"table-by": min(found)} if table_by and (found := table.find_all([table_by])) else {}
+            problems.append(_problem(table, roles, outcome))
     return problems
 
 
-def forecasts_problem(
-    path: PathLike, table: RawTable, options: ReadingOptions, time: str | None, kept: Collection[str]
-) -> Problem:
+def forecasts_problem(table: RawTable, time: str | None, kept: Collection[str]) -> Problem:
     """The features are models' outputs, which may well equal the target; dates; and the columns `kept`."""
-    table.find_all([*options.ignore, *options.use, *options.categorical, *options.numeric])
-    return _problem(path, table, options, time, None, predictions=True, outcome=OutcomeOptions(), kept=kept)
+    options = table.options
+    table.find_all([*options.ignore, *options.use, *options.categorical, *options.numeric], strict=True)
+    return _problem(table, {"time": time} if time else {}, OutcomeOptions(), kept, predictions=True)
 
 
 def _problem(
-    path: PathLike,
     table: RawTable,
-    options: ReadingOptions,
-    time: str | None,
-    group: str | None,
-    *,
-    predictions: bool,
+    roles: dict[str, str],
     outcome: OutcomeOptions,
     kept: Collection[str] = (),
-    site: str | None = None,
+    predictions: bool = False,
 ) -> Problem:
-    beside = {role: table.find(given) for role, given in beside_target(outcome).items()}
-    orders, roles = orders_of(outcome, table.find), {time, group, site, *beside.values(), *kept}
-    ignored = table.find_all(options.ignore, strict=False) - roles
-    name, chosen_as = target_name(table, options, ignored | roles)
-    categorical = table.find_all(options.categorical, strict=False) | ({*filter(None, (group, site))} - {time})
-    columns = typed_columns(table, options, ignored, categorical | orders.keys() - {name}, strict=False)
+    orders, taken = orders_of(outcome, table.find), {*roles.values(), *kept}
+    ignored = table.find_all(table.options.ignore) - taken
+    name, chosen_as = target_name(table, ignored | taken)
+    labels = {key for role, key in roles.items() if role in _LABELS} - {roles.get("time")}
+    frame, lines = typed_frame(table, ignored, labels | orders.keys() - {name}), table.columns[name].lines
     notes = [*table.grid.notes, *table.merges[:_MOST_LINES]]
     if len(table.merges) > _MOST_LINES:
         notes.append(f"Merged {len(table.merges) - _MOST_LINES:,} more.")
-    lines = table.columns[name].lines
-    for needed in filter(None, (name, time, *beside.values())):
-        if (gaps := pd.isna(columns[needed])).all():
+    for needed in (name, *(key for role, key in roles.items() if role not in _LABELS)):
+        if (gaps := frame[needed].isna().to_numpy()).all():
             raise InputError(f"The column {needed!r} has no values. Pass --target if it is the wrong one.")
         if gaps.any():
             notes.append(
                 f"Rows left out for having no {needed!r}: {gaps.sum():,}, first in {table.grid.unit} {lines[gaps][0]}."
             )
-            columns, lines = {key: cells[~gaps] for key, cells in columns.items()}, lines[~gaps]
-    stated = implied_task(options.task, outcome, name in orders)
-    read_as = replace(options, task=_READ_AS.get(stated, stated))
-    target, task = target_and_task(pd.Series(columns[name], name=name), table, read_as, lines, predictions)
-    task = "classification" if predictions and task == "ordinal" else stated or task
-    for key in orders.keys() & columns.keys() - {name}:
-        columns[key] = in_order(pd.Series(columns[key], name=key), orders[key]).array
-    target = in_order(target, orders[name]) if name in orders else target
-    record_readings(target, [table.readings[name]])
-    candidates = {
-        key: pd.Series(cells, name=key, copy=False) for key, cells in columns.items() if key not in {name, *roles}
-    }
-    left_out = _unwanted(candidates, target, task, table, options, notes, predictions)
+            frame, lines = frame[~gaps].reset_index(drop=True), lines[~gaps]
+    stated = implied_task(table.options.task, outcome, name in orders)
+    frame[name], task = target_and_task(frame[name], table, stated, lines, predictions)
+    task = "classification" if predictions and task == "ordinal" else task
+    for key in orders.keys() & {*frame}:
+        frame[key] = in_order(frame[key], orders[key])
+    target, candidates = frame[name], {str(key): cells for key, cells in frame.items() if key not in {name, *taken}}
+    left_out = _unwanted(candidates, target, task, table, notes, predictions)
     candidates = {key: cells for key, cells in candidates.items() if key not in left_out}
-    features = frame_from({key: cells for key, cells in columns.items() if key in candidates or key in kept}, table)
-    named = (("time", time), ("group", group), ("table-by", site), *beside.items())
-    left_out |= dict.fromkeys(sorted(ignored), "--ignore") | {
-        key: f"--{role}" for role, key in named if key and key not in kept
-    }
+    features = frame[[key for key in frame if key in candidates or key in kept]]
+    left_out |= dict.fromkeys(sorted(ignored), "--ignore")
+    left_out |= {key: f"--{role}" for role, key in roles.items() if key not in kept}
     if features.empty:
         raise InputError(" ".join([f"There is no column to learn {name!r} from.", *describe_left_out(left_out)]))
     notes += [] if predictions else outcome_notes(target, candidates, task, outcome)
     notes += _code_notes([target, *candidates.values()])
     summary = [describe_target(target, task, chosen_as), *describe_left_out(left_out), *notes]
-    with concerning(f"The column {time!r}"):
-        times = time_values(columns[time]) if time else None
-    return Problem(
-        "stdin" if str(path) == "-" else Path(Path(path).name.removesuffix(".gz")).stem,
-        features,
-        target,
-        task,
-        times,
-        pd.factorize(columns[group], use_na_sentinel=False)[0] if group else None,
-        (f"{label_of(path)}: {describe_columns(features)}", *(f"  {line}" for line in summary)),
-        tuple(left_out),
-        {"positive": outcome.positive}
-        | {role.replace("weight", "sample_weight"): pd.Series(columns[key], name=key) for role, key in beside.items()},
-        site_labels(columns[site]) if site else None,
-    )
+    notes = [f"{label_of(table.path)}: {describe_columns(features)}", *(f"  {line}" for line in summary)]
+    beside: dict[str, Any] = {"positive": outcome.positive}
+    for role, key in roles.items():
+        with concerning(f"The column {key!r}"):
+            keyword, convert = _ROLES[role]
+            beside[keyword] = convert(frame[key])
+    title = "stdin" if str(table.path) == "-" else Path(Path(table.path).name.removesuffix(".gz")).stem
+    return Problem(title, features, target, task, tuple(notes), tuple(left_out), beside)
 
 
 def _unwanted(
@@ -177,12 +150,12 @@ def _unwanted(
     target: pd.Series,
     task: Task,
     table: RawTable,
-    options: ReadingOptions,
     notes: list[str],
     predictions: bool,
 ) -> dict[str, str]:
     """The columns to leave out, each with the reason."""
-    grid, insisted = table.grid, table.find_all([*options.use, *options.categorical, *options.numeric], strict=False)
+    grid, options = table.grid, table.options
+    insisted = table.find_all([*options.use, *options.categorical, *options.numeric])
     inputs = set(table.columns) if grid.declared_inputs is None else set(map(table.find, grid.declared_inputs))
     inputs |= set(map(table.find, grid.declared_outputs)) if target.name in inputs else set()
     named = set(grid.names)

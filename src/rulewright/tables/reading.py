@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,19 @@ from rulewright.data.spellings import merge_spellings
 from rulewright.errors import InputError, option
 from rulewright.files import PathLike
 from rulewright.model.notation import GAP_WORDS
-from rulewright.model.schema import Column, find_column
+from rulewright.model.schema import find_column
 from rulewright.tables.columns import ColumnReader, Request
 from rulewright.tables.grid import Grid, distinct_names, has_byte, spread_sample, whole
 from rulewright.tables.layout import tidy_blocks
 from rulewright.tables.opening import naming, open_grid
-from rulewright.tables.options import DateOrder, DecimalMark, LetterCase, ReadingOptions, documenting_options
+from rulewright.tables.options import (
+    DateOrder,
+    DecimalMark,
+    FileOptions,
+    LetterCase,
+    ReadingOptions,
+    documenting_options,
+)
 
 # pandas' own type for text: str, or before pandas 3 object, where "str" would turn a missing value into "None".
 _TEXT = pd.Index([""]).dtype
@@ -33,11 +40,11 @@ _TEXT = pd.Index([""]).dtype
 class RawTable:
     """All of a file's rows, before its columns are read."""
 
+    path: PathLike
+    options: ReadingOptions
     grid: Grid
     names: list[str]
     columns: dict[str, Request] = field(default_factory=dict)
-    # How each column was read. Of its categories, only those are listed that could be taken for gaps.
-    readings: dict[str, Column] = field(default_factory=dict)
     merges: list[str] = field(default_factory=list)
 
     def find(self, given: str) -> str:
@@ -45,7 +52,7 @@ class RawTable:
         numbered = given not in self.names and given.isdecimal() and 1 <= int(given) <= len(self.names)
         return self.names[int(given) - 1] if numbered else find_column(given, self.names)
 
-    def find_all(self, given: Sequence[str], *, strict: bool = True) -> set[str]:
+    def find_all(self, given: Sequence[str], *, strict: bool = False) -> set[str]:
         """`a,b` is two columns unless one has that name. Unless `strict`, an unknown name is passed over."""
         found = set()
         for each in given:
@@ -102,10 +109,10 @@ def read_table(
     reading = _keyword_options(locals())
     with naming(path):
         table = raw_table(path, reading)
-        columns = typed_columns(table, reading, table.find_all(reading.ignore), table.find_all(reading.categorical))
+        table.find_all([*reading.ignore, *reading.categorical, *reading.numeric], strict=True)
+        frame = typed_frame(table, table.find_all(reading.ignore))
     for line in table.merges:
         logging.getLogger(__name__).warning(line)
-    frame = frame_from(columns, table)
     frame.attrs["notes"] = (*table.grid.notes, *table.merges)
     return frame
 
@@ -121,39 +128,35 @@ def _keyword_options(arguments: dict[str, Any]) -> ReadingOptions:
     return ReadingOptions(**given)
 
 
-def raw_table(path: PathLike, options: ReadingOptions) -> RawTable:
+def raw_table(path: PathLike, given: FileOptions) -> RawTable:
+    options = ReadingOptions(**asdict(given))
     with open_grid(path, options) as grid:
-        names = distinct_names(grid.names, options)
-        categorical = RawTable(grid, names).find_all(options.categorical, strict=False)
+        table = RawTable(path, options, grid, names := distinct_names(grid.names, options))
+        categorical = table.find_all(options.categorical)
         grid.gather({position for position, name in enumerate(names) if name in categorical})
         block = whole(list(tidy_blocks(grid, False, {})))
     # Separators at the start or the end of each line make columns with no name and no cells.
     kept = [position for position, name in enumerate(grid.names) if name or not _is_blank(block.columns[position])]
     if not grid.has_header:
         kept = list(range(max(kept, default=0) + 1))
-    requests = {at: Request(names[at], block.columns[at], block.lines) for at in kept}
-    for at in grid.declared.keys() & requests.keys():
-        requests[at] = requests[at]._replace(kind=grid.declared[at].kind, known=grid.declared[at])
-    return RawTable(grid, [names[at] for at in kept], {request.name: request for request in requests.values()})
+    table.names = [names[at] for at in kept]
+    for at in kept:
+        declared = (grid.declared[at].kind, False, grid.declared[at]) if at in grid.declared else ()
+        table.columns[names[at]] = Request(names[at], block.columns[at], block.lines, *declared)
+    return table
 
 
-def typed_columns(
-    table: RawTable,
-    options: ReadingOptions,
-    ignored: Collection[str],
-    categorical: Collection[str],
-    strict: bool = True,
-) -> dict[str, Any]:
-    """Each column that is not ignored, as a NumPy or pandas array."""
-    numeric = table.find_all(options.numeric, strict=strict)
-    kinds = dict.fromkeys(numeric, "number") | dict.fromkeys(categorical, "category")
+def typed_frame(table: RawTable, ignored: Collection[str], texts: Collection[str] = ()) -> pd.DataFrame:
+    """The columns that are not ignored, and how they were read. `texts` are categories, beside those of the options."""
+    kinds = dict.fromkeys(table.find_all(table.options.numeric), "number")
+    kinds |= dict.fromkeys([*table.find_all(table.options.categorical), *texts], "category")
     requests = [
         request._replace(kind=kinds[name], lenient=True) if name in kinds else request
         for name, request in table.columns.items()
         if name not in ignored
     ]
-    reader, caller = ColumnReader(table.grid, options), copy_context()  # The context spells options in messages.
-    columns = dict(zip((request.name for request in requests), reader.read(requests), strict=True))
+    reader, caller = ColumnReader(table.grid, table.options), copy_context()  # The context spells options in messages.
+    columns: dict[str, Any] = dict(zip((request.name for request in requests), reader.read(requests), strict=True))
     texts = [name for name, cells in columns.items() if not isinstance(cells, np.ndarray)]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         run = pool.map if texts and len(columns[texts[0]]) > MAX_CATEGORIES else map
@@ -161,18 +164,10 @@ def typed_columns(
         for name, (cells, notes) in zip(texts, found, strict=True):
             columns[name] = cells
             table.merges += notes
-    table.readings |= {name: reader.reading(name, cells) for name, cells in columns.items()}
-    return columns
-
-
-def frame_from(columns: dict[str, Any], table: RawTable) -> pd.DataFrame:
     # Arrow's arrays are read-only, and a frame's cells must be writable.
-    owned = {
-        name: each.copy() if isinstance(each, np.ndarray) and not each.flags.writeable else each
-        for name, each in columns.items()
-    }
-    frame = pd.DataFrame(owned, copy=False)
-    record_readings(frame, (table.readings[name] for name in columns))
+    columns |= {name: np.require(cells, None, "W") for name, cells in columns.items() if isinstance(cells, np.ndarray)}
+    frame = pd.DataFrame(columns, copy=False)
+    record_readings(frame, (reader.reading(name, cells) for name, cells in columns.items()))
     return frame
 
 
@@ -197,6 +192,7 @@ def _categories_of(reader: ColumnReader, request: Request, cells: pa.ChunkedArra
             f"{reader.place(request, row)}: {' and '.join(map(repr, forms))} differ only by case. Pass "
             f"{option('case', 'keep')} if they are different codes, or {option('case', 'ignore')} if they are the same."
         )
+    # Of its categories, a model needs to hear only of those that could be taken for gaps.
     values = tuple(sorted(GAP_WORDS.intersection(known.categories)))
     reader.found[request.name] |= {"kind": "category", "categories": values, "spellings": merged.others()}
     levels = [merged.category_of.get(each, each) for each in known.categories] if known.ordered else []

@@ -16,10 +16,10 @@ from rulewright.model.encoding import encode_cells
 from rulewright.model.schema import Column, Task, folded
 from rulewright.model.text.words import date_text
 from rulewright.tables.grid import as_text
-from rulewright.tables.options import ReadingOptions
 from rulewright.tables.reading import RawTable
 
 _TARGET_NAMES = ("target", "class", "label")
+_OF_NUMBERS: tuple[Task, ...] = ("regression", "survival")
 _MOST_NUMERIC_CLASSES = 99
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\d_A-Z]+|[A-Z]")
 _IDENTIFIER_WORDS = frozenset({"id", "uuid", "guid"})
@@ -29,10 +29,10 @@ _MANY_VALUES = 20
 _YEARS = range(1800, 2200)
 
 
-def target_name(table: RawTable, options: ReadingOptions, taken: Collection[str | None]) -> tuple[str, str]:
+def target_name(table: RawTable, taken: Collection[str]) -> tuple[str, str]:
     """The target, and why it is."""
-    if options.target is not None:
-        if (name := table.find(options.target)) in taken:
+    if table.options.target is not None:
+        if (name := table.find(table.options.target)) in taken:
             raise InputError(f"The target {name!r} cannot also be given to --ignore, --time or --group.")
         return name, "as asked"
     free = [name for name in table.columns if name not in taken]
@@ -46,22 +46,22 @@ def target_name(table: RawTable, options: ReadingOptions, taken: Collection[str 
 
 
 def target_and_task(
-    cells: pd.Series, table: RawTable, options: ReadingOptions, lines: NDArray[np.int64], predictions: bool
+    cells: pd.Series, table: RawTable, stated: Task | None, lines: NDArray[np.int64], predictions: bool
 ) -> tuple[pd.Series, Task]:
     name, kind = str(cells.name), cells.dtype.kind
     if kind == "M":
         raise InputError(f"The target {name!r} holds dates. Pass --target to name a column of classes or numbers.")
-    if kind == "O" and options.task == "regression":
+    if kind == "O" and stated in _OF_NUMBERS:
         numbers = pd.to_numeric(cells.astype("str"), errors="coerce")
         if numbers.hasnans:
             raise InputError(
                 f"Regression needs numbers, but the target {name!r} has {cells[numbers.isna()].iloc[0]!r}."
             )
-        return numbers, "regression"
+        return numbers, stated
     if kind == "f" and (infinite := np.isinf(cells.to_numpy())).any():
         raise InputError(f"In {table.grid.unit} {lines[infinite][0]}, the target {name!r} is infinite.")
-    task = options.task or ("regression" if predictions and _is_graded(cells, table) else task_of(cells))
-    if task == "regression":
+    task = stated or ("regression" if predictions and _is_graded(cells, table) else task_of(cells))
+    if task in _OF_NUMBERS:
         return cells, task
     n_classes = cells.nunique()
     if kind != "O" and n_classes > _MOST_NUMERIC_CLASSES:
