@@ -16,18 +16,17 @@ from rulewright.data.kinds import column_of, recorded_readings
 from rulewright.data.limits import check_width
 from rulewright.data.targets import (
     class_named,
-    classes_of,
+    encoded_target,
     events_of,
     grades_of,
     is_survival,
     name_of,
-    numbers_of,
     survival_parts,
     timed_events,
 )
 from rulewright.errors import InputError, suggestion
-from rulewright.model.cells import category_codes, category_text
-from rulewright.model.encoding import append_derived, encode_cells, interleave
+from rulewright.model.cells import category_text
+from rulewright.model.encoding import append_derived, encode_cells, encode_target, interleave
 from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, Frame, cells_of, frame_of
 from rulewright.model.schema import Column, Schema, Task
 
@@ -35,7 +34,6 @@ Rows = NDArray[np.intp]
 RowLabels = Any  # An array, or an ordered pandas Categorical.
 Seed = int | Sequence[int]
 
-_OF_CLASSES = ("classification", "ordinal")
 _SURVIVAL_ALONE = "This target is an (event, time) pair. That is for FuzzyRuleSurvival, or the task 'survival'."
 _SMALL_FRAME_CELLS = 200_000
 # A frequency table of more observations is repeated to about this many rows, which are evidence enough.
@@ -180,20 +178,16 @@ def make_dataset(
         kept = np.flatnonzero(weights)
         frame, truth, weights = _frame_rows(frame, kept), _cell_rows(truth, kept), weights[kept]
         parts = {role: part[kept] for role, part in parts.items()} | {"kept": kept}
-    classes, encoded = classes_of(name, truth) if task in _OF_CLASSES else ((), numbers_of(name, truth))
-    if len(classes) == 1:
-        raise InputError(f"The target {name!r} has only one class, {classes[0]!r}, so there is nothing to learn.")
+    classes, encoded = encoded_target(name, truth, task)
     columns, values = _features(rows, frame)
     read = recorded_readings(target).get(name)
     reading = Column(name, **read.reading) if read and read.reading else None
     arrays = map(read_only, (_finite(values, infinity_is_missing), encoded, weights))
     grades = grades_of(name, truth, classes, encoded) if task == "ordinal" else ()
-    timed = positive if task == "survival" else None
+    timed, positive = (positive, None) if task == "survival" else (None, positive)
     schema = Schema(columns, name, classes, reading, timed, grades, named.get("event"), named.get("exposure"))
     dataset = Dataset(schema, *arrays, **parts)
     _check_outcome(dataset)
-    if task == "survival":
-        positive = None
     # The rarer class is settled before class weights can change which that is.
     dataset = dataset if positive is None and class_weight is None else dataset.with_positive(positive)
     return with_class_weights(dataset if sample_weight is None else _counts_repeated(dataset), class_weight)
@@ -258,13 +252,13 @@ def with_class_weights(dataset: Dataset, class_weight: Any) -> Dataset:
 
 
 def _class_factors(schema: Schema, class_weight: Mapping[Any, Any]) -> Floats:
-    labels = Column(schema.target, "category", tuple(map(category_text, schema.classes)))
-    codes = dict(zip(class_weight, category_codes(class_weight, labels), strict=True))
+    codes = dict(zip(class_weight, encode_target(list(class_weight), schema), strict=True))
     given = {int(code): class_weight[label] for label, code in codes.items() if code >= 0}
     unknown = [label for label, code in codes.items() if not code >= 0]
     # As in scikit-learn, a spare label is no mistake if every class has a weight: a fold may lack a rare class.
     if unknown and len(given) < len(schema.classes):
-        raise InputError(f"The target has no class {unknown[0]!r}.{suggestion(str(unknown[0]), labels.categories)}")
+        nearest = suggestion(str(unknown[0]), map(category_text, schema.classes))
+        raise InputError(f"The target has no class {unknown[0]!r}.{nearest}")
     return _weights([given.get(code, 1) for code in range(len(schema.classes))], "Class weights")
 
 

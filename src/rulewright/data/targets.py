@@ -43,9 +43,7 @@ def survival_parts(target: Any) -> tuple[pd.Series, pd.Series]:
 
 
 def timed_events(events: NDArray[np.bool_], times: NDArray[np.float64]) -> NDArray[Any]:
-    records = np.empty(len(times), [("event", bool), ("time", float)])
-    records["event"], records["time"] = events, times
-    return records
+    return np.rec.fromarrays([events, times], [("event", bool), ("time", float)])
 
 
 def events_of(name: str, cells: Cells, positive: Label | None) -> NDArray[np.bool_]:
@@ -115,13 +113,22 @@ def task_of(target: Any) -> Task:
     return "classification" if few and (distinct == np.round(distinct)).all() else "regression"
 
 
-def numbers_of(name: str, cells: Cells) -> NDArray[np.float64]:
-    numbers = np.asarray(encode_cells(cells, Column(name)), np.float64)
-    _refuse_unknown(name, ~np.isfinite(numbers))
-    return numbers
+def encoded_target(name: str, cells: Cells, task: Task) -> tuple[tuple[Label, ...], NDArray[Any]]:
+    """The classes, if the task has any, and the target as a Dataset holds it."""
+    of_classes = task in ("classification", "ordinal")
+    classes, values = _classes_of(name, cells) if of_classes else ((), encode_cells(cells, Column(name)))
+    if (unknown := ~np.isfinite(values)).any():
+        raise InputError(
+            f"The target {name!r} is missing (NaN) or infinity in {unknown.sum():,} of its rows, "
+            f"first in row {unknown.argmax() + 1}. Leave those rows out."
+        )
+    if len(classes) == 1:
+        raise InputError(f"The target {name!r} has only one class, {classes[0]!r}, so there is nothing to learn.")
+    check_classes(name, len(classes))
+    return classes, np.asarray(values, np.int32 if classes else np.float64)
 
 
-def classes_of(name: str, cells: Cells) -> tuple[tuple[Label, ...], NDArray[np.int32]]:
+def _classes_of(name: str, cells: Cells) -> tuple[tuple[Label, ...], NDArray[np.float64]]:
     """The labels in sorted order, and each row's index among them."""
     if not isinstance(cells, Coded) and cells.dtype.kind == "M":
         raise InputError(f"The target {name!r} holds dates. Rulewright predicts classes or numbers.")
@@ -132,15 +139,4 @@ def classes_of(name: str, cells: Cells) -> tuple[tuple[Label, ...], NDArray[np.i
     label: Any = (lambda cell: cell) if all(isinstance(each, bool | int | float) for each in values) else category_text
     classes = tuple(sorted(set(map(label, values)) - {np.inf, -np.inf}))
     index = {each: code for code, each in enumerate(classes)}
-    codes = distinct.spread([np.nan if is_null(cell) else index.get(label(cell), np.nan) for cell in distinct.cells])
-    _refuse_unknown(name, np.isnan(codes))
-    check_classes(name, len(classes))
-    return classes, codes.astype(np.int32)
-
-
-def _refuse_unknown(name: str, unknown: NDArray[np.bool_]) -> None:
-    if unknown.any():
-        raise InputError(
-            f"The target {name!r} is missing (NaN) or infinity in {unknown.sum():,} of its rows, "
-            f"first in row {unknown.argmax() + 1}. Leave those rows out."
-        )
+    return classes, distinct.spread([np.nan if is_null(c) else index.get(label(c), np.nan) for c in distinct.cells])

@@ -43,8 +43,13 @@ def encode(rows: Any, schema: Schema, names: Sequence[str]) -> Floats:
         expressions = ((name, columns[name].expression) for name in names)
         return interleave([evaluate(each, cells) if each else cells[name] for name, each in expressions], len(read))
     frame = frame_of(rows)
-    wanted = [schema.columns[schema.positions[name]] for name in names]
-    return encode_frame(frame, _positions(frame, schema, names), wanted)
+    positions, wanted = _positions(frame, schema, names), [schema.columns[schema.positions[name]] for name in names]
+    if frame.matrix is not None and all(column.kind == "number" and not column.reading for column in wanted):
+        if positions == list(range(frame.n_columns)):
+            return np.ascontiguousarray(frame.matrix, np.float64)
+        chosen = frame.matrix.take(positions, axis=1) if frame.matrix.flags.c_contiguous else frame.matrix[:, positions]
+        return np.ascontiguousarray(chosen, np.float64)
+    return interleave(list(map(encode_cells, map(frame.column, positions), wanted)), frame.n_rows)
 
 
 def encode_as_written(rows: Any, schema: Schema, names: Sequence[str]) -> tuple[Floats, list[Column]]:
@@ -72,18 +77,6 @@ def append_derived(values: Floats, schema: Schema, columns: Sequence[Column]) ->
     extended, cells = schema.with_derived(columns), dict(zip(schema.positions, values.T, strict=True))
     derived = [evaluate(column.expression, cells) for column in columns if column.expression]
     return interleave([*values.T, *derived], len(values)), extended
-
-
-def encode_frame(frame: Frame, positions: list[int], columns: Sequence[Column]) -> Floats:
-    if frame.matrix is not None and all(column.kind == "number" and not column.reading for column in columns):
-        if positions == list(range(frame.n_columns)):
-            return np.ascontiguousarray(frame.matrix, np.float64)
-        chosen = frame.matrix.take(positions, axis=1) if frame.matrix.flags.c_contiguous else frame.matrix[:, positions]
-        return np.ascontiguousarray(chosen, np.float64)
-    encoded = [
-        encode_cells(frame.column(position), column) for position, column in zip(positions, columns, strict=True)
-    ]
-    return interleave(encoded, frame.n_rows)
 
 
 def encode_target(target: Any, schema: Schema) -> Floats:

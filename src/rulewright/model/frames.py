@@ -111,8 +111,6 @@ def _array_of(rows: Any) -> NDArray[Any]:
         array = np.asarray(rows)
     except ValueError as error:
         raise InputError("The rows differ in length.") from error
-    if array.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
     # One piece of text in a list makes NumPy turn every cell into text.
     return np.array(rows, object) if array.dtype.kind == "U" and not isinstance(rows, np.ndarray) else array
 

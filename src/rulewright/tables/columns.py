@@ -103,16 +103,16 @@ class ColumnReader:
         if kind == "category":
             return cells
         may_be_plain = kind != "date" and request.known.unit != "%"
-        if may_be_plain and (values := numbers.plain_numbers(cells)) is not None:
+        if may_be_plain and (values := cast_all(cells)) is not None:
             return self._plain(request, cells, values)
         if kind is None and _is_plainly_words(cells):
             return cells
         text = pc.utf8_trim_whitespace(cells)
         text = pc.if_else(pc.is_in(text, pa.array(NO_NUMBER)), None, text)
-        if may_be_plain and (values := numbers.plain_numbers(text)) is not None:
+        if may_be_plain and (values := cast_all(text)) is not None:
             return self._plain(request, text, values) if kind or text.null_count < len(text) else _blank(cells)
         may_be_iso = kind != "number" and "%" not in request.known.date_order
-        if may_be_iso and (moments := cast_all(text, pa.timestamp("us"))) is not None:
+        if may_be_iso and (moments := cast_all(text, "timestamp[us]")) is not None:
             return moments
         sample = spread_sample(text.drop_null())
         if kind == "date" or (kind is None and dates.resembles_dates(sample)):
@@ -158,7 +158,7 @@ class ColumnReader:
         if unit in CLOCKS and request.kind is None:
             self._note(f"{name!r} is read as {unit}, in {'hours' if unit == 'h:mm' else 'minutes'}.")
         self.found[name]["unit"] = unit
-        decorated = not unit and numbers.plain_numbers(text) is None
+        decorated = not unit and cast_all(text) is None
         if len(readings) == 1 and (self.options.decimal or has(text, ",") or "," in readings or decorated):
             self.found[name]["decimal"] = next(iter(readings))
         elif decorated and self.grid.expects_point and not self._has_comma():

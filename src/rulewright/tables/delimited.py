@@ -205,6 +205,7 @@ class _Rows:
             return
         missing, allowed = sorted({*GAP_WORDS, *self.options.missing, " "}), self.options.decimal or ".,"
         known = [cells.filter(pc.invert(pc.is_in(cells, pa.array(missing)))) for cells in glance.columns]
+        # A column with no cells to go by stays text.
         known = [cells[:0] if at in as_text else cells for at, cells in enumerate(known)]
         marks = [fraction_mark(cells, allowed) for cells in known]
         whole = [pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py() for cells in known]

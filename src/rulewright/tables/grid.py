@@ -111,7 +111,7 @@ def has_byte(text: pa.ChunkedArray, mark: str) -> bool:
     return any((np.frombuffer(buffer, np.uint8) == ord(mark)).any() for buffer in buffers if buffer)
 
 
-def cast_all(text: pa.ChunkedArray, kind: pa.DataType) -> NDArray[Any] | None:
+def cast_all(text: pa.ChunkedArray, kind: str = "float64") -> NDArray[Any] | None:
     """The values, if every cell is null or is written as a program would write it."""
     try:
         text.slice(0, 64).cast(kind)  # A cast goes through every cell before it fails.

@@ -34,14 +34,10 @@ def unit_of(sample: Sequence[str]) -> str:
     return "%" if units["%"] > 1 or units["%"] == len(sample) > 0 else max(units, key=units.__getitem__, default="")
 
 
-def plain_numbers(text: pa.ChunkedArray) -> NDArray[np.float64] | None:
-    return cast_all(text, pa.float64())
-
-
 def spelled_numbers(text: pa.ChunkedArray, decimal: str, unit: str) -> NDArray[np.float64]:
     """NaN for a cell that is null, or no number with this mark and unit. `text` is trimmed."""
     if unit != "%" and not has(text, ",."[decimal == ","]):
-        values = plain_numbers(pc.replace_substring(text, ",", "."))
+        values = cast_all(pc.replace_substring(text, ",", "."))
         if values is not None:
             return values
     # Arrow is several times faster with the commonest spelling, as in $1,234.50 or 12 kg.
@@ -68,7 +64,7 @@ def shows_decimal_point(text: pa.ChunkedArray) -> bool | None:
 def fraction_mark(text: pa.ChunkedArray, marks: str) -> str:
     """The decimal mark of a column that is certainly plain numbers with fractions, which no code or label is."""
     mark = "," if has(text, ",") else "."
-    values = plain_numbers(pointed := pc.replace_substring(text, ",", "."))
+    values = cast_all(pointed := pc.replace_substring(text, ",", "."))
     fractions = values is not None and (np.floor(values) < values).any() and shows_decimal_point(pointed)
     return mark if fractions and mark in marks else ""
 
@@ -85,5 +81,5 @@ def as_integers(text: pa.ChunkedArray, values: NDArray[np.float64]) -> NDArray[n
         return values
     if np.abs(values).max() < 2**53:
         return values.astype(np.int64)
-    exact = cast_all(text, pa.int64())  # A float has lost their last digits.
+    exact = cast_all(text, "int64")  # A float has lost their last digits.
     return values if exact is None else exact

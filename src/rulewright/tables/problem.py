@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -77,13 +77,12 @@ def load_problems(
     problems = []
     unmatched = {name for each in options for name in (*each.ignore, *each.use, *each.categorical, *each.numeric)}
     unmatched |= {table_by} if table_by else set()
-    given = {"time": time, "group": group, "weight": outcome.weight, "exposure": outcome.exposure}
-    given |= {"event": outcome.event}
+    given = asdict(outcome) | {"time": time, "group": group}
     for number, (path, reading) in enumerate(zip(paths, options, strict=True), 1):
         with naming(path):
             table = raw_table(path, reading)
             unmatched = {name for name in sorted(unmatched) if not table.find_all([name], strict=number == len(paths))}
-            roles = {role: table.find(name) for role, name in given.items() if name is not None}
+            roles = {role: table.find(name) for role in _ROLES if (name := given.get(role)) is not None}
             roles |= {"table-by": min(found)} if table_by and (found := table.find_all([table_by])) else {}
             problems.append(_problem(table, roles, outcome))
     return problems

@@ -141,8 +141,8 @@ def raw_table(path: PathLike, given: FileOptions) -> RawTable:
         kept = list(range(max(kept, default=0) + 1))
     table.names = [names[at] for at in kept]
     for at in kept:
-        declared = (grid.declared[at].kind, False, grid.declared[at]) if at in grid.declared else ()
-        table.columns[names[at]] = Request(names[at], block.columns[at], block.lines, *declared)
+        request, known = Request(names[at], block.columns[at], block.lines), grid.declared.get(at)
+        table.columns[names[at]] = request._replace(kind=known.kind, known=known) if known else request
     return table
 
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from rulewright.data.limits import check_classes
 from rulewright.data.targets import task_of
-from rulewright.errors import InputError
+from rulewright.errors import InputError, concerning
 from rulewright.model.cells import category_text
 from rulewright.model.encoding import encode_cells
+from rulewright.model.frames import cells_of
 from rulewright.model.schema import Column, Task, folded
 from rulewright.model.text.words import date_text
 from rulewright.tables.grid import as_text
@@ -52,12 +53,8 @@ def target_and_task(
     if kind == "M":
         raise InputError(f"The target {name!r} holds dates. Pass --target to name a column of classes or numbers.")
     if kind == "O" and stated in _OF_NUMBERS:
-        numbers = pd.to_numeric(cells.astype("str"), errors="coerce")
-        if numbers.hasnans:
-            raise InputError(
-                f"Regression needs numbers, but the target {name!r} has {cells[numbers.isna()].iloc[0]!r}."
-            )
-        return numbers, stated
+        with concerning("Regression needs numbers"):
+            cells, kind = pd.Series(encode_cells(cells_of(cells), Column(name)), name=name), "f"
     if kind == "f" and (infinite := np.isinf(cells.to_numpy())).any():
         raise InputError(f"In {table.grid.unit} {lines[infinite][0]}, the target {name!r} is infinite.")
     task = stated or ("regression" if predictions and _is_graded(cells, table) else task_of(cells))

@@ -64,7 +64,10 @@ def open_rows(
         # A row with nothing at all is spacing if it lacks the file's other columns too, else all missing.
         # Where the truth is read too, the rows are to be scored, and a row of totals must not be.
         tidied = tidy_blocks(grid, offered <= by_folded.keys(), {} if schema.target in positions else known)
-        blocks = _blocks(tidied, ColumnReader(grid, options), schema, positions, kept, known)
+        target = schema.target_reading or Column(schema.target)
+        columns = {schema.target: replace(target, kind="category") if schema.classes else target} | schema.by_name()
+        known = known | {at: columns[name] for name, at in positions.items()}
+        blocks = _blocks(tidied, ColumnReader(grid, options), positions, kept, known)
         yield Rows(blocks, [names[at] for at in kept], grid.notes)
 
 
@@ -97,21 +100,13 @@ def _file_names(grid: Grid, schema: Schema, options: FileOptions) -> list[str]:
 
 
 def _blocks(
-    blocks: Iterator[Block],
-    reader: ColumnReader,
-    schema: Schema,
-    positions: dict[str, int],
-    kept: list[int],
-    known: dict[int, Column],
+    blocks: Iterator[Block], reader: ColumnReader, positions: dict[str, int], kept: list[int], known: dict[int, Column]
 ) -> Iterator[RowBlock]:
     """`known` has all the model's columns that the file has, since any may show how the file is written."""
-    target = replace(schema.target_reading or Column(schema.target), kind="category" if schema.classes else "number")
-    columns = {schema.target: target} | schema.by_name()
-    known = known | {at: columns[name] for name, at in positions.items()}
+    novelties = [Novelties(known[at]) for at in positions.values()]
     for at, declared in reader.grid.declared.items():
         if declared.date_order and at in known:  # The file's own pattern goes before the model's.
             known[at] = replace(known[at], date_order=declared.date_order)
-    novelties = [Novelties(columns[name]) for name in positions]
     for block in blocks:
         requests = {
             at: Request(each.name, block.columns[at], block.lines, each.kind, known=each) for at, each in known.items()
