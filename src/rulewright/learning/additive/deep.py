@@ -57,14 +57,18 @@ def deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOpti
     """The recipe's settings for a deep search. Many rows speak for themselves, so widths are pulled less."""
     recipe = replace(recipe, length=recipe.deep_length, shortlist=recipe.shortlist + _MORE_SHORTLIST)
     if outputs > _FEW_OUTPUTS:
-        # Tuning costs as many times more as there are outputs, and proposals do not. Each output has fewer rows.
+        # Tuning costs as many times more as there are outputs, and proposals do not. Each output has few rows, so
+        # ramps are kept wide.
         return replace(
             recipe,
             length=min(recipe.length, 3),
+            covering="reweighting",
+            shortlist=recipe.shortlist + 1,
             revisit=recipe.revisit + 1,
             branches=recipe.branches + 3,
-            steps=min(recipe.steps, 4),
-            patience=min(recipe.patience, 2),
+            pull=2.5 * recipe.pull,
+            steps=min(recipe.steps, 3),
+            patience=1,
             invented=0,
             bargains=0,
             cycles=0,
