@@ -49,11 +49,10 @@ EVOLVED: Mapping[str, AdditiveRecipe] = {
 }
 
 # Set by hand, on the tables of docs/figures.md, and not yet evolved.
-_LONGER: Mapping[str, Any] = {"covering": "residuals", "length": 3}
 _ADDED: Mapping[str, Mapping[str, Any]] = {
-    "default": {**_LONGER, "limit": 40, "per_class": 4, "invented": 12, "bargains": 2, "cycles": 8},
+    "default": {"covering": "residuals", "limit": 40, "per_class": 4, "invented": 12, "bargains": 2, "cycles": 10},
     "compact": {"limit": 15, "invented": 8, "cycles": 3},
-    "accurate": {**_LONGER, "limit": 200, "invented": 12, "bargains": 4, "cycles": 2, "overshoot": 1.2},
+    "accurate": {"covering": "residuals", "limit": 200, "invented": 12, "bargains": 4, "cycles": 2, "overshoot": 1.2},
 }
 SHIPPED: Mapping[str, AdditiveRecipe] = {
     name: replace(recipe, plain=True, dates=True, deep_rows=3000, **_ADDED[name]) for name, recipe in EVOLVED.items()

@@ -23,6 +23,7 @@ from rulewright.learning.additive.rules import (
 from rulewright.learning.additive.splits import split_workspace
 from rulewright.learning.additive.whole_ends import fix_whole_ends
 from rulewright.learning.objectives import Objective, Targets
+from rulewright.learning.objectives.kernels import TWEEDIE
 
 MOST_NAMES = 12
 # A plain rule holds for at least so many rows; in a small table for this share of them, but no fewer than the last.
@@ -40,6 +41,10 @@ _SHARED_HESSIAN_FACTOR = 1.7
 _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES = 7000, 2
 # A condition that later rules have left with less than this share of its price is idle.
 _IDLE = 0.3
+_ROWS_FOR_CURVATURE = 300
+_USUAL_COLUMNS, _WIDEST = 30, 3.0
+# Below this price the test against chance is waived: there are too few rows, or the recipe asks for every hint.
+_LEAST_TESTED_PRICE = 1.25
 _USUAL_EDGES = 6
 _SWEEP = 12
 # Of the price, for each time that a number's errors are larger, where a change acts, than they are on the whole.
@@ -85,7 +90,7 @@ class Search:
         surplus with a mean of 1. The test is Chernoff's bound on their sum, or on as many times the largest of them.
         """
         price, tests = self.price(), _TESTS_PER_COLUMN * max(len(self.table.columns), 1)
-        if not self.recipe.plain or price < 1:  # So low a price asks for every hint, and the tail does not reach to it.
+        if not self.recipe.plain or price < _LEAST_TESTED_PRICE:
             return draft
         in_all = (sqrt(tests * exp(-price)) + sqrt(_CHANCE_ODDS)) ** 2
         largest = draft.conditions * (log(tests) - price) + _CHANCE_ODDS * sqrt(draft.conditions)
@@ -118,7 +123,8 @@ class Search:
         if len(weights):
             differences = weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights
             strength = self.objective.weight_scale * float((differences**2).sum()) / len(weights) + 1e-9
-            self.ridge *= min(max((_USUAL_STRENGTH / strength) ** self.recipe.adapt, 0.1), 10.0)
+            loosest = 0.1 * self._wideness() ** 3 if self.objective.surcharge else 0.1
+            self.ridge *= min(max((_USUAL_STRENGTH / strength) ** self.recipe.adapt, loosest), 10.0)
 
     def grown(self, draft: Draft, price: float, budget: int) -> Draft:
         rounds = 2 * max(budget - draft.conditions, 0) + 4 if self.deep else 4 * budget + 20
@@ -231,11 +237,16 @@ class Search:
         rows = float(self.table.counts.sum())
         return min(max(_LEAST_SHARE * rows, min(_FEWEST_ROWS, rows / 10)), _LEAST_ROWS)
 
+    def _wideness(self) -> float:
+        """From 1 up. The more columns, the likelier it is that a narrow ramp or a large weight is chance."""
+        wide = self.recipe.plain and not self.deep
+        return min(max(len(self.table.columns) / _USUAL_COLUMNS, 1.0), _WIDEST) if wide else 1.0
+
     def penalties(self, condition: float) -> Penalties:
         recipe = self.recipe
         return Penalties(  # All floats: an int in a recipe would have the kernels compiled again.
             ridge=self.ridge * self.objective.weight_scale,
-            width=0.0 if recipe.cuts == "crisp" else float(recipe.pull),
+            width=0.0 if recipe.cuts == "crisp" else float(recipe.pull * self._wideness()),
             log_softness=log(recipe.softness),
             condition=float(condition),
             join=float(recipe.join_price + self.objective.join_surcharge),
@@ -252,13 +263,15 @@ class Search:
     def settings(self, rounds: int) -> SearchSettings:
         recipe, targets = self.recipe, self.targets
         extra_branches = min(len(targets.weights) // _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES)
+        # Curvature misleads on few rows, and where rules multiply, since a row predicted near 0 has none however wrong.
+        unsure = targets.total_weight < _ROWS_FOR_CURVATURE or bool(targets.growth) or targets.kernel == TWEEDIE
         return SearchSettings(
             length=recipe.length,
             beam=recipe.beam,
             shortlist=recipe.shortlist,
             branches=recipe.branches + extra_branches if recipe.length > 1 else 0,
             revisit=recipe.revisit,
-            reweighting=recipe.covering == "reweighting",
+            reweighting=recipe.covering == "reweighting" or (recipe.plain and unsure),
             shared_rules=recipe.shared_rules,
             hessian_factor=_SHARED_HESSIAN_FACTOR if targets.outputs > 1 and recipe.shared_rules else 1.0,
             patience=recipe.patience,
