@@ -4,6 +4,7 @@ A family's search kernel takes as long as all its others. So there are two steps
 table: one reaches the search without the kernels before it, and the other those after it without the search.
 """
 
+import gc
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -49,6 +50,7 @@ def compile_ahead(methods: Iterable[Recipe | RuleModel], jobs: int | None) -> No
             stack.enter_context(running_aside(__name__, *(step.__name__ for step in steps)))
         for step in own:
             step(_small_table())
+    gc.freeze()  # The compiler's objects live to the end, and to search them for cycles takes a second.
 
 
 def _small_table() -> Dataset:

@@ -23,7 +23,7 @@ from rulewright.learning.vectors import LANES, dot, logarithm, negative_exp
 ROWS = 1088  # More than one block.
 # Helpers have no entry from Python.
 BEST_CONDITIONS, ESTIMATE_GAINS, FILL_HISTOGRAM, LOSS, SUM_ROWS = map(
-    numba.njit, (best_conditions, estimate_gains, fill_histogram, penalised_loss, sum_rows)
+    numba.njit, (best_conditions, estimate_gains.py_func, fill_histogram, penalised_loss, sum_rows.py_func)
 )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import CancelFlag, Floats, allocating_helper, as_int, helper, kernel, summing_helper
+from rulewright.compiled import CancelFlag, Floats, allocating_helper, as_int, helper, inlined, kernel, summing_helper
 from rulewright.learning.additive.binning import Records, Table
 from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.quadratic import estimate_gains
@@ -308,7 +308,7 @@ def _partial_rules(
     return partials, count
 
 
-@allocating_helper
+@inlined
 def _extensions(
     settings: SearchSettings,
     penalties: Penalties,

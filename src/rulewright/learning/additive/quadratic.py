@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewright.compiled import Floats, allocating_helper, summing_helper
+from rulewright.compiled import Floats, inlined, summing_helper
 from rulewright.learning.additive.binning import Records, Table
 from rulewright.learning.additive.row_sums import RowSums, sum_rows
 from rulewright.learning.additive.rules import (
@@ -44,7 +44,7 @@ class QuadraticModels(NamedTuple):
     projection: Floats
 
 
-@allocating_helper
+@inlined
 def estimate_gains(
     candidates: Candidates,
     table: Table,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, allocating_helper, summing_helper
+from rulewright.compiled import Floats, inlined, summing_helper
 from rulewright.learning.additive.binning import Records, Table
 from rulewright.learning.additive.rules import INTERCEPT, Candidates, write_membership
 from rulewright.learning.objectives import Derivatives
@@ -38,7 +38,7 @@ class RowSums(NamedTuple):
     moved_hessian: Floats
 
 
-@allocating_helper
+@inlined
 def sum_rows(candidates: Candidates, table: Table, rules: Records, derivatives: Derivatives, moves: bool) -> RowSums:
     """The last two of the sums are taken only if `moves`."""
     (outputs, rows), count = derivatives.gradient.shape, len(rules)
