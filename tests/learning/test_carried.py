@@ -20,6 +20,7 @@ from rulewright import (
 )
 from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
+from rulewright.design.sentences import recipe_of
 from rulewright.evaluation.cross_validation import model_outcomes
 from rulewright.evaluation.metrics import metric_for
 from rulewright.learning.additive.recipe import with_rules
@@ -229,3 +230,14 @@ def test_rows_that_made_the_rules_get_no_held_out_figure(tmp_path, capsys):
     with pytest.raises(InputError, match="came from these rows"):
         compare([(X, y)], ["default", learner])
     assert len(compare([amounts(400, 1)], ["default", learner]).by_table) == 2
+
+
+@pytest.mark.parametrize(("retune", "ends"), [(False, (2, 4)), (True, (5, 7))])
+def test_retuned_rules_move_their_ramps_to_the_new_table(retune, ends):
+    random = np.random.default_rng(0)
+    X, noise = pd.DataFrame({"dose": random.uniform(0, 10, 1000)}), random.normal(0, 0.05, 1000)
+    model = FuzzyRuleRegressor(max_conditions=1).fit(X, (X["dose"] - 2).clip(0, 2) - 1 + noise).model_
+    recipe = recipe_of(f"addRules carry=1 {'retuneRules' if retune else 'firmness=0 freedom=0'}")
+    moved = FuzzyRuleRegressor(with_rules(recipe, model, None)).fit(X, (X["dose"] - 5).clip(0, 2) - 1 + noise).model_
+    ramp = moved.rules[0].conditions[0].set
+    assert (ramp.start, ramp.end) == pytest.approx(ends, abs=0.15)

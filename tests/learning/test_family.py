@@ -22,7 +22,7 @@ from rulewright.model.text.parsing import parse_derived
 # Between them, these leave no option idle.
 DEEP = "addRules limit=8 deepFrom=1 invent=4 cycles=1"
 BASES = [recipe_of(text) for text in ("addRules prunings=1", DEEP, "addRules carry=9", "triangles", "cuts fuzzify")]
-CARRYING = ("carry", "firmness", "freedom", "carry_price")
+CARRYING = ("carry", "firmness", "freedom", "carry_price", "retune")
 OPTIONS = [(family, name) for family in FAMILIES for name in options_of(family)]
 
 
