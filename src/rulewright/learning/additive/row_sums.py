@@ -5,7 +5,7 @@ multiply four times as quickly as floats that must be added in one order. What c
 memberships that are off by a thousandth, so it stays positive definite.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,6 +110,8 @@ def _round_rows(
     memberships: Singles, hessian: Singles, pooling: bool, roots: Singles, shorts: Shorts
 ) -> tuple[float, int]:
     """Write √h·m to `shorts`. Gives the unit of their products, and the number of rows, in whole vectors."""
+    kept: Any
+    pooled: Any
     total, kept, chosen, pooled = absolute_sum(hessian) + 1e-20, 0 if pooling else len(hessian), shorts[-1], ZERO
     for row in range(len(hessian) if pooling else 0):
         light = hessian[row] < _LIGHT

@@ -260,7 +260,7 @@ def _best_ramp(
                 square + squares[ramp] + cross_factor * crosses[ramp],
             )
             gains[ramp] = gain - penalty - scan.width_penalty[ramp]
-        top = np.float32(-np.inf)
+        top: Any = np.float32(-np.inf)
         for ramp in range(column.ramps):
             top = gains[ramp] if gains[ramp] > top else top
         if top > record:
