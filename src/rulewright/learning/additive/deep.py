@@ -28,6 +28,8 @@ PROGRESS = logging.getLogger("rulewright.progress")
 
 # A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
 _PROBE, _STRONG = 18, 0.25
+# Tidying may take so many conditions from a probe that had reached its limit.
+_TIDIED = 3
 # One that gains less than the first for each row, and less than this share of the loss, has found only faint effects.
 _FAINT, _FAINT_SHARE = 0.125, 0.4
 # Whoever allows more conditions than this gets the deep search for a noisy outcome too.
@@ -110,7 +112,7 @@ class DeepSearch:
             if search.objective.surcharge
             else min(_FAINT, _FAINT_SHARE * start.loss / search.targets.total_weight)
         )
-        stalled = draft.conditions < min(budget, _PROBE) - 1
+        stalled = draft.conditions < min(budget, _PROBE) - _TIDIED
         if noisy or (search.objective.shallow and budget <= _ONE_SCREEN) or explained < (_STRONG if stalled else faint):
             budget = min(budget, _PROBE) if noisy and total <= 2 * self.rows else budget
             if total > self.rows or not (stalled or noisy):

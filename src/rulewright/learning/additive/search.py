@@ -265,6 +265,7 @@ class Search:
         extra_branches = min(len(targets.weights) // _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES)
         # Curvature misleads on few rows, and where rules multiply, since a row predicted near 0 has none however wrong.
         unsure = targets.total_weight < _ROWS_FOR_CURVATURE or bool(targets.growth) or targets.kernel == TWEEDIE
+        unsure |= self.deep and self.objective.surcharge > 0  # A number's largest errors would lead the long rules.
         return SearchSettings(
             length=recipe.length,
             beam=recipe.beam,
