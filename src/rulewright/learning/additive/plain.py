@@ -49,7 +49,7 @@ def with_true_words(premises: Sequence[Premise], dataset: Dataset) -> list[Premi
             return condition
         beyond = values[:, dataset.schema.positions[condition.column]] - (ramp.start + ramp.end) / 2
         beyond = beyond if isinstance(ramp, Rising) else -beyond
-        most = weights @ (beyond > 0) > weights @ (beyond <= 0)
+        most = weights @ (beyond > 0) > weights @ (beyond < 0)  # A value that half fits counts for neither.
         return replace(condition, name="above" if isinstance(ramp, Rising) else "below") if most else condition
 
     return [tuple(map(worded, premise)) for premise in premises]
