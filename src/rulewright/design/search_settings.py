@@ -108,7 +108,8 @@ _PAPER_DEFAULTS = {
 _LOSS_METRICS: dict[Any, str] = {"absolute_error": "mae", "quantile": "pinball"}
 _LOSS_METRICS |= dict.fromkeys(("poisson", "gamma", "tweedie"), "deviance")
 _CODON_MUTATION = 0.01
-_BREEDING_POPULATION = 18
+# A smaller population has more generations, and their work takes less time than learners' does.
+_BREEDING_DEFAULTS = {"population": 18, "effort": 80_000.0}
 _LEAST = {
     "seed": 0,
     "folds": 2,
@@ -133,9 +134,9 @@ def default_generations(settings: SearchSettings) -> int:
 
 
 def beside_rule_sets(settings: SearchSettings, possible: bool, choices: Mapping[str, Any]) -> SearchSettings:
-    """For a new run that is to breed if its tables allow. A smaller population then has more generations."""
-    population = _BREEDING_POPULATION if possible and choices.get("population") is None else settings.population
-    return msgspec.structs.replace(settings, breed=possible, population=population)
+    """For a new run that is to breed if its tables allow."""
+    usual = {name: value for name, value in _BREEDING_DEFAULTS.items() if possible and choices.get(name) is None}
+    return msgspec.structs.replace(settings, breed=possible, **usual)
 
 
 def grammar_name(grammar: PathLike) -> str:
