@@ -104,8 +104,13 @@ def test_noise_gives_no_columns():
     assert found.run_.formulas == ()
 
 
+def beyond_rules_that_multiply():
+    X, y = planted(600, 5)
+    return make_dataset(X, y - 3, "regression")
+
+
 def test_a_search_resumes_exactly_from_within_and_after_its_inventing(tmp_path, monkeypatch):
-    tables, choices = {"t": make_dataset(*planted(600, 5), "regression")}, {"population": 10, "folds": 2}
+    tables, choices = {"t": beyond_rules_that_multiply()}, {"population": 10, "folds": 2}
     whole = Search(tables, **choices).execute(Budget(2), 1)
     assert whole.formulas and "derive" in whole.winner.sentence
 
@@ -121,7 +126,7 @@ def test_a_search_resumes_exactly_from_within_and_after_its_inventing(tmp_path, 
 
 def test_a_cluster_invents_holds_heats_and_makes_models_as_threads_do(tmp_path, monkeypatch):
     monkeypatch.setattr("rulewright.design.search_tables.HEATS", {"first heat": 100})
-    search = partial(Search, {"t": make_dataset(*planted(600, 5), "regression")}, population=10, folds=2)
+    search = partial(Search, {"t": beyond_rules_that_multiply()}, population=10, folds=2)
     here = search(folder=tmp_path / "here").execute(Budget(2), 1)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=1, processes=True, **options) as cluster, Client(cluster) as client:

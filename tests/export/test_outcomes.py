@@ -24,7 +24,7 @@ CASES = {
     "threshold": (FuzzyRuleClassifier(threshold=0.1), EVENTS, "odds"),
     "later class": (FuzzyRuleClassifier(threshold=0.9, positive_class=True), LATENT < 1, "odds"),
     "votes": (FuzzyRuleClassifier("furia", threshold=0.2), EVENTS, None),
-    "floored": (FuzzyRuleRegressor(loss="squared_error"), COUNTS, "floored"),
+    "floored": (FuzzyRuleRegressor(loss="squared_error"), (4 * SCORE - 2).clip(0).round(1), "floored"),
     "rate": (FuzzyRuleRegressor(), COUNTS, "log"),
     "quantile": (FuzzyRuleRegressor(quantile=0.9), LATENT, None),
     "grades": (

@@ -101,4 +101,5 @@ class Invention:
         for outcome in self.race.in_full(self.workers, [s for s in dict.fromkeys(sentences) if s not in self.known]):
             self.known[outcome.sentence] = outcome
         self._measured |= {sentence: self.known[sentence] for sentence in sentences}
-        return [self.known[sentence].loss for sentence in sentences]
+        # A formula may gain nothing in loss, and yet do the work of many conditions.
+        return [self.race.cost(self.known[sentence]) for sentence in sentences]

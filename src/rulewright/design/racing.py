@@ -59,6 +59,10 @@ class Race:
         loss = WORST if self._too_costly(log_work) else round(float(loss), 12)  # Equal scores tie exactly.
         return Outcome(sentence, loss, float(2**log_size), int(results[:, WORK].sum()), results.tolist())
 
+    def cost(self, outcome: Outcome) -> float:
+        """What a winner has least of."""
+        return outcome.loss + self.settings.size_price * math.log2(outcome.size)
+
     def of_recipe(self, workers: Workers, recipe: Recipe) -> Outcome:
         """For one that holds more than its sentence says."""
         return self.outcome(sentence_of(recipe), next(measure(workers, [recipe], "search", self.cells)))

@@ -227,7 +227,7 @@ class Search:
             or FrontEntry(each.sentence, measurement(self.trials, "search", np.array(each.results)))
             for each in front
         )
-        costs = [each.loss + self.settings.size_price * math.log2(each.size) for each in front]
+        costs = [*map(self.race.cost, front)]
         self.run = replace(self.run, front=entries, winner_index=int(np.argmin(costs)) if costs else 0)
 
     def _spread(self) -> tuple[float, ...]:
