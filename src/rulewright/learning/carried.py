@@ -68,14 +68,23 @@ class Carried(msgspec.Struct, frozen=True, omit_defaults=True):
         needs = (self.model.schema.sources_of(each.column for each in rule.conditions) for rule in self.model.rules)
         if not any(places.keys() >= set(columns) for columns in needs):
             return ""
-        trace = next((each for each in self.traces if places.keys() >= set(each.columns)), None)
-        if trace is None or trace.repeats > _MOST_REPEATS:
+        traces = [each for each in self.traces if places.keys() >= set(each.columns)]
+        if not traces or traces[0].repeats > _MOST_REPEATS:
             cause = (
-                "this table lacks some of their columns" if self.traces and not trace else "their rows were too alike"
+                "this table lacks some of their columns" if self.traces and not traces else "their rows were too alike"
             )
             return f"the learner cannot tell whether its carried rules came from these rows, as {cause}"
-        share, error = trace.fingerprint.overlap(*_traced(dataset, [places[name] for name in trace.columns]))
-        if share > trace.repeats + _ABOVE_CHANCE * error:
+        overlaps = [
+            (each.repeats, *each.fingerprint.overlap(*_traced(dataset, [places[name] for name in each.columns])))
+            for each in traces
+            if each.repeats <= _MOST_REPEATS
+        ]
+        # An edit to a column that no rule uses hides the rows from the first trace. The second counts only where most
+        # rows match, so that asking twice seldom refuses a new table.
+        (repeats, share, error), *others = overlaps
+        if share > repeats + _ABOVE_CHANCE * error or any(
+            found > max(chance + _ABOVE_CHANCE * spread, (1 + chance) / 2) for chance, found, spread in others
+        ):
             return "the learner's carried rules came from these rows, or from many of them"
         if share > 1 - _BELOW_ALL * error:
             return "these rows are too few to be sure that the learner's carried rules did not come from them"
