@@ -219,6 +219,7 @@ def test_rows_that_made_the_rules_get_no_held_out_figure(tmp_path, capsys):
         "new": (new, True),
         "old": (old, False),
         "changed": (old.assign(f=0.5, site="x").drop(columns="f").iloc[:, ::-1], False),
+        "edited": (old.assign(f=old["f"].round(1)), False),
         "mixed": (pd.concat([old, new[:200]]), False),
         "short": (old.drop(columns="a"), False),
     }
@@ -230,6 +231,13 @@ def test_rows_that_made_the_rules_get_no_held_out_figure(tmp_path, capsys):
     with pytest.raises(InputError, match="came from these rows"):
         compare([(X, y)], ["default", learner])
     assert len(compare([amounts(400, 1)], ["default", learner]).by_table) == 2
+
+
+@pytest.mark.parametrize(("rows", "seed", "fresh"), [(2500, 0, False), (400, 1, True)])
+def test_rules_are_not_called_found_again_in_the_rows_that_made_them(rows, seed, fresh):
+    sure = FuzzyRuleRegressor(family(), resamples=20).fit(*amounts(rows, seed)).model_.resampled
+    assert sure.lower
+    assert bool(sure.found) == fresh
 
 
 @pytest.mark.parametrize(("retune", "ends"), [(False, (2, 4)), (True, (5, 7))])

@@ -131,7 +131,9 @@ def with_resamples(plan: Plan, model: RuleModel, dataset: Dataset, count: int, n
     with open_workers(bootstrap, n_jobs) as workers:
         refits = workers.map(_refitted, range(count if model.inference == "add" else 0))
         weights = [each for each in refits if each is not None]
-        found = [] if isinstance(plan.method, RuleModel) else _searches(workers, int(count), len(evidence))
+        # A search that starts from rules made on these rows would find them again, whatever the resample.
+        fresh = not isinstance(plan.method, RuleModel) and not plan.flattery(dataset)
+        found = _searches(workers, int(count), len(evidence)) if fresh else []
     if weights:
         # A search may have chosen a firmer ridge than a refit has. Resamples tell the spread, and not the middle.
         shift = _leads(model, model) - _leads(refit(model, evidence.with_derived(model.derived_columns)), model)
