@@ -28,8 +28,8 @@ from rulewright.learning.objectives.survival import breslow
 from rulewright.model.expressions import Expression, Operation, evaluate, operations, sources
 
 _ROWS = 4_000  # Of all the tables together.
-# Formulas are cheap, so there are this many for each learner of the population.
-_POPULATION_FACTOR = 4
+# Formulas are cheap, so there are this many for each learner of the population, which is smaller beside rule sets.
+_POPULATION_FACTOR, _FACTOR_BESIDE_RULE_SETS = 4, 12
 _ISLANDS, _GENERATIONS = 4, 24
 _MOST_WORDS = 19
 _MOST_BINS, _ROWS_PER_BIN = 20, 40
@@ -143,7 +143,8 @@ def breed_formulas(trials: Trials, request: Request, cancel: CancelFlag) -> Offe
 
 
 def _breeding(settings: SearchSettings) -> Breeding:
-    population = min(settings.population * _POPULATION_FACTOR, MAX_POPULATION)
+    factor = _FACTOR_BESIDE_RULE_SETS if settings.breed else _POPULATION_FACTOR
+    population = min(settings.population * factor, MAX_POPULATION)
     return Breeding(
         population,
         crossover=0.4,

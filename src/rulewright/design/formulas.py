@@ -86,11 +86,11 @@ def shortenings(formula: Expression) -> Iterator[Expression]:
 
 
 def multiplied(formula: Expression) -> Expression:
-    """With products and ratios for all its sums and differences. Breeding seldom changes them all at once."""
+    """With products and ratios for all its sums, differences and distances. Breeding seldom changes all at once."""
     if not isinstance(formula, Operation):
         return formula
     operands = [multiplied(each) for each in formula.operands]
-    operator = {"sum": "product", "difference": "ratio"}.get(formula.operator, formula.operator)
+    operator = {"sum": "product", "difference": "ratio", "distance": "ratio"}.get(formula.operator, formula.operator)
     if operator == "product":
         return reduce(lambda left, right: Operation(operator, (left, right)), operands)
     return Operation(operator, tuple(operands))

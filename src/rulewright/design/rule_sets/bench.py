@@ -134,11 +134,11 @@ class Bench:
         )
 
     def cost(self, search: Search, specimen: Specimen) -> float:
-        """The loss on all the rows, and a price for each edge or list, and for each column in a formula."""
+        """The loss on all the rows, with a price for each edge, list and operator, and each column that one adds."""
         columns, draft = specimen
         formulas = [each for each in columns.extras if isinstance(each, Operation)]
         conditions = draft.rules[draft.rules["kind"] != UNUSED]
-        size = len(conditions) + sum(len([*operations(each)]) + leaves(each) for each in formulas)
+        size = len(conditions) + sum(len([*operations(each)]) + leaves(each) - 1 for each in formulas)
         loss = draft.loss + self._for_unit + search.price() * size + float(conditions["surcharge"].sum())
         if self._others is not None:
             table = table_rows(columns.table, self.rows, len(columns.dataset))

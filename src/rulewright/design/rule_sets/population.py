@@ -15,19 +15,23 @@ from rulewright.compiled import CancelFlag
 from rulewright.design.fitness import Trials
 from rulewright.design.formula_breeding import Request, breed_formulas, shared_numbers
 from rulewright.design.invention import carrying
-from rulewright.design.rule_sets.bench import RuleSet, Specimen, bench_for, links_of
+from rulewright.design.rule_sets.bench import Bench, RuleSet, Specimen, bench_for, links_of
 from rulewright.design.rule_sets.moves import Moves
 from rulewright.design.search_settings import SearchSettings
 from rulewright.design.search_tables import Tables
 from rulewright.evolution.engine import Breeding, Evolution, Individual, State
 from rulewright.evolution.front import WORST
+from rulewright.learning.additive.derived import named
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.additive.search import Search
 from rulewright.learning.carried import same_columns
 from rulewright.learning.family import Recipe
+from rulewright.learning.monotone import cells_by_name
 from rulewright.learning.named import SHIPPED
-from rulewright.model.expressions import Operation
+from rulewright.model.expressions import Operation, evaluate
 from rulewright.model.packed import unpack_conditions
+from rulewright.model.rules import Condition
+from rulewright.model.sets import Rising
 from rulewright.model.text.declarations import expression_text
 from rulewright.parallel.workers import Workers
 
@@ -95,13 +99,20 @@ class _Order(NamedTuple):
     inventing: bool
 
 
-def _with_formulas(trials: Trials, founder: Recipe | Request, search: Search) -> Recipe:
-    """A request is for formulas that no single column need hint at, which `default` is then offered."""
-    if not isinstance(founder, Request):
-        return founder
-    offers = breed_formulas(trials, founder, search.cancel)
-    search.work += offers.work
-    return carrying(SHIPPED["default"], [*map(expression_text, offers.formulas)])
+def _founded(trials: Trials, founder: Recipe | Request, bench: Bench, search: Search) -> RuleSet:
+    """A request is for formulas that no single column need hint at. One for the target itself stands alone at first."""
+    rows = bench.training.dataset
+    if isinstance(founder, Request):
+        formulas, work = breed_formulas(trials, founder, search.cancel)
+        search.work += work
+        if formulas and founder.recipe is None:
+            (column,) = named(formulas[:1], rows.schema.positions)
+            ends = np.nanquantile(evaluate(formulas[0], cells_by_name(rows)), [0.02, 0.98]).tolist()
+            return RuleSet(((Condition(column.name, Rising(*ends)),),), (column,))
+        founder = carrying(SHIPPED["default"], [*map(expression_text, formulas)])
+    fit = founder.fit(bench.training, search.cancel)
+    search.work += fit.work
+    return RuleSet(tuple(unpack_conditions(fit.rules.conditions, (*rows.schema.columns, *fit.derived))), fit.derived)
 
 
 def _moved(moves: Moves, move: str, parent: RuleSet) -> Specimen | None:
@@ -115,10 +126,7 @@ def _moved(moves: Moves, move: str, parent: RuleSet) -> Specimen | None:
 def _grown_up(trials: Trials, moves: Moves, order: _Order) -> Specimen | None:
     genes, parent, bench, search = order.genes, order.genes.rules, moves.bench, moves.search
     if order.founder:
-        fit = _with_formulas(trials, order.founder, search).fit(bench.training, search.cancel)
-        premises = unpack_conditions(fit.rules.conditions, (*bench.training.dataset.schema.columns, *fit.derived))
-        search.work += fit.work
-        return moves.crossed(RuleSet(tuple(premises), fit.derived))
+        return moves.crossed(_founded(trials, order.founder, bench, search))
     if genes.move in ("crossed", "relinked"):
         return moves.crossed(*filter(None, (parent, genes.donor)))
     if genes.move not in _EXPLORING:
@@ -170,7 +178,9 @@ class Population:
         if not state and settings.invent and len(numbers := shared_numbers([training.dataset])) > 1:
             self.founders += [Request(each, numbers, settings, settings.seed) for each in (None, SHIPPED["default"])]
         first = [Genes(RuleSet(multiplies=link), "founded") for link in links]
-        first += [replace(first[0], seed=number) for number in range(1, len(self.founders))]
+        for number, founder in enumerate(self.founders[1:], 1):
+            alone = isinstance(founder, Request) and founder.recipe is None  # Its formula has the products in it.
+            first.append(Genes(RuleSet(multiplies=min(links) if alone else links[0]), "founded", seed=number))
         # To build from nothing is slow, so the first generation has few such, and empty places.
         first += [Genes(first[0].rules)] * (count - len(first) - _BUILT)
         breeding = Breeding(

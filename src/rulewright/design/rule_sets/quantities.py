@@ -7,7 +7,7 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.design.formulas import leaves
-from rulewright.learning.additive.derived import stems
+from rulewright.learning.additive.derived import share_a_unit, stems
 from rulewright.learning.additive.invention import Columns
 from rulewright.model.expressions import Expression, Operation, operations
 
@@ -15,9 +15,6 @@ from rulewright.model.expressions import Expression, Operation, operations
 MOST_LEAVES = 12
 # Arithmetic on fewer distinct values would be on a code and not a quantity.
 _FEWEST_BINS = 6
-# Columns are taken to have one unit if their deviations are within this factor, and they have this correlation or a
-# word in common.
-_LIKE_SPREADS, _TIED = 4.0, 0.3
 _OF_ONE_UNIT = ("sum", "difference", "min", "max", "distance")
 
 
@@ -48,6 +45,7 @@ class Quantities:
         ]
         self._deviations = dict(zip(places, (self.tame.std(axis=1) + 1e-300).tolist(), strict=True))
         self._rows, self._stems = dict(zip(places, self.tame, strict=True)), {name: stems(name) for name in places}
+        self._correlations: dict[tuple[str, str], float] = {}
 
     def sound(self, formula: Expression) -> bool:
         """It adds like to like unless a weight converts it, multiplies no negatives, and never divides by 0."""
@@ -81,11 +79,9 @@ class Quantities:
 
     def _alike(self, one: str, other: str) -> bool:
         first, second = self._deviations[one], self._deviations[other]
-        if not 1 / _LIKE_SPREADS < first / second < _LIKE_SPREADS:
-            return False
-        if self._stems[one] & self._stems[other]:
-            return True
-        return abs(float((self._rows[one] * self._rows[other]).mean())) > _TIED * first * second
+        if (one, other) not in self._correlations:
+            self._correlations[one, other] = float((self._rows[one] * self._rows[other]).mean()) / first / second
+        return share_a_unit(first / second, self._correlations[one, other], self._stems[one] & self._stems[other])
 
     def lower_bound(self, formula: Expression) -> float:
         """Only its sign is exact."""

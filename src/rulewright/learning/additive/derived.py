@@ -123,7 +123,7 @@ def _pairings(first: _Operand, second: _Operand) -> Iterator[Operation]:
     (variance, covariance), (_, other_variance) = np.cov(first.cells / first.spread, second.cells / second.spread)
     correlation = covariance / np.sqrt(variance * other_variance)
     alike = 1 / _LIKE_SPREADS < first.spread / second.spread < _LIKE_SPREADS
-    if alike and (abs(correlation) > _TIED or stems(left) & stems(right)):
+    if share_a_unit(first.spread / second.spread, correlation, stems(left) & stems(right)):
         yield Operation("difference", (left, right))
         yield _folded("sum", left, right)
         if abs(first.median - second.median) < max(first.spread, second.spread) / 2:
@@ -136,6 +136,10 @@ def _pairings(first: _Operand, second: _Operand) -> Iterator[Operation]:
     slope = float(f"{covariance / other_variance * first.spread / second.spread:.2g}")
     if alike and abs(correlation) > _CLOSELY_TIED and not 0.8 < abs(slope) < 1.25:
         yield Operation("difference" if slope > 0 else "sum", (left, Operation("product", (abs(slope), right))))
+
+
+def share_a_unit(spread_ratio: float, correlation: float, shared_words: Collection[str]) -> bool:
+    return 1 / _LIKE_SPREADS < spread_ratio < _LIKE_SPREADS and (abs(correlation) > _TIED or bool(shared_words))
 
 
 def stems(expression: Expression) -> set[str]:
