@@ -89,7 +89,7 @@ def against_random(shared, names, jobs, options, seeds):
 
 
 def on_noise(runs, jobs, options):
-    for label, effect in (("noise", 0), ("two ramps, which `default` finds", 1.5)):
+    for label, effect in (("noise", 0), ("two ramps, where little is to be gained", 1.5)):
         claims = 0
         for seed in range(runs):
             random = np.random.default_rng(seed)

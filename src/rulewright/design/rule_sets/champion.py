@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag
 from rulewright.design.fitness import Trials
-from rulewright.design.rule_sets.bench import RuleSet, bench_for
-from rulewright.learning.additive.readable import without_repeats
+from rulewright.design.rule_sets.bench import RuleSet, Specimen, bench_for
+from rulewright.learning.additive.readable import turn_to_minority, without_repeats
 from rulewright.learning.additive.recipe import AdditiveRecipe, with_rules
 from rulewright.learning.additive.refit import refit
 from rulewright.learning.engine import learn
@@ -19,15 +19,19 @@ from rulewright.learning.training import Fit, Training
 
 
 class _AsBred(AdditiveRecipe, frozen=True):
-    """Only the last step of a fit, so that the rules are worded and ordered as any learner's are."""
+    """Only the last steps of a fit, so that the rules are worded and ordered as any learner's are."""
 
     rules: Annotated[RuleSet, Option(held=True)] = RuleSet()
 
     def fit(self, training: Training, cancel: CancelFlag) -> Fit:
-        bench, weights = bench_for(training, self.rules.multiplies), np.array(self.rules.weights)
-        premises, merged = without_repeats([*self.rules.premises], weights[1:])
-        weights, derived = np.vstack([weights[0] + bench.sample.shift, *merged]), dict.fromkeys(self.rules.derived, 0)
-        ridge, penalty = bench.search(cancel).ridge, bench.recipe.weight_price
+        bench = bench_for(training, self.rules.multiplies)
+        search = bench.search(cancel)
+        columns, draft = bench.specimen(search, self.rules)
+        turn_to_minority(draft.rules, draft.weights, search.table, columns.dataset.weights[: bench.rows])
+        rules = bench.rule_set(Specimen(columns, draft))
+        premises, merged = without_repeats([*rules.premises], draft.weights[1:])
+        weights, derived = np.vstack([draft.weights[0] + bench.sample.shift, *merged]), dict.fromkeys(rules.derived, 0)
+        ridge, penalty = search.ridge, bench.recipe.weight_price
         return refit(bench.training, premises, weights, ridge, penalty, product=True, steps=20, derived=derived)
 
 
