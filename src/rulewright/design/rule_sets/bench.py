@@ -17,16 +17,16 @@ from rulewright.learning.additive.fit import prepared_table, readable_rules
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.guidance import condition_budget
 from rulewright.learning.additive.invention import Columns
-from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.optimiser import TunerSettings
 from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.readable import Premise
-from rulewright.learning.additive.rules import CONDITION, UNUSED, Penalties, given_rules, ramp_inputs
+from rulewright.learning.additive.rules import CONDITION, UNUSED, given_rules
 from rulewright.learning.additive.sampling import SEARCH_ROWS, without_wild_rows
 from rulewright.learning.additive.search import Search
 from rulewright.learning.additive.weighting import for_search
 from rulewright.learning.named import SHIPPED
-from rulewright.learning.objectives import Targets, objective_for
+from rulewright.learning.objectives import objective_for
 from rulewright.learning.objectives.amounts import Amount
 from rulewright.learning.training import Training
 from rulewright.learning.vectors import TINY
@@ -67,8 +67,11 @@ class Bench:
         (_, objective, _, scale), total = self.sample.rows, len(self.columns.dataset)
         self.budget = condition_budget(training, recipe.limit, recipe.per_class)
         self.rows, self.few = min(total, SEARCH_ROWS), min(total, _FEW_ROWS)
-        self.targets, self.few_targets = self._targets(0, self.rows), self._targets(0, self.few)
-        self._others = self._targets(self.rows, total) if total > self.rows else None
+        self.targets, self.few_targets = (
+            self.sample.rows.targets_of(0, self.rows),
+            self.sample.rows.targets_of(0, self.few),
+        )
+        self._others = self.sample.rows.targets_of(self.rows, total) if total > self.rows else None
         table = table_rows(self.columns.table, 0, self.rows)
         self._search = Search(recipe, objective, self.targets, table, cancel_flag(), float(recipe.ridge))
         made_deep(self._search, given_rules([], 0), np.full((1, self.targets.outputs), TINY), self.budget)
@@ -91,10 +94,6 @@ class Bench:
             ("bench on a sample", number),
             lambda: Bench(self.training.on(rows.sample(size, number)), self._given_recipe),
         )
-
-    def _targets(self, start: int, stop: int) -> Targets:
-        dataset, objective, _, scale = self.sample.rows
-        return objective.targets(dataset.without_columns().take(np.arange(start, stop)), scale)
 
     def search(self, cancel: CancelFlag) -> Search:
         return with_fields(self._search, cancel=cancel)
@@ -142,9 +141,7 @@ class Bench:
         loss = draft.loss + self._for_unit + search.price() * size + float(conditions["surcharge"].sum())
         if self._others is not None:
             table = table_rows(columns.table, self.rows, len(columns.dataset))
-            inputs = ramp_inputs(draft.rules, table.scaled, table.bins)
-            _, more, work = tune(self._others, Penalties(0.0), draft.rules, draft.weights, inputs, _NO_STEPS)
-            loss, search.work = loss + more, search.work + work
+            loss += search.loss_on(draft, table, self._others)
         return loss
 
 

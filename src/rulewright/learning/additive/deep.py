@@ -17,9 +17,7 @@ from rulewright.compiled import Floats
 from rulewright.learning.additive.binning import Records, table_rows
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.invention import Columns, Inventor
-from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.options import AdditiveOptions
-from rulewright.learning.additive.rules import Penalties, ramp_inputs
 from rulewright.learning.additive.sampling import SEARCH_ROWS, Sample
 from rulewright.learning.additive.search import Search
 from rulewright.learning.objectives import Targets
@@ -133,7 +131,7 @@ class DeepSearch:
             search.ridge = max(search.ridge, search.targets.total_weight / _ROWS_PER_MULTIPLYING_RIDGE)
             draft = search.polished(draft)
         state, budget = self._staged(
-            draft, budget, self._targets(self.rows, min(total, self.rows + SEARCH_ROWS)) if holding else None
+            draft, budget, self.sample.targets_of(self.rows, min(total, self.rows + SEARCH_ROWS)) if holding else None
         )
         draft, self.columns, search.ridge = state.draft, state.columns, state.ridge
         learned = self.rows
@@ -150,15 +148,9 @@ class DeepSearch:
         self._learn_from(total)
         return search.finished(search.polished(draft))
 
-    def _targets(self, start: int, stop: int) -> Targets:
-        dataset, objective, targets, scale = self.sample
-        if stop - start == len(dataset):
-            return targets
-        return objective.targets(dataset.without_columns().take(np.arange(start, stop)), scale)
-
     def _learn_from(self, rows: int) -> None:
         if rows != self.rows:
-            self.rows, self.search.targets = rows, self._targets(0, rows)
+            self.rows, self.search.targets = rows, self.sample.targets_of(0, rows)
         self.search.table = table_rows(self.columns.table, 0, rows)
 
     def _grown(self, draft: Draft, price: float, budget: int) -> Draft:
@@ -171,10 +163,7 @@ class DeepSearch:
 
     def _held_out_loss(self, draft: Draft, held: Targets) -> float:
         table = table_rows(self.columns.table, self.rows, self.rows + len(held.weights))
-        inputs, still = ramp_inputs(draft.rules, table.scaled, table.bins), TunerSettings(0, 0.0, False, False)
-        _, loss, work = tune(held, Penalties(0.0), draft.rules, draft.weights, inputs, still)
-        self.search.work += work
-        return loss
+        return self.search.loss_on(draft, table, held)
 
     def _staged(self, draft: Draft, budget: int, held: Targets | None) -> tuple[_State, int]:
         """Grow by stages. Gives the best of them, and the budget, which is less if held-out rows say so."""

@@ -35,6 +35,12 @@ class Sample(NamedTuple):
     targets: Targets
     scale: TargetScale
 
+    def targets_of(self, start: int, stop: int) -> Targets:
+        """Of a run of its rows."""
+        if stop - start == len(self.dataset):
+            return self.targets
+        return self.objective.targets(self.dataset.without_columns().take(np.arange(start, stop)), self.scale)
+
 
 class SearchSample(NamedTuple):
     rows: Sample

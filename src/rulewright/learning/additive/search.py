@@ -154,6 +154,13 @@ class Search:
         self.work += work
         return Draft(rules, weights, derivatives, loss, conditions)
 
+    def loss_on(self, draft: Draft, table: Table, targets: Targets) -> float:
+        """On other rows, with no tuning and no penalty."""
+        inputs, still = ramp_inputs(draft.rules, table.scaled, table.bins), TunerSettings(0, 0.0, False, False)
+        _, loss, work = tune(targets, Penalties(0.0), draft.rules, draft.weights, inputs, still)
+        self.work += work
+        return loss
+
     def finished(self, draft: Draft) -> Draft:
         """For a plain recipe: tidied, and with whole ends on whole numbers."""
         if not self.recipe.plain:
