@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.common import best_time, duration, print_table, shared_dir
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, read_table
 from rulewright.data.dataset import make_dataset
-from rulewright.model.encoding import encode
+from rulewright.model.inputs.encoding import encode
 from rulewright.tables.options import FileOptions, ReadingOptions
 from rulewright.tables.predictions import write_predictions
 from rulewright.tables.problem import load_problems

@@ -9,7 +9,7 @@ import pytest
 
 from rulewright import FuzzyCombinerRegressor, InputError, export_model, load
 from rulewright.cli.main import main
-from rulewright.model.long_form import rows_for
+from rulewright.model.inputs.long_form import rows_for
 from rulewright.model.text.combiners import BLENDING
 from rulewright.model.text.parsing import parse_model
 from tests.export.engines import RUNNERS, connect, create_table

@@ -15,7 +15,7 @@ import rulewright
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, read_table
 from rulewright.cli.main import main
 from rulewright.export.formats import export_model
-from rulewright.model.encoding import encode_target
+from rulewright.model.inputs.encoding import encode_target
 from rulewright.model.links import LINKS
 from rulewright.model.text.parsing import parse_model
 from tests.export.engines import RUNNERS, run_fll

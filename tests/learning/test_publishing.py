@@ -7,11 +7,11 @@ from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
 from rulewright.evaluation.cross_validation import matrix_for
 from rulewright.evaluation.scoring import training_overlap
-from rulewright.model.cells import category_codes
+from rulewright.model.inputs.cells import category_codes
 from rulewright.model.links import LINKS
 from rulewright.model.packed import corners
-from rulewright.model.profiles import with_categories
 from rulewright.model.schema import Column
+from rulewright.model.summaries.profiles import with_categories
 from rulewright.model.text.parsing import parse_model
 from tests.export.engines import RUNNERS, assert_agrees, run_fll
 

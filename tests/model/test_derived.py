@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulewright import InputError, load
-from rulewright.model.encoding import append_derived, encode
 from rulewright.model.expressions import Operation
+from rulewright.model.inputs.encoding import append_derived, encode
 from rulewright.model.schema import Column, Schema
 from rulewright.model.text.accounts import accounts
 from rulewright.model.text.declarations import expression_text

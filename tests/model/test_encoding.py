@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from rulewright import InputError
-from rulewright.model.encoding import encode, encode_target
+from rulewright.model.inputs.encoding import encode, encode_target
 from rulewright.model.schema import UNSEEN, Column, Schema
 
 NAN = np.nan

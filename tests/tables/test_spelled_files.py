@@ -14,7 +14,7 @@ import pytest
 
 from rulewright import InputError, read_table
 from rulewright.data.dataset import make_dataset
-from rulewright.model.notation import strict_number
+from rulewright.model.inputs.notation import strict_number
 from rulewright.tables.numbers import spelled_numbers
 from rulewright.tables.options import ReadingOptions
 from rulewright.tables.problem import load_problems

@@ -72,7 +72,7 @@ def combine(
     from rulewright.combining.table import prediction_table
     from rulewright.evaluation.metrics import named_metric
     from rulewright.files import replacing
-    from rulewright.model.bands import with_bands
+    from rulewright.model.summaries.bands import with_bands
     from rulewright.tables.forecasts import forecast_files
     from rulewright.tables.writing import csv_frame
 

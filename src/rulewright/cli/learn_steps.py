@@ -24,11 +24,11 @@ from rulewright.learning.additive.recipe import carried_by
 from rulewright.learning.guidance import column_named, make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
-from rulewright.model.bands import takes_intervals, with_bands
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema, folded
 from rulewright.model.storage import load
+from rulewright.model.summaries.bands import takes_intervals, with_bands
 from rulewright.model.text.words import aligned_lines, counted, label_text
 from rulewright.parallel.workers import open_workers
 

@@ -16,7 +16,7 @@ from rulewright.evaluation.metrics import Outcomes
 from rulewright.evaluation.verdict import Verdict, paired_verdict, score_error
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import answers
-from rulewright.model.long_form import uncrossed
+from rulewright.model.inputs.long_form import uncrossed
 
 RULES, FIXED, MEDIAN, MEAN, BEST = "rules", "fixed", "median", "mean", "best"
 _FOLDS = 5

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rulewright.combining.table import PredictionTable
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_rules import Average, Blend, BlendRule, Linear
-from rulewright.model.standings import summary_of
+from rulewright.model.summaries.standings import summary_of
 
 _COVERAGE_ROWS = 10_000
 

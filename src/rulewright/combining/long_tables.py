@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulewright.errors import InputError, option
-from rulewright.model.long_form import KIND, LEVEL, MODEL, VALUE, is_target_date, usable_lines, widened
+from rulewright.model.inputs.long_form import KIND, LEVEL, MODEL, VALUE, is_target_date, usable_lines, widened
 from rulewright.model.schema import find_column, folded
 from rulewright.model.text.words import counted
 

@@ -11,7 +11,7 @@ from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError, option
 from rulewright.model.combiner_inference import medians
 from rulewright.model.expressions import Operation, evaluate
-from rulewright.model.long_form import LEVEL, is_target_date
+from rulewright.model.inputs.long_form import LEVEL, is_target_date
 from rulewright.model.schema import Column, find_column
 
 _HORIZON = re.compile(r"(forecast_?)?(horizon|lead(_?time)?|(steps?|days|weeks|months|hours)_?ahead)(_\w+)?")

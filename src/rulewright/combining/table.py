@@ -18,16 +18,16 @@ from rulewright.data.dataset import Dataset, Rows, sampled_rows
 from rulewright.data.folds import make_folds
 from rulewright.errors import InputError
 from rulewright.evaluation.metrics import METRICS, Metric, pinball
-from rulewright.model.cells import category_codes
 from rulewright.model.combiner import CombinerModel, Trace
 from rulewright.model.combiner_inference import arrange, medians
 from rulewright.model.combiner_rules import BlendRule, Member, NonNegative
-from rulewright.model.encoding import interleave
 from rulewright.model.fingerprint import Fingerprint, fingerprint
-from rulewright.model.long_form import LEVEL
-from rulewright.model.profiles import with_categories
+from rulewright.model.inputs.cells import category_codes
+from rulewright.model.inputs.encoding import interleave
+from rulewright.model.inputs.long_form import LEVEL
 from rulewright.model.schema import Column, Schema
 from rulewright.model.sets import Categories
+from rulewright.model.summaries.profiles import with_categories
 
 # Past this, sums of squares lose every other model.
 _LARGEST = 1e30

@@ -25,9 +25,9 @@ from rulewright.data.targets import (
     timed_events,
 )
 from rulewright.errors import InputError, suggestion
-from rulewright.model.cells import category_text
-from rulewright.model.encoding import append_derived, encode_cells, encode_target, interleave
-from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, Frame, cells_of, frame_of
+from rulewright.model.inputs.cells import category_text
+from rulewright.model.inputs.encoding import append_derived, encode_cells, encode_target, interleave
+from rulewright.model.inputs.frames import NUMERIC_KINDS, Cells, Coded, Frame, cells_of, frame_of
 from rulewright.model.schema import Column, Schema, Task
 
 Rows = NDArray[np.intp]

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from rulewright.data.limits import check_categories
 from rulewright.data.spellings import merge_spellings
 from rulewright.errors import InputError
-from rulewright.model.cells import category_text, is_gap, is_null, is_number, plain_number
-from rulewright.model.frames import Cells, Coded, coded
+from rulewright.model.inputs.cells import category_text, is_gap, is_null, is_number, plain_number
+from rulewright.model.inputs.frames import Cells, Coded, coded
 from rulewright.model.schema import Column
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")

@@ -7,7 +7,7 @@ import numpy as np
 from rulewright.compiled import Floats
 from rulewright.data.copies import originals, row_hashes
 from rulewright.data.dataset import Dataset
-from rulewright.model.cells import category_key, category_text, recoded
+from rulewright.model.inputs.cells import category_key, category_text, recoded
 
 
 def shared_rows(table: Dataset, other: Dataset) -> int:

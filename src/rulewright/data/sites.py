@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulewright.model.cells import category_text
+from rulewright.model.inputs.cells import category_text
 
 
 def site_labels(cells: Any) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from rulewright.model.notation import GAP_WORDS
+from rulewright.model.inputs.notation import GAP_WORDS
 from rulewright.model.schema import folded
 
 _SHORT_WORDS = frozenset({"yes", "no", "ok", "on", "up", "ja", "si", "sí", "da"})

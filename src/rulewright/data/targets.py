@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from rulewright.data.kinds import cell_counts
 from rulewright.data.limits import check_classes
 from rulewright.errors import InputError, option
-from rulewright.model.cells import category_codes, category_text, is_gap, is_null, is_number, plain_number
-from rulewright.model.encoding import encode_cells
-from rulewright.model.frames import NUMERIC_KINDS, Cells, Coded, cells_of, coded
+from rulewright.model.inputs.cells import category_codes, category_text, is_gap, is_null, is_number, plain_number
+from rulewright.model.inputs.encoding import encode_cells
+from rulewright.model.inputs.frames import NUMERIC_KINDS, Cells, Coded, cells_of, coded
 from rulewright.model.schema import UNSEEN, Column, Label, Schema, Task
 
 _FEW_CLASSES = 10

@@ -13,7 +13,7 @@ from rulewright.data.times import time_values
 from rulewright.design.search_tables import Tables
 from rulewright.errors import InputError
 from rulewright.learning.carried import same_columns
-from rulewright.model.cells import category_codes, category_text, recoded
+from rulewright.model.inputs.cells import category_codes, category_text, recoded
 from rulewright.model.schema import UNSEEN, Column, Label, Schema, folded
 
 MOST_SITES = 10_000

@@ -20,7 +20,7 @@ from rulewright.data.dataset import make_dataset
 from rulewright.errors import InputError
 from rulewright.estimators.base import TableEstimator, is_frame, seed_of
 from rulewright.estimators.scorers import metric_of
-from rulewright.model.long_form import as_pandas, is_long
+from rulewright.model.inputs.long_form import as_pandas, is_long
 from rulewright.model.schema import Task, find_column
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")

@@ -24,7 +24,7 @@ from rulewright.evaluation.comparison import Comparison, compare_contenders
 from rulewright.evaluation.cross_validation import Contender, PlanContender, Trial, answered, truths
 from rulewright.learning.guidance import make_guidance
 from rulewright.learning.plan import Plan
-from rulewright.model.encoding import encode_target
+from rulewright.model.inputs.encoding import encode_target
 from rulewright.model.schema import LossName, Task
 
 

@@ -23,8 +23,8 @@ from rulewright.data.folds import Fold, make_folds
 from rulewright.errors import InputError
 from rulewright.estimators.base import SchedulerMixin, TableEstimator, is_frame, seed_of
 from rulewright.estimators.rules import FuzzyRuleClassifier, FuzzyRuleRegressor
-from rulewright.model.encoding import interleave
-from rulewright.model.frames import coded, frame_of
+from rulewright.model.inputs.encoding import interleave
+from rulewright.model.inputs.frames import coded, frame_of
 from rulewright.model.schema import Column, Task, find_column
 
 # A pool this large is trained once, not once for each fold.

@@ -19,7 +19,7 @@ from rulewright.evaluation.resampling import resampled_frame, with_resamples
 from rulewright.evaluation.scoring import outcomes_of
 from rulewright.learning.guidance import make_guidance
 from rulewright.learning.plan import Plan
-from rulewright.model.encoding import encode_target
+from rulewright.model.inputs.encoding import encode_target
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import LossName, Task
 from rulewright.parallel.workers import open_workers

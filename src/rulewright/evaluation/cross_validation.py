@@ -16,8 +16,8 @@ from rulewright.data.targets import timed_events, weighted_quantile
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.evaluation.verdict import Verdict, paired_verdict
 from rulewright.learning.plan import Plan
-from rulewright.model.cells import category_codes, recoded
 from rulewright.model.inference import class_scores, probabilities, winners
+from rulewright.model.inputs.cells import category_codes, recoded
 from rulewright.model.links import link_for
 from rulewright.model.packed import PackedRules
 from rulewright.model.rule_model import RuleModel

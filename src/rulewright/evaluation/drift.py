@@ -9,13 +9,13 @@ from rulewright.compiled import Floats
 from rulewright.data.dataset import sampled_rows
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import medians, spreads
+from rulewright.model.explaining.reasons import score_of, watched_score
 from rulewright.model.inference import rule_fits
-from rulewright.model.profiles import far_outside
-from rulewright.model.reasons import score_of, watched_score
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column
-from rulewright.model.standings import standings
 from rulewright.model.storage import Model
+from rulewright.model.summaries.profiles import far_outside
+from rulewright.model.summaries.standings import standings
 from rulewright.model.text.combiners import gates_text
 from rulewright.model.text.conditions import premise_text
 

@@ -17,10 +17,10 @@ from rulewright.evaluation.figures import three_digits
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.engine import refit
 from rulewright.learning.plan import Plan
+from rulewright.model.explaining.shares import contrasts
 from rulewright.model.inference import rule_fits
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.shares import contrasts
-from rulewright.model.summary import Resampled
+from rulewright.model.summaries.records import Resampled
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.words import aligned_lines
 from rulewright.parallel.workers import Workers, open_workers

@@ -20,8 +20,8 @@ from rulewright.evaluation.sheet_figures import (
     has_expectation,
     scored_for_sheet,
 )
-from rulewright.model.cells import category_text, is_gap
-from rulewright.model.frames import frame_of
+from rulewright.model.inputs.cells import category_text, is_gap
+from rulewright.model.inputs.frames import frame_of
 from rulewright.model.storage import Model, model_of
 from rulewright.model.text.words import aligned_lines, counted, name_text, quoted
 

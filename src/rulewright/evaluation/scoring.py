@@ -10,13 +10,13 @@ from rulewright.compiled import Floats
 from rulewright.data.targets import events_of, is_survival, survival_parts, timed_events
 from rulewright.errors import InputError
 from rulewright.evaluation.metrics import Outcomes
-from rulewright.model.bands import exposures
 from rulewright.model.combiner import CombinerModel
-from rulewright.model.encoding import encode_as_written, encode_target
-from rulewright.model.frames import cells_of, column_beside
-from rulewright.model.long_form import as_pandas, is_long, rows_for, tasks_of
+from rulewright.model.inputs.encoding import encode_as_written, encode_target
+from rulewright.model.inputs.frames import cells_of, column_beside
+from rulewright.model.inputs.long_form import as_pandas, is_long, rows_for, tasks_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
+from rulewright.model.summaries.bands import exposures
 
 _COMPARED_ROWS, _COMMON_REPEATS = 20_000, 0.2
 

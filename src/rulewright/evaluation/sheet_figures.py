@@ -20,13 +20,13 @@ from rulewright.evaluation.metrics import METRICS, Metric, Outcomes, headlines, 
 from rulewright.evaluation.scoring import quantile_tasks, scored_rows
 from rulewright.learning.objectives.rates import POWERS
 from rulewright.learning.training import Loss
-from rulewright.model.bands import exposures, takes_intervals
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import answers, medians
-from rulewright.model.long_form import LEVEL, numbered
+from rulewright.model.inputs.long_form import LEVEL, numbered
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema
 from rulewright.model.storage import Model
+from rulewright.model.summaries.bands import exposures, takes_intervals
 
 CHECKED_LEVEL = 0.9
 _BESIDE_THE_MEDIAN = ("rmse", "mae", "pinball", "log_loss")

@@ -9,9 +9,9 @@ from typing import assert_never
 import numpy as np
 
 from rulewright.errors import InputError
-from rulewright.model.cells import missing_values
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import TIE_TOLERANCE
+from rulewright.model.inputs.cells import missing_values
 from rulewright.model.links import log_odds_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from rulewright.errors import InputError
 from rulewright.export.formula import Expression, Program, apply, fold, relative_exp, times
-from rulewright.model.bands import bands_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
+from rulewright.model.summaries.bands import bands_of
 from rulewright.model.text.words import number_text
 
 

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
 from rulewright.export.spellings import with_variants
-from rulewright.model.cells import missing_values
+from rulewright.model.inputs.cells import missing_values
 from rulewright.model.schema import Column
 
 _BINARY = {

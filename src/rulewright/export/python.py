@@ -6,7 +6,7 @@ from typing import assert_never
 from rulewright.export.formula import Apply, Expression, Input, IsIn, IsMissing, Program, Step
 from rulewright.export.rule_formula import known_spellings
 from rulewright.export.spellings import loose_matches
-from rulewright.model import notation
+from rulewright.model.inputs import notation
 from rulewright.model.schema import Column, folded
 
 _OPENING = '''"""A Rulewright model that needs only Python's standard library.

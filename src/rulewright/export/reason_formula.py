@@ -1,4 +1,4 @@
-"""Each row's reasons as steps of a program: the arithmetic of `model/shares.py` and `model/reasons.py`."""
+"""Each row's reasons as steps of a program: the arithmetic of `shares` and `reasons` in `model/explaining/`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from rulewright.errors import InputError
 from rulewright.export.formula import Expression, Program, apply, first_position, fold, times, where
 from rulewright.export.rule_formula import condition_memberships
+from rulewright.model.explaining.reasons import check_count, fixed_direction, ranked_by_size
+from rulewright.model.explaining.shares import contrasts, factors, is_sum_of_products, quadrature, typical_fits
 from rulewright.model.inference import TIE_TOLERANCE
-from rulewright.model.reasons import check_count, fixed_direction, ranked_by_size
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.shares import contrasts, factors, is_sum_of_products, quadrature, typical_fits
 
 
 def _weight(program: Program, by_class: Sequence[float], direction: int | None) -> Expression:

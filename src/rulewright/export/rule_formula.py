@@ -20,11 +20,11 @@ from rulewright.export.formula import (
     times,
     where,
 )
-from rulewright.model.cells import category_codes
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import MATCH_LEVEL, rule_fits, stretched_vote
-from rulewright.model.notation import GAP_WORDS, missing_numbers
+from rulewright.model.inputs.cells import category_codes
+from rulewright.model.inputs.notation import GAP_WORDS, missing_numbers
 from rulewright.model.packed import pack_conditions
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition

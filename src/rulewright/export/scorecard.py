@@ -4,8 +4,8 @@ from math import ceil, exp, floor, isfinite, log
 from typing import NamedTuple
 
 from rulewright.errors import InputError, option
+from rulewright.model.explaining.shares import contrasts
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.shares import contrasts
 from rulewright.model.storage import Model
 from rulewright.model.text.conditions import blank_fit, premise_text, shape_notes
 from rulewright.model.text.declarations import where_lines

@@ -3,7 +3,7 @@
 from math import inf
 from typing import NamedTuple
 
-from rulewright.model.cells import category_codes, has_exact_case, plain_number
+from rulewright.model.inputs.cells import category_codes, has_exact_case, plain_number
 from rulewright.model.schema import Column
 
 

@@ -7,7 +7,7 @@ from rulewright.errors import InputError
 from rulewright.export.formula import Input
 from rulewright.export.spellings import loose_matches, usual_cases
 from rulewright.export.sql_notation import CellReader
-from rulewright.model.notation import GAP_WORDS
+from rulewright.model.inputs.notation import GAP_WORDS
 from rulewright.model.schema import Column, Label
 
 

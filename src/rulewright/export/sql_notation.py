@@ -6,8 +6,8 @@ from functools import reduce
 from itertools import pairwise, product
 from string import ascii_lowercase
 
-from rulewright.model import notation
-from rulewright.model.cells import missing_values
+from rulewright.model.inputs import notation
+from rulewright.model.inputs.cells import missing_values
 from rulewright.model.schema import Column
 
 _IS_TEXT = {

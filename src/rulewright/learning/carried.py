@@ -9,8 +9,8 @@ import pandas as pd
 from rulewright.compiled import Floats
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
-from rulewright.model.cells import category_text
 from rulewright.model.fingerprint import Fingerprint, fingerprint
+from rulewright.model.inputs.cells import category_text
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Schema, folded

@@ -8,7 +8,7 @@ from rulewright.data.evidence import given_weights
 from rulewright.learning.additive.fit import fit_weights
 from rulewright.learning.family import Recipe
 from rulewright.learning.training import Fit, Guidance, Loss, Training
-from rulewright.model.coverage import coverage_and_precision
+from rulewright.model.explaining.coverage import coverage_and_precision
 from rulewright.model.packed import INFERENCES
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule

@@ -17,7 +17,7 @@ from rulewright.data.targets import class_named
 from rulewright.errors import InputError, option, suggestion
 from rulewright.learning.objectives.rates import POWERS
 from rulewright.learning.training import Guidance, Loss
-from rulewright.model.cells import days_since_epoch
+from rulewright.model.inputs.cells import days_since_epoch
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Label, LossName, Schema, find_column

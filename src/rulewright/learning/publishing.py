@@ -9,13 +9,13 @@ from rulewright.compiled import Floats, read_only
 from rulewright.data.dataset import Dataset, sampled_rows
 from rulewright.learning.monotone import cells_by_name
 from rulewright.learning.summarising import summary_of
+from rulewright.model.explaining.shares import mean_fits
 from rulewright.model.expressions import evaluate
 from rulewright.model.fingerprint import fingerprint
-from rulewright.model.profiles import profiled, rounded_share, with_categories
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition, Rule
 from rulewright.model.sets import Categories, Known, Missing
-from rulewright.model.shares import mean_fits
+from rulewright.model.summaries.profiles import profiled, rounded_share, with_categories
 
 # Shares are stored to a hundredth, which so many rows settle.
 _SAMPLE_ROWS = 20_000

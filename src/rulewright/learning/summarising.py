@@ -3,11 +3,11 @@
 import numpy as np
 
 from rulewright.compiled import Floats
-from rulewright.model.profiles import profiled, rounded_share
-from rulewright.model.reasons import squared_shares, watched_score
+from rulewright.model.explaining.reasons import squared_shares, watched_score
+from rulewright.model.explaining.shares import is_sum_of_products, mean_fits
 from rulewright.model.rule_base import RuleBase
-from rulewright.model.shares import is_sum_of_products, mean_fits
-from rulewright.model.summary import TrainingSummary
+from rulewright.model.summaries.profiles import profiled, rounded_share
+from rulewright.model.summaries.records import TrainingSummary
 
 
 def summary_of(model: RuleBase, values: Floats, means: list[float] | None = None) -> TrainingSummary:

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
-from rulewright.model import combiner_explanation
-from rulewright.model.bands import Bounded
 from rulewright.model.combiner_inference import (
     answers,
     arrange,
@@ -26,8 +24,10 @@ from rulewright.model.combiner_inference import (
     within,
 )
 from rulewright.model.combiner_rules import BlendRuleBase, Linear, Signal, models_in
-from rulewright.model.encoding import encode
+from rulewright.model.explaining import combiners as explaining
 from rulewright.model.inference import rule_fits, winners
+from rulewright.model.inputs.encoding import encode
+from rulewright.model.summaries.bands import Bounded
 from rulewright.model.text.combiners import MEDIAN, combiner_printout
 from rulewright.model.text.printout import Printable, Printout
 
@@ -214,7 +214,7 @@ class CombinerModel(
         answered = self._decide(self._answers(rows))
         if not self.sorts_quantiles:
             return answered
-        from rulewright.model.long_form import tasks_of, uncrossed
+        from rulewright.model.inputs.long_form import tasks_of, uncrossed
 
         return uncrossed(answered, tasks_of(self, rows))
 
@@ -273,7 +273,7 @@ class CombinerModel(
         ndarray of shape (n_rows, n_outputs, n_members + 1)
             The last is the weight on the members' median.
         """
-        return combiner_explanation.model_weights(self, predictions, trace)
+        return explaining.model_weights(self, predictions, trace)
 
     @property
     def input_names(self) -> list[str]:
@@ -296,7 +296,7 @@ class CombinerModel(
             regression the total is the prediction, before any logs are undone, a negative one is raised, and a
             forecast's quantiles are sorted. `share: N` is the part that rule N has in the row.
         """
-        return combiner_explanation.explanation_frame(self, rows)
+        return explaining.explanation_frame(self, rows)
 
     def importances(self, rows: Any) -> "pd.Series[float]":
         """Give each member's mean weight. One that is subtracted on the whole has a negative one.
@@ -311,7 +311,7 @@ class CombinerModel(
         pandas.Series
             By `input_names`, largest first, scaled so that their sizes add up to 1.
         """
-        return combiner_explanation.importances(self, rows)
+        return explaining.importances(self, rows)
 
     def to_frame(self) -> "pd.DataFrame":
         """List the rules.
@@ -322,7 +322,7 @@ class CombinerModel(
             A line for each rule, from 1: `conditions`, `outcome`, `certainty`, and as `coverage` its mean share of
             the training rows.
         """
-        return combiner_explanation.rules_frame(self)
+        return explaining.rules_frame(self)
 
     def forecast(self, rows: Any) -> "pd.DataFrame":
         """Combine forecasts that come in long form, as a forecast hub keeps them.
@@ -343,7 +343,7 @@ class CombinerModel(
         InputError
             If the combiner was not learned from a long table, or a column is absent.
         """
-        from rulewright.model.long_form import forecast
+        from rulewright.model.inputs.long_form import forecast
 
         return forecast(self, rows)
 

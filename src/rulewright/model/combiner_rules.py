@@ -6,13 +6,13 @@ from typing import Literal
 
 import msgspec
 
-from rulewright.model.bands import ErrorBands
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.packed import PackedConditions, pack_conditions
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Schema
 from rulewright.model.sets import Falling, Gaussian, Rising
-from rulewright.model.summary import CombinerSummary
+from rulewright.model.summaries.bands import ErrorBands
+from rulewright.model.summaries.records import CombinerSummary
 
 SignalKind = Literal["prediction", "departure", "blend", "disagreement"]
 NonNegative = Literal["", "always", "with the median"]

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, kernel, read_only
-from rulewright.model.cells import category_key
+from rulewright.model.inputs.cells import category_key
 from rulewright.model.schema import UNSEEN, Column
 
 _ROWS_PER_BUCKET = 4

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
-from rulewright.model.bands import ErrorBands
 from rulewright.model.decisions import least_reaching
-from rulewright.model.encoding import encode
 from rulewright.model.expressions import operations
 from rulewright.model.fingerprint import Fingerprint
 from rulewright.model.inference import class_scores, winners
+from rulewright.model.inputs.encoding import encode
 from rulewright.model.links import Link, link_for, usual_link
 from rulewright.model.packed import INFERENCES, PackedRules, count_conditions, pack_conditions
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Label, Schema
-from rulewright.model.summary import Resampled, TrainingSummary
+from rulewright.model.summaries.bands import ErrorBands
+from rulewright.model.summaries.records import Resampled, TrainingSummary
 
 
 def count_operators(derived: Iterable[Column]) -> int:

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
-from rulewright.model.bands import Bounded
-from rulewright.model.coverage import measured_rules
-from rulewright.model.encoding import encode_target
+from rulewright.model.explaining.coverage import measured_rules
+from rulewright.model.inputs.encoding import encode_target
 from rulewright.model.rule_base import RuleBase
+from rulewright.model.summaries.bands import Bounded
 from rulewright.model.text.printing import rules_printout
 from rulewright.model.text.printout import Printable, Printout
 
-# pandas, and `explanation` with it, is imported where it is used: predicting and exporting start faster without it.
+# pandas, and `explaining` with it, is imported where it is used: predicting and exporting start faster without it.
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -163,7 +163,7 @@ class RuleModel(
             A class's parts, `part: base for CLASS` among them, add up to its `total: CLASS`. For regression they are
             named `part: N` and add up to the `prediction`, or to the `total` if there is a link between the two.
         """
-        from rulewright.model.explanation import explanation_frame
+        from rulewright.model.explaining.rule_models import explanation_frame
 
         return explanation_frame(self, rows)
 
@@ -188,7 +188,7 @@ class RuleModel(
             move a number most, and are missing once there are no more. `typical` and each tested column's
             `share: COLUMN`, its Shapley value, add up to `total`.
         """
-        from rulewright.model.reasons import reasons_frame
+        from rulewright.model.explaining.reasons import reasons_frame
 
         return reasons_frame(self, rows, n, toward, typical)
 
@@ -210,7 +210,7 @@ class RuleModel(
             A line for each row. `reach` is "already", "reached", "impossible" or, if not every change could be tried,
             "not found". `changes` counts the columns that change, and `new: COLUMN` is missing where one does not.
         """
-        from rulewright.model.explanation import reach_frame
+        from rulewright.model.explaining.rule_models import reach_frame
 
         return reach_frame(self, rows, label, [change] if isinstance(change, str) else change)
 
@@ -248,7 +248,7 @@ class RuleModel(
             A line for each rule, from 1: `conditions`, `outcome`, `weight` and `coverage`, and for classes also
             `class` and `precision`.
         """
-        from rulewright.model.explanation import rules_frame
+        from rulewright.model.explaining.rule_models import rules_frame
 
         return rules_frame(self if rows is None else self.measured(rows, target))
 
@@ -266,7 +266,7 @@ class RuleModel(
         pandas.Series
             By the table's own columns, in their order. A derived column's share goes to its sources.
         """
-        from rulewright.model.explanation import column_importances
+        from rulewright.model.explaining.rule_models import column_importances
 
         return column_importances(self, rows)
 

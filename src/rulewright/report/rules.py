@@ -14,12 +14,12 @@ from rulewright.evaluation.resampling import resampled_sentences, resampled_tabl
 from rulewright.export.plots.effects import MOST_EFFECTS, has_effects, plot_effects
 from rulewright.export.plots.style import colour
 from rulewright.export.scorecard import Scale, has_scorecard, whole_points
+from rulewright.model.explaining.reasons import directions, ranked_by_size, ranking
+from rulewright.model.explaining.shares import column_shares, is_sum_of_products, typical_fits
 from rulewright.model.inference import class_scores
-from rulewright.model.reasons import directions, ranked_by_size, ranking
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column
-from rulewright.model.shares import column_shares, is_sum_of_products, typical_fits
 from rulewright.model.text.conditions import blank_fit, predicate_text
 from rulewright.model.text.printing import base_text, outcome_text, output_names, single_weight
 from rulewright.model.text.reasons import share_unit

@@ -23,9 +23,9 @@ from rulewright.export.plots.quality import (
     survival_figure,
 )
 from rulewright.export.scorecard import Scale, cut_off, has_scorecard, scale_text, whole_points
-from rulewright.model.bands import exposures
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
+from rulewright.model.summaries.bands import exposures
 from rulewright.report.page import Cell, Section, Table, share_cell
 
 _BY_GROUP = ("observed", "observed_over_expected", "calibration_slope", "at_or_below", "within_interval")

@@ -15,9 +15,17 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import is_gap
-from rulewright.model.encoding import encode_cells, without_codes
-from rulewright.model.notation import CLOCKS, DATE_ORDERS, LIMIT_SIGNS, NO_NUMBER, missing_days, read_date, read_number
+from rulewright.model.inputs.cells import is_gap
+from rulewright.model.inputs.encoding import encode_cells, without_codes
+from rulewright.model.inputs.notation import (
+    CLOCKS,
+    DATE_ORDERS,
+    LIMIT_SIGNS,
+    NO_NUMBER,
+    missing_days,
+    read_date,
+    read_number,
+)
 from rulewright.model.schema import Column
 from rulewright.tables import dates, numbers
 from rulewright.tables.grid import Grid, as_text, cast_all, has, spread_sample

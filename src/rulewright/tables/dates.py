@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rulewright.model.notation import DATE_ORDERS, read_date
+from rulewright.model.inputs.notation import DATE_ORDERS, read_date
 from rulewright.tables.grid import per_distinct
 
 Moments = NDArray[np.datetime64]

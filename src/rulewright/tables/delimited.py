@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from rulewright.errors import InputError, option
-from rulewright.model.notation import GAP_WORDS
+from rulewright.model.inputs.notation import GAP_WORDS
 from rulewright.model.schema import folded
 from rulewright.tables.grid import Block, Grid, has_byte, text_block
 from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout, is_figure, n_filled, usual_width

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import category_text
+from rulewright.model.inputs.cells import category_text
 from rulewright.model.schema import folded
 from rulewright.tables.grid import Block, Grid
 from rulewright.tables.layout import SAMPLE_ROWS, Record, find_layout

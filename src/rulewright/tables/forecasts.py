@@ -8,11 +8,11 @@ from typing import IO
 import pandas as pd
 
 from rulewright.errors import InputError
-from rulewright.model.bands import bands_of
-from rulewright.model.cells import category_text
 from rulewright.model.combiner import CombinerModel
-from rulewright.model.long_form import KIND, LEVEL, MODEL, VALUE, hub_names, is_long, rows_for
+from rulewright.model.inputs.cells import category_text
+from rulewright.model.inputs.long_form import KIND, LEVEL, MODEL, VALUE, hub_names, is_long, rows_for
 from rulewright.model.schema import folded
+from rulewright.model.summaries.bands import bands_of
 from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming
 from rulewright.tables.options import FileOptions

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import category_text, is_gap
+from rulewright.model.inputs.cells import category_text, is_gap
 from rulewright.model.schema import Column, folded
 from rulewright.tables.options import FileOptions
 

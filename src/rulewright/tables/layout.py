@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from rulewright.data.limits import check_width
 from rulewright.errors import InputError, option
-from rulewright.model.cells import category_codes, is_gap, plain_number
-from rulewright.model.notation import read_number
+from rulewright.model.inputs.cells import category_codes, is_gap, plain_number
+from rulewright.model.inputs.notation import read_number
 from rulewright.model.schema import Column, folded
 from rulewright.tables.grid import Block, Grid, automatic_name
 from rulewright.tables.options import FileOptions

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.model.cells import category_codes
-from rulewright.model.encoding import encode_cells
-from rulewright.model.frames import cells_of
-from rulewright.model.profiles import far_outside
+from rulewright.model.inputs.cells import category_codes
+from rulewright.model.inputs.encoding import encode_cells
+from rulewright.model.inputs.frames import cells_of
 from rulewright.model.schema import UNSEEN, Column
+from rulewright.model.summaries.profiles import far_outside
 from rulewright.model.text.words import date_text, number_text
 
 _MOST_EXAMPLES, _MOST_KEPT = 5, 10_000

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulewright.model.notation import CLOCKS, number_and_unit, seconds_in, strict_number, unit_stem
+from rulewright.model.inputs.notation import CLOCKS, number_and_unit, seconds_in, strict_number, unit_stem
 from rulewright.tables.grid import cast_all, has, has_byte, per_distinct
 
 # One mark before exactly three digits, as in 72.401, can be either kind.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rulewright.errors import InputError, option
-from rulewright.model.cells import category_codes, category_text
+from rulewright.model.inputs.cells import category_codes, category_text
 from rulewright.model.schema import Column, Task
 from rulewright.tables.options import OutcomeOptions
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.bands import bands_of, exposures
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Column
 from rulewright.model.storage import Model
+from rulewright.model.summaries.bands import bands_of, exposures
 from rulewright.model.text.words import counted, number_text
 from rulewright.tables.grid import BLOCK_CELLS, distinct_names
 from rulewright.tables.options import FileOptions

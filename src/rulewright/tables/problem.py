@@ -15,7 +15,7 @@ from rulewright.data.sites import site_labels
 from rulewright.data.times import time_values
 from rulewright.errors import InputError, concerning, option
 from rulewright.files import PathLike
-from rulewright.model.cells import category_text
+from rulewright.model.inputs.cells import category_text
 from rulewright.model.schema import Task
 from rulewright.model.text.words import counted
 from rulewright.tables.opening import label_of, naming

@@ -17,7 +17,7 @@ from rulewright.data.limits import MAX_CATEGORIES
 from rulewright.data.spellings import merge_spellings
 from rulewright.errors import InputError, option
 from rulewright.files import PathLike
-from rulewright.model.notation import GAP_WORDS
+from rulewright.model.inputs.notation import GAP_WORDS
 from rulewright.model.schema import find_column
 from rulewright.tables.columns import ColumnReader, Request
 from rulewright.tables.grid import Grid, distinct_names, has_byte, spread_sample, whole

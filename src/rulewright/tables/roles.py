@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from rulewright.data.limits import check_classes
 from rulewright.data.targets import task_of
 from rulewright.errors import InputError, concerning
-from rulewright.model.cells import category_text
-from rulewright.model.encoding import encode_cells
-from rulewright.model.frames import cells_of
+from rulewright.model.inputs.cells import category_text
+from rulewright.model.inputs.encoding import encode_cells
+from rulewright.model.inputs.frames import cells_of
 from rulewright.model.schema import Column, Task, folded
 from rulewright.model.text.words import date_text
 from rulewright.tables.grid import as_text

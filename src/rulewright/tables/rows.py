@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rulewright.errors import InputError
 from rulewright.files import PathLike
-from rulewright.model.encoding import column_positions
+from rulewright.model.inputs.encoding import column_positions
 from rulewright.model.schema import Column, Schema, folded
 from rulewright.tables.columns import ColumnReader, Request, Values
 from rulewright.tables.grid import Block, Grid, as_text, automatic_name, distinct_names

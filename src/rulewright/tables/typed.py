@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewright.errors import InputError
-from rulewright.model.cells import category_text, is_null
+from rulewright.model.inputs.cells import category_text, is_null
 from rulewright.model.schema import Column
 from rulewright.tables.grid import BLOCK_CELLS, Block, Grid
 

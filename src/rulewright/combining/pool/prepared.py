@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
 from rulewright.compiled import Floats
 from rulewright.data.dataset import make_dataset
-from rulewright.model.encoding import encode
+from rulewright.model.inputs.encoding import encode
 
 # Rarer categories share the row of zeros with unseen ones.
 _CATEGORIES_KEPT = 32

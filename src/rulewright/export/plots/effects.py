@@ -11,10 +11,10 @@ from rulewright.errors import InputError
 from rulewright.evaluation.scoring import scored_rows
 from rulewright.evaluation.sheet_figures import loss_of
 from rulewright.export.plots.style import INK, binned_means, colour, panels, short
-from rulewright.model.reasons import squared_shares, watched_score
+from rulewright.model.explaining.reasons import squared_shares, watched_score
+from rulewright.model.explaining.shares import lone_scores, typical_fits
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column
-from rulewright.model.shares import lone_scores, typical_fits
 from rulewright.model.storage import model_of
 
 MOST_EFFECTS = 9

@@ -12,8 +12,8 @@ from msgspec.structs import astuple
 from rulewright.compiled import Floats, read_only
 from rulewright.export.plots.style import COLOURS, INK, MUTED, colour, panels, short
 from rulewright.model.combiner import CombinerModel
-from rulewright.model.encoding import encode_target
 from rulewright.model.inference import rule_fits
+from rulewright.model.inputs.encoding import encode_target
 from rulewright.model.packed import pack_conditions
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition

@@ -20,8 +20,8 @@ from rulewright.learning.objectives import objective_for
 from rulewright.learning.objectives.amounts import Amount
 from rulewright.learning.objectives.rates import Deviance
 from rulewright.learning.training import Loss, Training
-from rulewright.model.cells import category_codes, category_text, recoded
 from rulewright.model.expressions import Expression, Operation
+from rulewright.model.inputs.cells import category_codes, category_text, recoded
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import UNSEEN, Column, Schema, folded

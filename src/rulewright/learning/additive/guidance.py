@@ -10,8 +10,8 @@ from rulewright.errors import InputError
 from rulewright.learning.additive.binning import Table, prepare_table
 from rulewright.learning.training import Guidance, Training
 from rulewright.learning.vectors import Singles, padded
-from rulewright.model.encoding import append_derived
 from rulewright.model.inference import rule_fits
+from rulewright.model.inputs.encoding import append_derived
 from rulewright.model.packed import PackedConditions, count_conditions, pack_conditions
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rules import Condition

@@ -8,9 +8,9 @@ import numpy as np
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import answers as answers_of
 from rulewright.model.combiner_inference import medians, pooled
-from rulewright.model.encoding import encode_as_written
-from rulewright.model.explanation import UNSEEN_TEXT, find_reasons
+from rulewright.model.explaining.rule_models import UNSEEN_TEXT, rule_parts
 from rulewright.model.inference import class_scores, winners
+from rulewright.model.inputs.encoding import encode_as_written
 from rulewright.model.links import LARGEST_EXPONENT
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column, Schema
@@ -62,7 +62,7 @@ def _rule_verdict(model: RuleModel, answers: Any, winner: int) -> str:
 
 def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
     values, columns, names = model.read(rows), model.schema.by_name(), output_names(model.schema)
-    reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
+    terms, scores = rule_parts(model, values), class_scores(model.packed, values)
     answers = model.link_function.inverse(scores)
     premises = [premise_text(rule.conditions, columns) for rule in model.rules]
     written, read_as = encode_as_written(rows, model.schema, model.matrix_columns)
@@ -72,16 +72,16 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
         names = [f"{subject} of {names[model.schema.positive_index]}" if model.link == "odds" else subject]
     for row, winner in enumerate(model.choices(scores)):
         parts, sums = np.zeros((model.n_rules + 1, model.n_totals)), scores[row]
-        parts[reasons.rules, reasons.outputs] = reasons.parts[:, row]
+        parts[terms.rules, terms.outputs] = terms.parts[:, row]
         if subject:
             parts, sums = single_weight(model, parts.T)[:, None], np.array([single_weight(model, sums)])
         shown = np.union1d(np.flatnonzero(parts.any(axis=0)), [0 if subject else winner])
         table = [["Rule", "", "Fit", *(names[output] for output in shown)]]
         if parts[0].any():
             table.append(["", base_text(model), "", *effects(parts[0, shown])])
-        for number, (premise, strength) in enumerate(zip(premises, reasons.strengths[:, row], strict=True), 1):
+        for number, (premise, strength) in enumerate(zip(premises, terms.strengths[:, row], strict=True), 1):
             if strength or parts[number].any():
-                strength_text = "stretched" if reasons.stretched[row] else f"{strength:.4g}"
+                strength_text = "stretched" if terms.stretched[row] else f"{strength:.4g}"
                 table.append([str(number), premise, strength_text, *effects(parts[number, shown])])
         totals = _factors(sums[shown]) if multiplies else [f"{score:+.6g}" for score in sums[shown]]
         table.append(["", "product" if multiplies else "total", "", *totals])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from rulewright.model.cells import category_codes
+from rulewright.model.inputs.cells import category_codes
 from rulewright.model.rules import Condition
 from rulewright.model.schema import UNSEEN, Column, Schema, folded
 from rulewright.model.sets import Categories, Known, Missing

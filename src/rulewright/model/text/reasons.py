@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.model.encoding import encode_as_written
-from rulewright.model.reach import differs, reaches
-from rulewright.model.reasons import class_position, ranking, shares_of
+from rulewright.model.explaining.reach import differs, reaches
+from rulewright.model.explaining.reasons import class_position, ranking, shares_of
+from rulewright.model.inputs.encoding import encode_as_written
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column
 from rulewright.model.text.accounts import grid, value_text

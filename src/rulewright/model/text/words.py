@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from rulewright.model.cells import EPOCH
+from rulewright.model.inputs.cells import EPOCH
 from rulewright.model.schema import Label
 
 _RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainty|certainties"

@@ -15,7 +15,7 @@ from rulewright.model.combiner_inference import (
     with_median,
 )
 from rulewright.model.combiner_rules import Blend, Linear
-from rulewright.model.frames import row_labels
+from rulewright.model.inputs.frames import row_labels
 from rulewright.model.text.combiners import blend_text, gates_text
 
 # pandas is imported where it is used, since predicting and exporting start faster without it.

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rulewright.compiled import Floats
 from rulewright.errors import InputError, concerning
 from rulewright.model.combiner_rules import LEVEL as LEVEL
-from rulewright.model.encoding import column_positions, encode_cells
-from rulewright.model.frames import coded, frame_of
+from rulewright.model.inputs.encoding import column_positions, encode_cells
+from rulewright.model.inputs.frames import coded, frame_of
 from rulewright.model.schema import Column, find_column, folded
 
 if TYPE_CHECKING:

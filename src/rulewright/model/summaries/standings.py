@@ -9,10 +9,10 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.model.combiner_inference import medians, spreads
-from rulewright.model.profiles import profiled
-from rulewright.model.reasons import score_of
+from rulewright.model.explaining.reasons import score_of
 from rulewright.model.schema import Column
-from rulewright.model.summary import CombinerSummary
+from rulewright.model.summaries.profiles import profiled
+from rulewright.model.summaries.records import CombinerSummary
 
 if TYPE_CHECKING:
     from rulewright.model.combiner import CombinerModel

@@ -9,8 +9,8 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.errors import InputError
-from rulewright.model.encoding import encode_cells, encode_target
-from rulewright.model.frames import cells_of, column_beside
+from rulewright.model.inputs.encoding import encode_cells, encode_target
+from rulewright.model.inputs.frames import cells_of, column_beside
 from rulewright.model.schema import Column, Schema
 
 # The share of errors beyond each bound that is stored. A band needs some errors beyond a bound to place it.

@@ -8,23 +8,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
-from rulewright.model.encoding import encode_as_written
-from rulewright.model.frames import row_labels
+from rulewright.model.explaining.reach import differs, reaches
+from rulewright.model.explaining.reasons import class_position, squared_shares
+from rulewright.model.explaining.shares import factors, mean_fits
 from rulewright.model.inference import MATCH_LEVEL, class_scores, rule_fits, stretched_votes
+from rulewright.model.inputs.encoding import encode_as_written
+from rulewright.model.inputs.frames import row_labels
 from rulewright.model.links import LINKS
-from rulewright.model.reach import differs, reaches
-from rulewright.model.reasons import class_position, squared_shares
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import sway
 from rulewright.model.schema import Column
-from rulewright.model.shares import factors, mean_fits
 from rulewright.model.text.conditions import premise_text
 from rulewright.model.text.printing import outcome_text
 
 UNSEEN_TEXT = "(unseen)"
 
 
-class Reasons(NamedTuple):
+class RuleParts(NamedTuple):
     """A term is one rule's weight for one output. Rules count from 1, and rule 0 is the base."""
 
     strengths: Floats  # (rules, rows)
@@ -41,7 +41,7 @@ def _keep_strongest(votes: Floats, outputs: NDArray[np.intp]) -> None:
         votes[terms] *= np.arange(len(terms))[:, None] == votes[terms].argmax(axis=0)
 
 
-def find_reasons(model: RuleBase, values: Floats) -> Reasons:
+def rule_parts(model: RuleBase, values: Floats) -> RuleParts:
     packed, n_outputs, adding = model.packed, len(model.base), model.inference == "add"
     strengths = counted = rule_fits(packed.conditions, values)
     if model.inference == "first_match":
@@ -61,7 +61,7 @@ def find_reasons(model: RuleBase, values: Floats) -> Reasons:
         _keep_strongest(reached, outputs)
         votes[:, undecided], stretched[undecided] = reached, reached.any(axis=0)
     parts[:n_outputs] = packed.base[:, None] * (undecided & ~stretched)
-    return Reasons(strengths, np.r_[[0] * n_outputs, rules + 1], np.r_[:n_outputs, outputs], parts, stretched)
+    return RuleParts(strengths, np.r_[[0] * n_outputs, rules + 1], np.r_[:n_outputs, outputs], parts, stretched)
 
 
 def _decoded(cells: Floats, column: Column) -> Any:
@@ -76,7 +76,7 @@ def _decoded(cells: Floats, column: Column) -> Any:
 
 def explanation_frame(model: RuleBase, rows: Any) -> pd.DataFrame:
     values, (written, columns) = model.read(rows), encode_as_written(rows, model.schema, model.matrix_columns)
-    reasons, scores = find_reasons(model, values), class_scores(model.packed, values)
+    terms, scores = rule_parts(model, values), class_scores(model.packed, values)
     classes = model.schema.classes
     frame: dict[str, Any] = {"prediction": model.answers(scores)}
     if classes:
@@ -88,11 +88,11 @@ def explanation_frame(model: RuleBase, rows: Any) -> pd.DataFrame:
         frame["total"] = scores[:, 0]
     for cells, column in zip(written.T, columns, strict=True):
         frame[f"value: {column.name}"] = _decoded(cells, column)
-    frame |= {f"fit: {number}": strength for number, strength in enumerate(reasons.strengths, 1)}
-    for rule, output, part in zip(reasons.rules, reasons.outputs, reasons.parts, strict=True):
+    frame |= {f"fit: {number}": strength for number, strength in enumerate(terms.strengths, 1)}
+    for rule, output, part in zip(terms.rules, terms.outputs, terms.parts, strict=True):
         frame[f"part: {rule or 'base'}" + (f" for {classes[output]}" if by_class else "")] = part
     if model.stretching:
-        frame["stretched"] = reasons.stretched
+        frame["stretched"] = terms.stretched
     return pd.DataFrame(frame, row_labels(rows), copy=False)
 
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError, concerning
-from rulewright.model.encoding import interleave
 from rulewright.model.expressions import evaluate
 from rulewright.model.inference import class_scores
+from rulewright.model.inputs.encoding import interleave
 from rulewright.model.packed import corners
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.schema import UNSEEN, Column, find_column

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import Floats
-from rulewright.model.cells import category_codes, has_exact_case
+from rulewright.model.inputs.cells import category_codes, has_exact_case
 from rulewright.model.schema import UNSEEN, Column
 
 # The span leaves out this many values at each end, since an extreme is one row's own.

@@ -13,7 +13,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.model.notation import (
+from rulewright.model.inputs.notation import (
     CLOCKS,
     GAP_WORDS,
     NO_NUMBER,

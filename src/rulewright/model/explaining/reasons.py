@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError, option, suggestion
-from rulewright.model.cells import category_codes, category_text
-from rulewright.model.frames import row_labels
+from rulewright.model.explaining.shares import Positions, Shares, column_shares, is_sum_of_products, typical_fits
 from rulewright.model.inference import TIE_TOLERANCE, class_scores, winners
+from rulewright.model.inputs.cells import category_codes, category_text
+from rulewright.model.inputs.frames import row_labels
 from rulewright.model.rule_base import RuleBase
 from rulewright.model.schema import Column, Schema
-from rulewright.model.shares import Positions, Shares, column_shares, is_sum_of_products, typical_fits
 
 # The SQL export shares this module, and starts faster without pandas.
 if TYPE_CHECKING:

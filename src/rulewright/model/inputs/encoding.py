@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulewright.errors import InputError
-from rulewright.model.cells import (
+from rulewright.model.expressions import evaluate
+from rulewright.model.inputs.cells import (
     category_codes,
     category_text,
     days_since_epoch,
@@ -18,9 +19,8 @@ from rulewright.model.cells import (
     number_of,
     unit_of_time,
 )
-from rulewright.model.expressions import evaluate
-from rulewright.model.frames import Cells, Coded, Frame, cells_of, coded, frame_of
-from rulewright.model.notation import missing_numbers
+from rulewright.model.inputs.frames import Cells, Coded, Frame, cells_of, coded, frame_of
+from rulewright.model.inputs.notation import missing_numbers
 from rulewright.model.schema import UNSEEN, Column, Schema, find_column, folded
 
 Floats = NDArray[np.float64]

@@ -1,0 +1,1 @@
+"""A user's rows, in any container and spelling, as the numbers that a model reads."""

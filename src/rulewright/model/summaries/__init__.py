@@ -1,0 +1,1 @@
+"""What a model keeps of its training rows beside its rules: for reasons, drift and intervals."""
