@@ -26,6 +26,7 @@ CASES = {
     "votes": (FuzzyRuleClassifier("furia", threshold=0.2), EVENTS, None),
     "floored": (FuzzyRuleRegressor(loss="squared_error"), (4 * SCORE - 2).clip(0).round(1), "floored"),
     "rate": (FuzzyRuleRegressor(), COUNTS, "log"),
+    "ceiling": (FuzzyRuleRegressor(loss="gamma"), np.exp(SCORE).clip(0, 2), "log"),
     "quantile": (FuzzyRuleRegressor(quantile=0.9), LATENT, None),
     "grades": (
         FuzzyRuleClassifier(),
@@ -43,6 +44,7 @@ def learned(case, columns=("a", "b", "stage")):
     more = {"exposure": ROWS["years"]} if case == "rate" else {}
     model = estimator.fit(ROWS[list(columns)], target, **more).model_
     assert model.link == link and set(model.used_columns) == set(columns)
+    assert case != "ceiling" or 2 == model.ceiling < np.exp(model.scores(ROWS)).max()
     return model
 
 
@@ -52,7 +54,7 @@ def test_exports_agree_with_predict(case, runner, tmp_path):
     assert_agrees(runner, learned(case), GAPPY, tmp_path)
 
 
-@pytest.mark.parametrize("case", ["odds", "threshold", "later class", "floored", "rate", "survival"])
+@pytest.mark.parametrize("case", ["odds", "threshold", "later class", "floored", "rate", "ceiling", "survival"])
 def test_fuzzylite_agrees_with_predict(case, tmp_path):
     assert_agrees(run_fll, learned(case, ("a", "b")), GAPPY, tmp_path)
 

@@ -35,6 +35,16 @@ def test_explanations_lead_to_the_prediction():
     assert [line.split()[-1] for line in (lines[0], *lines[3:])] == ["0.06", "0.1", "1.2", "0.5", "0.06"]
 
 
+def test_no_prediction_is_above_the_ceiling():
+    model = parse_model(f"{TEXT}ceiling 0.12".replace("bonus", "ceiling"))
+    rows = {"age": ROWS["age"], "ceiling": ROWS["bonus"]}
+    np.testing.assert_allclose(model.predict(rows), [0.12, 0.06, 0.1])
+    np.testing.assert_allclose(np.exp(model.explain(rows)["total"]), [0.144, 0.06, 0.1])
+    assert ["held to the ceiling" in each for each in accounts(model, rows)] == [True, False, False]
+    with pytest.raises(InputError, match="a ceiling is above 0"):
+        parse_model(f"y: {METHODS['regression']}\nIF x > 0 THEN y +1\nceiling 5")
+
+
 def test_any_weights_load_back_with_the_same_answers(tmp_path):
     for seed in range(10):
         model = replace(random_rule_model(seed, "regression"), link="log")
@@ -51,6 +61,7 @@ def test_any_weights_load_back_with_the_same_answers(tmp_path):
         ("× 1.44", "× 0", "line 3: a factor must be above 0"),
         ("× 1.44", "× 1e308", "line 3: a factor is too large"),
         (SENTENCE, METHODS["regression"], "line 2: these rules have weights, not factors"),
+        ("× 0.5", "× 0.5\nceiling 0", "a ceiling is above 0"),
         ("× 0.5", "× 0.5\nfloor 1", "line 5: this kind of model has no `floor`"),
     ],
 )

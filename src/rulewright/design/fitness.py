@@ -13,7 +13,7 @@ from rulewright.data.folds import FoldedTable
 from rulewright.design.search_metrics import Scorer, recorded_metrics, table_metric
 from rulewright.design.search_settings import SEARCH_METRICS
 from rulewright.design.search_tables import Purpose
-from rulewright.evaluation.cross_validation import HeldOut, Trial, rule_outcomes, truths
+from rulewright.evaluation.cross_validation import HeldOut, Trial, fit_outcomes, truths
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.learning.family import Recipe
 from rulewright.learning.plan import Plan
@@ -158,10 +158,7 @@ def _losses(folds: list[_PreparedFold], outcomes: list[Outcomes]) -> list[tuple[
 
 def _trial(fit: Fit, test: Dataset) -> Trial:
     """Its time is left out, so that equal runs are equal."""
-    outcomes = rule_outcomes(
-        fit.rules, fit.link, test.with_derived(fit.derived).values, test, fit.details.get("start", ())
-    )
-    return Trial(outcomes, 0.0, conditions=_size(fit, len(test.schema.columns)))
+    return Trial(fit_outcomes(fit, test), 0.0, conditions=_size(fit, len(test.schema.columns)))
 
 
 def _size(fit: Fit, first_derived: int) -> int:

@@ -18,7 +18,7 @@ from rulewright.data.dataset import Dataset
 from rulewright.design.fitness import Trials
 from rulewright.design.formulas import formula_grammar, formula_of, leaves, multiplied, shortenings, simplified, upright
 from rulewright.design.search_settings import SearchSettings
-from rulewright.evaluation.cross_validation import constant_outcomes, rule_outcomes
+from rulewright.evaluation.cross_validation import constant_outcomes, fit_outcomes
 from rulewright.evaluation.metrics import LEAST_PROBABILITY, Outcomes
 from rulewright.evolution.engine import MAX_POPULATION, Breeding, Evolution
 from rulewright.evolution.front import WORST
@@ -131,12 +131,7 @@ def breed_formulas(trials: Trials, request: Request, cancel: CancelFlag) -> Offe
             fit = request.recipe.fit(training, cancel)
             if cancel[0]:
                 return Offers([], 0)
-            outcomes, work = (
-                rule_outcomes(
-                    fit.rules, fit.link, rows.with_derived(fit.derived).values, rows, fit.details.get("start", ())
-                ),
-                work + fit.work,
-            )
+            outcomes, work = fit_outcomes(fit, rows), work + fit.work
         errors.append(Errors(rows, outcomes))
     formulas, tried = _evolved(errors, request, cancel)
     return Offers(formulas, work + tried * sum(_WORK_PER_FORMULA + _WORK_PER_ROW * len(each.parts) for each in errors))

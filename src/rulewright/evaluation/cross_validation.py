@@ -16,12 +16,12 @@ from rulewright.data.targets import timed_events, weighted_quantile
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.evaluation.verdict import Verdict, paired_verdict
 from rulewright.learning.plan import Plan
+from rulewright.learning.training import Fit
 from rulewright.model.inference import class_scores, probabilities, winners
 from rulewright.model.inputs.cells import category_codes, recoded
-from rulewright.model.links import link_for
+from rulewright.model.links import LINKS, Link
 from rulewright.model.packed import PackedRules
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import Label
 
 
 class Trial(NamedTuple):
@@ -53,7 +53,7 @@ class PlanContender:
 def model_outcomes(model: RuleModel, test: Dataset) -> Outcomes:
     """`test` has the columns of the table that the model was learned from."""
     values = matrix_for(model, test)
-    outcomes = rule_outcomes(model.packed, model.link, values, test, model.start)
+    outcomes = rule_outcomes(model.packed, model.link_function if model.link else None, values, test)
     if model.threshold is None:
         return outcomes
     return outcomes._replace(predicted=model.choices(class_scores(model.packed, values)))
@@ -85,15 +85,17 @@ def matrix_for(model: RuleModel, dataset: Dataset) -> Floats:
     return read_only(values)
 
 
-def rule_outcomes(
-    rules: PackedRules, link: str | None, values: Floats, test: Dataset, start: Sequence[tuple[Label, float]] = ()
-) -> Outcomes:
-    """`values` holds the columns of `test` that the rules were packed for."""
+def fit_outcomes(fit: Fit, test: Dataset) -> Outcomes:
+    return rule_outcomes(fit.rules, fit.link_function(test.schema), test.with_derived(fit.derived).values, test)
+
+
+def rule_outcomes(rules: PackedRules, link: Link | None, values: Floats, test: Dataset) -> Outcomes:
+    """`values` holds the columns of `test` that the rules were packed for. Without a `link`, the usual one is taken."""
     scores = class_scores(rules, values)
-    if link == "hazard":  # Each fold's ratios are to a baseline of its own, so only centred ones can be pooled.
+    if link is LINKS["hazard"]:  # Each fold's ratios are to a baseline of its own, so only centred ones can be pooled.
         scores -= scores.mean() if np.ptp(scores) else scores[0]
     if link or not test.schema.classes:
-        return answered(test, link_for(link or "identity", test.schema, start).inverse(scores))
+        return answered(test, link.inverse(scores) if link else scores)
     chances, chosen = _decided(scores, rules.inference)
     return Outcomes(test.target, chances, test.weights, chosen)
 

@@ -136,6 +136,8 @@ def _answers(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[str
     if model.schema.classes:
         return _decision(model, totals, names)
     formula = _FROM_TOTAL.get(model.link)
+    if model.ceiling is not None:
+        formula = f"min({formula}, {_number(model.ceiling)})"
     return {"prediction": (_described(model.schema.target), formula)} if formula else {}
 
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from rulewright.data.dataset import Dataset
 from rulewright.data.evidence import as_evidence
+from rulewright.model.links import Link, link_for
 from rulewright.model.packed import PackedRules
 from rulewright.model.rules import Rule
-from rulewright.model.schema import Column, Label
+from rulewright.model.schema import Column, Label, Schema
 from rulewright.model.sets import Falling, Rising, Trapezoid
 
 Prepared = TypeVar("Prepared")
@@ -87,3 +88,8 @@ class Fit(NamedTuple):
     link: str | None = None  # None is the usual one for the rules' inference.
     derived: tuple[Column, ...] = ()
     details: Mapping[str, Any] = {}  # Further fields of the `RuleModel`, such as a baseline.
+
+    def link_function(self, schema: Schema) -> Link | None:
+        """As the model will have it, unless it is the usual one."""
+        start, ceiling = self.details.get("start", ()), self.details.get("ceiling")
+        return link_for(self.link, schema, start, ceiling) if self.link else None

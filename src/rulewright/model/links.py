@@ -53,6 +53,13 @@ def _exponential_formula(program: Formula, totals: list[Any]) -> list[Any]:
     return [program.apply("exp", each) for each in clipped]
 
 
+def _with_ceiling(link: Link, ceiling: float) -> Link:
+    def formula(program: Formula, totals: list[Any]) -> list[Any]:
+        return [program.apply("min", each, ceiling) for each in link.formula(program, totals)]
+
+    return link._replace(inverse=lambda totals: np.minimum(link.inverse(totals), ceiling), formula=formula)
+
+
 def log_odds_of(percent: float) -> float:
     return log(percent / (100 - percent))
 
@@ -166,8 +173,13 @@ LINKS: Mapping[str, Link] = {
 }
 
 
-def link_for(name: str, schema: Schema, start: Sequence[tuple[Label, float]] = ()) -> Link:
-    return _ordinal_link(start, schema.ranks) if name == "ordinal" and start else LINKS[name]
+def link_for(
+    name: str, schema: Schema, start: Sequence[tuple[Label, float]] = (), ceiling: float | None = None
+) -> Link:
+    """The entry in `LINKS`, with a model's own numbers."""
+    if name == "ordinal" and start:
+        return _ordinal_link(start, schema.ranks)
+    return LINKS[name] if ceiling is None else _with_ceiling(LINKS[name], ceiling)
 
 
 def usual_link(inference: str, for_classes: bool) -> str:

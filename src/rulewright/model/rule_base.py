@@ -45,6 +45,7 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     summary: TrainingSummary | None = None
     bands: ErrorBands | None = None
     resampled: Resampled | None = None
+    ceiling: float | None = None
 
     @property
     def n_rules(self) -> int:
@@ -64,7 +65,8 @@ class RuleBase(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     @property
     def link_function(self) -> Link:
         """The step from totals to answers."""
-        return link_for(self.link or usual_link(self.inference, bool(self.schema.classes)), self.schema, self.start)
+        name = self.link or usual_link(self.inference, bool(self.schema.classes))
+        return link_for(name, self.schema, self.start, self.ceiling)
 
     @property
     def n_totals(self) -> int:

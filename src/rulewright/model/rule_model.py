@@ -64,6 +64,8 @@ class RuleModel(
         Quantiles of held-out errors, for `predict_interval`. A model's text does not hold them.
     resampled : Resampled or None
         If it was learned with resamples: each rule's interval and how often it was found. Nor does the text hold these.
+    ceiling : float or None
+        With the "log" link: the most that is predicted, whatever the rules multiply to.
 
     See Also
     --------

@@ -149,6 +149,9 @@ def check_outcome(model: RuleBase) -> None:
     require(
         schema.task == "regression" or not (model.loss or schema.exposure), "only a number has a loss or an exposure."
     )
+    if model.ceiling is not None:
+        check_numbers([model.ceiling])
+        require(model.link == "log" and model.ceiling > 0, "a ceiling is above 0, for a number whose rules multiply.")
     if schema.grades:
         require(Counter(schema.grades) == Counter(schema.classes), "the grades and the classes differ.")
     grades, shares = zip(*model.start, strict=True) if model.start else ((), ())

@@ -27,7 +27,6 @@ from rulewright.learning.additive.search import Search
 from rulewright.learning.additive.weighting import for_search
 from rulewright.learning.named import SHIPPED
 from rulewright.learning.objectives import objective_for
-from rulewright.learning.objectives.amounts import Amount
 from rulewright.learning.training import Training
 from rulewright.learning.vectors import TINY
 from rulewright.model.expressions import Operation, operations
@@ -152,9 +151,7 @@ def _settled(training: Training) -> Training:
 def links_of(training: Training) -> list[bool]:
     """Whether a number's rules multiply: as `default` would have it, and then the other way, if that is possible."""
     rows, loss = _settled(training).dataset, _settled(training).guidance.loss
-    objective = objective_for(rows, loss)
-    either = isinstance(objective, Amount) and rows.target.min() >= 0 and objective.standardisation(rows).centre > 0
-    return [bool(loss.multiplies), not loss.multiplies][: 1 + either]
+    return [bool(loss.multiplies), not loss.multiplies][: 1 + objective_for(rows, loss).may_multiply(rows)]
 
 
 def bench_for(training: Training, multiplies: bool) -> Bench:

@@ -85,8 +85,7 @@ def unsuited(model: RuleModel, dataset: Dataset, loss: Loss) -> str:
         return f"they add up, and under the {objective.name} loss rules multiply"
     if isinstance(objective, Amount) and loss.multiplies not in (None, multiplies):
         return "they multiply, and these are to add up" if multiplies else "they add up, and these are to multiply"
-    products = isinstance(objective, Amount) and multiplies and objective
-    if products and (dataset.target.min() < 0 or products.standardisation(dataset).centre <= 0):
+    if isinstance(objective, Amount) and multiplies and not objective.may_multiply(dataset):
         return f"they multiply, which needs a {theirs.target!r} that is mostly above 0 and never below"
     return ""
 

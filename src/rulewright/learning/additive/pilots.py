@@ -69,7 +69,7 @@ def _linked(guidance: Guidance, multiplies: bool) -> Guidance:
 
 
 def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]:
-    if training.dataset.target.min() < 0 or training.guidance.max_conditions == 0:
+    if training.guidance.max_conditions == 0 or not objective.may_multiply(training.dataset):
         return False, 0
     rows = counted(sample(training.dataset, objective, _SAMPLE_ROWS, training.seed), objective)
     if len(rows) < _FEWEST_ROWS:
@@ -77,7 +77,7 @@ def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]
     order = np.random.default_rng(training.seed).permutation(len(rows))
     learned, held = map(rows.take, np.split(order, [min(len(rows) // 2, _PILOT_ROWS)]))
     centre, spread = objective.standardisation(learned)
-    if not 0 < _LEAST_VARIATION * centre < spread or objective.standardisation(training.dataset).centre <= 0:
+    if not 0 < _LEAST_VARIATION * centre < spread:
         return False, 0
     shares, work = held.weights / held.weights.sum(), []
 
@@ -113,4 +113,4 @@ def _significance(gains: Floats, shares: Floats) -> float:
 
 def _errors(fit: Fit, rows: Dataset) -> Floats:
     scores = class_scores(fit.rules, rows.with_derived(fit.derived).values)
-    return rows.target - LINKS[fit.link or "identity"].inverse(scores)[:, 0]
+    return rows.target - (fit.link_function(rows.schema) or LINKS["identity"]).inverse(scores)[:, 0]

@@ -9,8 +9,10 @@ from rulewright.compiled import Floats
 from rulewright.data.dataset import Dataset
 from rulewright.data.targets import weighted_quantile
 from rulewright.errors import InputError
+from rulewright.learning.objectives.ceilings import published_product
 from rulewright.learning.objectives.kernels import PINBALL, SQUARED_ERROR, Targets
 from rulewright.learning.objectives.objective import (
+    BALANCE,
     Objective,
     Published,
     Solution,
@@ -18,13 +20,10 @@ from rulewright.learning.objectives.objective import (
     padded_rows,
     round_factors,
     rounded,
-    with_round_factor,
 )
 from rulewright.learning.vectors import Singles
 from rulewright.model.rounding import roundest
 
-# Rounding the base may move the training rows' total by this share.
-BALANCE = 0.002
 # A gain for each row, in log likelihood, below which most of the outcome is left unexplained.
 NOISY = 0.4
 # What a learned rule is worth in free parameters, with its choice of columns and its ramps.
@@ -56,6 +55,9 @@ class Amount(Objective):
     def best_factor(self, products: Floats, dataset: Dataset) -> float:
         """What to multiply `products` by."""
 
+    def may_multiply(self, dataset: Dataset) -> bool:
+        return bool(dataset.target.min() >= 0 and self.standardisation(dataset).centre > 0)
+
     def scale(self, dataset: Dataset) -> TargetScale:
         centre, spread = self.standardisation(dataset)
         if self.multiplies and centre <= 0:
@@ -71,8 +73,13 @@ class Amount(Objective):
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         if self.multiplies:
             weights = round_factors(solution, scale.spread / scale.centre)
-            factor = self.best_factor(np.exp(solution.totals(weights, len(dataset))), dataset)
-            return Published(np.r_[with_round_factor(np.log(factor), BALANCE), weights][:, None], "log")
+            return published_product(
+                weights,
+                np.exp(solution.totals(weights, len(dataset))),
+                dataset.target,
+                lambda predicted: self.best_factor(predicted, dataset),
+                lambda predicted: (dataset.weights * self.losses((dataset.target - predicted) / scale.spread)).sum(),
+            )
         grain = scale.spread / np.sqrt(solution.hessian.sum(dtype=np.float64) / dataset.weights.sum()) / 20
         weights, floored = rounded(solution.weights[1:, 0] * scale.spread, grain), bool(dataset.target.min() >= 0)
         leeway = min(grain / 2, max(BALANCE * abs(scale.centre), grain / 1000))

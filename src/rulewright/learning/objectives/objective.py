@@ -13,6 +13,8 @@ from rulewright.learning.objectives.kernels import Targets
 from rulewright.learning.vectors import Singles, padded
 from rulewright.model.rounding import rounded_to_grain, roundest
 
+# Rounding the base may move the training rows' total by this share.
+BALANCE = 0.002
 # Rounding moves a factor by a quarter of its standard error, but within these shares of it.
 _FACTOR_LEEWAY = (1e-4, 0.03)
 
@@ -89,6 +91,10 @@ class Objective(ABC):
     @abstractmethod
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         """`dataset` holds the rows that the solution was fitted to."""
+
+    def may_multiply(self, dataset: Dataset) -> bool:
+        """Whether the rules for this number could multiply, where they might also add."""
+        return False
 
     def revised(self, solution: Solution, dataset: Dataset, ridge: float) -> "Objective | None":
         """With the parameters that its kernel holds still fitted anew, if it has any. It may rescale the weights."""

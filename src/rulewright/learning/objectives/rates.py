@@ -7,7 +7,8 @@ import numpy as np
 from rulewright.compiled import Floats, Ints
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
-from rulewright.learning.objectives.amounts import BALANCE, NOISY
+from rulewright.learning.objectives.amounts import NOISY
+from rulewright.learning.objectives.ceilings import published_product
 from rulewright.learning.objectives.kernels import TWEEDIE, Targets
 from rulewright.learning.objectives.objective import (
     Objective,
@@ -16,7 +17,6 @@ from rulewright.learning.objectives.objective import (
     TargetScale,
     padded_rows,
     round_factors,
-    with_round_factor,
 )
 from rulewright.learning.vectors import Singles
 
@@ -77,9 +77,14 @@ class Deviance(Objective):
         return targets._replace(parameter=power, dispersion_factor=float((variance + 1e-6) / (deviance + 1e-6)))
 
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
-        weights = round_factors(solution)
-        factor = self._best_factor(np.exp(solution.totals(weights, len(dataset))), dataset)
-        return Published(np.r_[with_round_factor(np.log(factor), BALANCE), weights][:, None], "log")
+        weights, (rates, exposure) = round_factors(solution), dataset.rates()
+        return published_product(
+            weights,
+            np.exp(solution.totals(weights, len(dataset))),
+            rates,
+            lambda means: self._best_factor(means, dataset),
+            lambda means: (dataset.weights * exposure * tweedie_losses(rates, means, POWERS[self.name])).sum(),
+        )
 
     def _best_factor(self, products: Floats, dataset: Dataset) -> float:
         rates, exposure = dataset.rates()

@@ -12,8 +12,8 @@ from rulewright.model.inputs.cells import category_codes, has_exact_case
 from rulewright.model.schema import UNSEEN, Column
 
 # The span leaves out this many values at each end, since an extreme is one row's own.
-_EXTREMES = 4
-_FEWEST_ROWS = 20
+EXTREMES = 4
+FEWEST_ROWS = 20
 _INTERVALS = 5
 _SORTED_ROWS = 20_000
 # A value is far outside the span if it is further from it than this many times its width.
@@ -50,19 +50,19 @@ def profiled(column: Column, cells: Floats, named: Collection[str]) -> Column:
     known = cells[cells == cells]
     short = column if column.ordered else with_categories(column, named)  # A ramp goes by their places.
     gaps = rounded_share(1 - len(known) / len(cells))
-    if len(known) < _FEWEST_ROWS:
+    if len(known) < FEWEST_ROWS:
         return replace(short, gap_share=gaps)
     if column.kind == "category":
         counts = np.bincount(known.astype(np.intp), minlength=len(column.categories))
         listed = counts[[column.codes[category] for category in short.categories]].tolist()
         return replace(short, gap_share=gaps, shares=_shares([*listed, len(known) - sum(listed)]))
     if len(known) > _SORTED_ROWS:
-        known.partition([_EXTREMES, -1 - _EXTREMES])
-        low, high = known[_EXTREMES], known[-1 - _EXTREMES]
+        known.partition([EXTREMES, -1 - EXTREMES])
+        low, high = known[EXTREMES], known[-1 - EXTREMES]
         known = np.sort(np.random.default_rng(0).choice(known, _SORTED_ROWS))
     else:
         known.sort()
-        low, high = known[_EXTREMES], known[-1 - _EXTREMES]
+        low, high = known[EXTREMES], known[-1 - EXTREMES]
     quantiles = [float(known[len(known) * step // _INTERVALS]) for step in range(1, _INTERVALS)]
     width = min(float(high - low), 1e300) or abs(float(high)) or 1.0
     cuts = sorted({_to_a_tenth_of(quantiles[-1] - quantiles[0] or width, quantile) for quantile in quantiles})

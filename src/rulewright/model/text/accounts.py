@@ -85,6 +85,8 @@ def _rule_accounts(model: RuleModel, rows: Any) -> Iterator[str]:
                 table.append([str(number), premise, strength_text, *effects(parts[number, shown])])
         totals = _factors(sums[shown]) if multiplies else [f"{score:+.6g}" for score in sums[shown]]
         table.append(["", "product" if multiplies else "total", "", *totals])
+        if answers[row, 0] == model.ceiling:
+            table.append(["", "held to the ceiling", "", f"{model.ceiling:.6g}"])
         cells = zip(read_as, written[row].tolist(), strict=True)
         given = ", ".join(f"{name_text(column.name)} = {value_text(value, column)}" for column, value in cells)
         yield "\n".join(filter(None, [_rule_verdict(model, answers[row], winner), given, *grid(table, 1)]))

@@ -124,6 +124,7 @@ OF_RULE_MODELS: Table = {
     "costs": Declaration("costs", pairs(A_NAME, A_NUMBER)),
     "loss": Declaration("loss", one(A_NAME)),
     "quantile": Declaration("quantile", one(A_NUMBER)),
+    "ceiling": Declaration("ceiling", one(A_NUMBER)),
     "start": Declaration("start", pairs(A_LABEL, A_NUMBER)),
     "survival": Declaration("survival", pairs(A_NUMBER, A_NUMBER)),
 }

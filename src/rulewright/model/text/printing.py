@@ -157,6 +157,8 @@ def outcome_notes(model: RuleBase) -> list[str]:
     schema, notes = model.schema, []
     if model.link_function.multiplies and model.rules:
         notes.append("A rule that half fits multiplies by the square root of its factor.")
+    if model.ceiling is not None:
+        notes.append("No prediction is above the ceiling.")
     if model.threshold is not None:
         positive = output_names(schema)[schema.positive_index]
         notes.append(f"It predicts {positive} from a probability of {100 * model.threshold:.4g}%.")
