@@ -4,6 +4,11 @@ import numpy as np
 import pytest
 
 from rulewright import FuzzyRuleRegressor
+from rulewright.data.dataset import make_dataset
+from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.rules import Penalties, given_rules
+from rulewright.learning.additive.sampling import training_sample
+from rulewright.learning.training import Guidance, Loss, Training
 
 RANDOM = np.random.default_rng(0)
 # Each of four causes multiplies by 30, and no row has two.
@@ -49,3 +54,16 @@ def test_rates_over_brief_exposures_do_not_set_it():
     years, causes = random.choice([0.01, 1], 20_000), np.tile(CAUSES, (20, 1))
     counts = random.poisson(0.1 * 5 ** causes.sum(axis=1) * years)
     assert 0.9 < FuzzyRuleRegressor().fit(causes, counts, exposure=years).model_.ceiling < 1.5
+
+
+@pytest.mark.parametrize("loss", [Loss(multiplies=True), Loss("poisson"), Loss("quantile", 0.9, True)])
+def test_rows_held_out_of_a_search_are_judged_at_the_ceiling(loss):
+    rows = training_sample(Training(make_dataset(CAUSES, AMOUNTS, "regression"), 0, Guidance(loss=loss)), 1000)
+    held, still = rows.held_out(512, 1000), TunerSettings(0, 0.0, False, False)
+
+    def loss_at(prediction):
+        score = np.log(prediction / rows.scale.centre) / (held.growth or 1)
+        inputs = np.ones((0, len(held.weights)), np.float32)
+        return tune(held, Penalties(0.0), given_rules([], 0), np.array([[score]]), inputs, still)[1]
+
+    assert loss_at(39) < loss_at(4000) == pytest.approx(loss_at(40), rel=1e-4)

@@ -224,3 +224,26 @@ def test_compare_ranks_each_outcome_by_its_own_metric(random):
 def test_refusals_name_the_cause(estimator, y, more, message, random):
     with pytest.raises(InputError, match=message):
         estimator.fit(X, censored(random) if isinstance(y, str) else y, **more)
+
+
+def strong_effect(rows, seed):
+    random = np.random.default_rng(seed)
+    X = random.random((rows, 8))
+    rates = 0.04 * np.where(X[:, 0] > 0.95, 25, 1) * np.exp(0.6 * X[:, 1])
+    return X, rates, random.poisson(rates)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_very_large_factor_on_a_rare_count_is_found(seed):
+    X, rates, counts = strong_effect(12_000, seed)
+    predicted = FuzzyRuleRegressor(loss="poisson").fit(X, counts).predict(X)
+    assert np.mean(np.log(predicted / rates) ** 2) < 0.1
+
+
+def test_a_search_on_thinned_zeros_finds_the_effects_and_little_else():
+    for seed in range(3):
+        X, rates, counts = strong_effect(40_000, seed)
+        fitted = FuzzyRuleRegressor(loss="poisson").fit(X, counts)
+        assert {"x0", "x1"} <= set(fitted.model_.used_columns) and fitted.model_.n_conditions <= 6
+        assert np.mean(np.log(fitted.predict(X) / rates) ** 2) < 0.02
+        assert fitted.predict(X).sum() == pytest.approx(counts.sum(), rel=0.005)

@@ -70,7 +70,7 @@ class Bench:
             self.sample.rows.targets_of(0, self.rows),
             self.sample.rows.targets_of(0, self.few),
         )
-        self._others = self.sample.rows.targets_of(self.rows, total) if total > self.rows else None
+        self._others = self.sample.rows.held_out(self.rows, total) if total > self.rows else None
         table = table_rows(self.columns.table, 0, self.rows)
         self._search = Search(recipe, objective, self.targets, table, cancel_flag(), float(recipe.ridge))
         made_deep(self._search, given_rules([], 0), np.full((1, self.targets.outputs), TINY), self.budget)

@@ -98,7 +98,8 @@ def prepare_table(
         if count:
             _bin_categories(table, index, by_column[index], weights, count, unnamed_last)
     # Missing values are set aside by the kernel; without NaN, NumPy sorts several times faster.
-    order = np.argsort(np.fmin(by_column, np.inf), axis=1)
+    numbers, order = np.flatnonzero(~table.columns["categorical"]), np.empty((width, rows), np.intp)
+    order[numbers] = np.argsort(np.fmin(by_column[numbers], np.inf), axis=1)
     raw, masses, scaled, bins = np.empty((4, rows))
     workspace = _Workspace(raw, masses, scaled, bins, np.empty(_GRID + 1), np.empty(NUMBER_BINS + 1, _EDGE))
     # The weights are copied because a read-only array is another type, for which the kernel would be compiled again.

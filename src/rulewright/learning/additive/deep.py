@@ -26,6 +26,8 @@ PROGRESS = logging.getLogger("rulewright.progress")
 
 # A probe that ends short of so many conditions, and gains less than so much for each row, has found all there is.
 _PROBE, _STRONG = 18, 0.25
+# So many rows are probed whole: to go on from a probe of most of them would cost more.
+_WHOLE_PROBE = 1.25 * SEARCH_ROWS
 # Tidying may take so many conditions from a probe that had reached its limit.
 _TIDIED = 3
 # One that gains less than the first for each row, and less than this share of the loss, has found only faint effects.
@@ -99,7 +101,7 @@ class DeepSearch:
     def run(self, rules: Records, weights: Floats, budget: int) -> Draft:
         """Leaves the search on all the sample's rows."""
         search, total = self.search, len(self.sample.dataset)
-        self._learn_from(min(total, SEARCH_ROWS))
+        self._learn_from(total if total <= _WHOLE_PROBE else SEARCH_ROWS)
         start = search.given(rules.copy(), weights.copy())
         draft = search.run(start.rules, start.weights.copy(), min(budget, _PROBE))
         explained = (start.loss - draft.loss) / search.targets.total_weight
@@ -131,7 +133,7 @@ class DeepSearch:
             search.ridge = max(search.ridge, search.targets.total_weight / _ROWS_PER_MULTIPLYING_RIDGE)
             draft = search.polished(draft)
         state, budget = self._staged(
-            draft, budget, self.sample.targets_of(self.rows, min(total, self.rows + SEARCH_ROWS)) if holding else None
+            draft, budget, self.sample.held_out(self.rows, min(total, self.rows + SEARCH_ROWS)) if holding else None
         )
         draft, self.columns, search.ridge = state.draft, state.columns, state.ridge
         learned = self.rows

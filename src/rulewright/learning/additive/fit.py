@@ -71,8 +71,8 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
         draft = search.run(rules, start, budget)
     turn_to_minority(draft.rules, draft.weights, search.table, sample.rows.dataset.weights)
     draft.weights[0] += sample.shift
-    if len(whole) > _most_rows(training, deep):
-        draft = _tuned_on_all_rows(search, draft, columns, training)
+    if sample.thinned or len(whole) > _most_rows(training, deep):
+        draft = _tuned_on_all_rows(search, draft, columns, training, prune=sample.thinned)
 
     learned, tested = readable_rules(recipe, draft.rules[len(start) :], columns)
     derived = {column: direction for column, direction in tested.items() if column.name not in whole.schema.positions}
@@ -109,13 +109,15 @@ def prepared_table(recipe: AdditiveOptions, training: Training, deep: bool) -> t
     )
 
 
-def _tuned_on_all_rows(search: Search, draft: Draft, columns: Columns, training: Training) -> Draft:
+def _tuned_on_all_rows(search: Search, draft: Draft, columns: Columns, training: Training, *, prune: bool) -> Draft:
+    """Where events are common among thinned rows, a condition can pay by the luck of the draw, so those are pruned."""
     many = np.count_nonzero(draft.rules["kind"] != UNUSED) > _MANY_CONDITIONS
     dataset, _, search.targets, _ = training_sample(
         training, _FEWER_ROWS if many or len(training.dataset) > REFIT_ROWS else REFIT_ROWS
     )
     search.table = columns.on_rows(dataset, draft.rules)
-    return search.finished(search.polished(draft))
+    draft = search.polished(draft)
+    return search.finished(search.pruned(draft, search.price(), draft.conditions) if prune else draft)
 
 
 def readable_rules(

@@ -27,7 +27,7 @@ from rulewright.learning.additive.rules import (
 )
 from rulewright.learning.additive.splits import SplitWorkspace, Totals, best_conditions, fill_histogram
 from rulewright.learning.objectives import Derivatives, Targets
-from rulewright.learning.objectives.kernels import SQUARED_ERROR
+from rulewright.learning.objectives.kernels import COX, SQUARED_ERROR, TWEEDIE
 from rulewright.learning.vectors import TINY, Singles, add_scaled, clearly_above, dot, fill, inner, largest
 
 # With more outputs, a round looks only at those whose new rules had the best estimated gain when last tried.
@@ -35,7 +35,7 @@ _OUTPUTS_PER_ROUND, _OUTPUTS_WHEN_THOROUGH = 2, 12
 _UNTRIED = 1e30
 # So many of a round's best new rules are offered again, since finding them costs more than estimating their gain.
 _CARRIED = 4
-_WILD_WEIGHT, _TAME_WEIGHT = 50.0, 10.0
+_WILD_WEIGHT, _TAME_WEIGHT, _STEEP = 50.0, 10.0, 3.0
 # The share by which an estimated gain is marked down, when it is set against one that has been measured.
 _DOUBT = 0.3
 
@@ -141,7 +141,8 @@ def grow_or_prune(
                 break
             change = changes[best]
             if targets.kernel != SQUARED_ERROR or targets.growth != 0:
-                _rein_in(estimated_weights[best], present.weights)
+                of_rates = targets.kernel == TWEEDIE or targets.kernel == COX
+                _rein_in(estimated_weights[best], present.weights, of_rates and change.replaced == INTERCEPT)
             new_rules, new_weights = _apply_change(
                 present.rules,
                 present.weights,
@@ -199,12 +200,15 @@ def _next_best(
 
 
 @summing_helper
-def _rein_in(estimated: Floats, weights: Floats) -> None:
-    """Shorten a Newton step that overshoots further than tuning could undo, as one toward a very rare class does."""
+def _rein_in(estimated: Floats, weights: Floats, new_factor: bool) -> None:
+    """Shorten a Newton step that overshoots further than tuning could undo, as one toward a very rare class does.
+
+    Toward a `new_factor` on a rate, a step of s stands for a factor of 1 + s, and not of exp(s).
+    """
     for output in range(len(estimated)):
         new = abs(estimated[output, len(weights)])
-        if new > _WILD_WEIGHT:
-            share = _TAME_WEIGHT / new
+        if new > (_STEEP if new_factor else _WILD_WEIGHT):
+            share = (np.log(1 + new) if new_factor else _TAME_WEIGHT) / new
             estimated[output, len(weights)] *= share
             for rule in range(len(weights)):
                 estimated[output, rule] += (1 - share) * (weights[rule, output] - estimated[output, rule])

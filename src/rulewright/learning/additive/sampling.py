@@ -22,6 +22,7 @@ _ROWS_PER_STRATUM = 500
 # Of a sample of numbers, up to this share is drawn by squared distance from the mean.
 _EXTREME_SHARE = 0.05
 _RARE_MASS = 0.1
+_FEWEST_THINNED = 15_000
 _FEWEST_CLUSTERS = 20
 # A wild target is so many times as far from the median as the next. Beyond a handful, they are a part of the table.
 _WILD_LEAP, _MOST_WILD, _ROWS_PER_WILD = 50, 5, 100
@@ -41,11 +42,16 @@ class Sample(NamedTuple):
             return self.targets
         return self.objective.targets(self.dataset.without_columns().take(np.arange(start, stop)), self.scale)
 
+    def held_out(self, start: int, stop: int) -> Targets:
+        """Of a run of its rows that only judges rules, by the answers that a model with a ceiling would give."""
+        return self.targets_of(start, stop)._replace(highest=self.objective.highest_score(self.dataset, self.scale))
+
 
 class SearchSample(NamedTuple):
     rows: Sample
     emphasis: Floats  # For each row, how much more than its weight it counts when bins are cut.
     shift: Floats  # What the intercept of the whole table has more than the sample's: (outputs,).
+    thinned: bool = False  # Rows of greater weight stand for others that say little.
 
 
 def training_sample(training: Training, most: int) -> Sample:
@@ -77,7 +83,14 @@ def search_sample(training: Training, most: int, *, shuffled: bool) -> SearchSam
         rows = training_sample(training, most)
         return SearchSample(rows, np.ones(len(rows.dataset)), np.zeros(outputs))
     dataset, shift, rare = whole, np.zeros(outputs), np.zeros(len(whole), bool)
-    if len(whole) > most:
+    thinning = objective.thinning(whole) if len(whole) > SEARCH_ROWS else None
+    if thinning is not None:
+        # Rows keep their evidence, unless the thinned table is still too large.
+        thinning, share = _thinned_to(thinning, most)
+        dataset, chances = _drawn(whole, thinning * share, training.seed)
+        dataset = replace(dataset, weights=dataset.weights * (share / chances))
+        rare = rare[: len(dataset)]
+    elif len(whole) > most:
         if type(objective) in (Logistic, Softmax):
             chances = _class_chances(np.bincount(whole.target, minlength=len(whole.schema.classes)), most)
             shift = -np.log(chances) if outputs > 1 else -np.diff(np.log(chances))
@@ -87,14 +100,20 @@ def search_sample(training: Training, most: int, *, shuffled: bool) -> SearchSam
             dataset = replace(dataset, weights=dataset.weights * (most / len(whole) / chances))
         rare = chances == 1
     else:
-        dataset = counted(whole, objective)
+        dataset = training_sample(training, most).dataset
         rare = rare[: len(dataset)]
     # Bins are to be fine where the rare rows lie, so those get a share of the mass.
     emphasis = np.where(rare, max(_RARE_MASS * dataset.weights.sum() / (dataset.weights[rare].sum() or np.inf), 1), 1)
     if shuffled:
         order = _random_order(dataset, training.seed)
         dataset, emphasis = dataset.take(order), emphasis[order]
-    return SearchSample(_prepared(training, dataset, objective), emphasis, shift)
+    return SearchSample(_prepared(training, dataset, objective), emphasis, shift, thinning is not None)
+
+
+def _thinned_to(chances: Floats, most: int) -> tuple[Floats, float]:
+    """Chances that keep at least `_FEWEST_THINNED` rows, and the share of those that a sample has room for."""
+    kept = chances.sum()
+    return chances + (1 - chances) * max(_FEWEST_THINNED - kept, 0) / (len(chances) - kept), min(most / kept, 1.0)
 
 
 def _random_order(dataset: Dataset, seed: int) -> Rows:

@@ -9,7 +9,7 @@ from rulewright.compiled import Floats
 from rulewright.data.dataset import Dataset
 from rulewright.data.targets import weighted_quantile
 from rulewright.errors import InputError
-from rulewright.learning.objectives.ceilings import published_product
+from rulewright.learning.objectives.ceilings import published_product, top_of
 from rulewright.learning.objectives.kernels import PINBALL, SQUARED_ERROR, Targets
 from rulewright.learning.objectives.objective import (
     BALANCE,
@@ -69,6 +69,10 @@ class Amount(Objective):
 
     def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
         return super().targets(dataset, scale)._replace(growth=scale.spread / scale.centre if self.multiplies else 0.0)
+
+    def highest_score(self, dataset: Dataset, scale: TargetScale) -> float:
+        top = top_of(dataset.target) if self.multiplies else np.inf
+        return float(np.log(top / scale.centre) * scale.centre / scale.spread) if top < np.inf else np.inf
 
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         if self.multiplies:

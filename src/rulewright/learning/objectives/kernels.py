@@ -30,6 +30,8 @@ class Targets(NamedTuple):
     growth: float = 0.0
     # If not 0, the kernel gives a deviance, and the dispersion is so many times its mean.
     dispersion_factor: float = 0.0
+    # Scores stop here, as a model's do at its ceiling. The derivatives ignore that, so it is for held-out rows alone.
+    highest: float = np.inf
 
 
 class Derivatives(NamedTuple):
@@ -50,6 +52,8 @@ def block_loss(targets: Targets, first: int, stop: int, derivatives: Derivatives
         return _softmax(targets, first, stop, derivatives, workspace)
     scores, hessian = derivatives.gradient[0][first:stop], derivatives.hessian[0][first:stop]
     truth, weights = targets.values[0][first:stop], targets.weights[first:stop]
+    for row in range(len(scores) if targets.highest < np.inf else 0):
+        scores[row] = min(scores[row], np.float32(targets.highest))
     if targets.kernel == LOGISTIC:
         return _logistic(scores, truth, weights, hessian)
     if targets.kernel == TWEEDIE:

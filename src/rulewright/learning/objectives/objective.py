@@ -80,6 +80,10 @@ class Objective(ABC):
         """A group for each row, numbered from 0. A sample keeps enough rows of each."""
         return np.zeros(len(dataset), np.int32)
 
+    def thinning(self, dataset: Dataset) -> Floats | None:
+        """For each row, a chance with which a search may keep it and lose little, if many rows say little."""
+        return None
+
     def scale(self, dataset: Dataset) -> TargetScale:
         """The search starts at scores of 0 and takes steps of a few units, so this should bring the target there."""
         return TargetScale()
@@ -95,6 +99,10 @@ class Objective(ABC):
     def may_multiply(self, dataset: Dataset) -> bool:
         """Whether the rules for this number could multiply, where they might also add."""
         return False
+
+    def highest_score(self, dataset: Dataset, scale: TargetScale) -> float:
+        """That at the ceiling which these rows' outcomes would give a model, if its rules multiply."""
+        return np.inf
 
     def revised(self, solution: Solution, dataset: Dataset, ridge: float) -> "Objective | None":
         """With the parameters that its kernel holds still fitted anew, if it has any. It may rescale the weights."""

@@ -8,7 +8,7 @@ from rulewright.compiled import Floats, Ints
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
 from rulewright.learning.objectives.amounts import NOISY
-from rulewright.learning.objectives.ceilings import published_product
+from rulewright.learning.objectives.ceilings import published_product, top_of
 from rulewright.learning.objectives.kernels import TWEEDIE, Targets
 from rulewright.learning.objectives.objective import (
     Objective,
@@ -21,6 +21,8 @@ from rulewright.learning.objectives.objective import (
 from rulewright.learning.vectors import Singles
 
 POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+# Where under this share of the rows have an event, the others are thinned, which adds the second share to the variance.
+_RARE, _ADDED_VARIANCE, _LEAST_CHANCE = 0.25, 0.2, 0.02
 
 
 def tweedie_losses(rates: Floats, means: Floats | float, power: float) -> Floats:
@@ -57,6 +59,14 @@ class Deviance(Objective):
     def strata(self, dataset: Dataset) -> Ints:
         return (dataset.target > 0).astype(np.int32)
 
+    def thinning(self, dataset: Dataset) -> Floats | None:
+        """A row that expects m events adds m to a gradient's variance. To keep it by a chance p adds m²(1/p - 1)."""
+        events, exposure = dataset.target > 0, dataset.rates()[1] * dataset.weights
+        if not 0 < events.mean() < _RARE:
+            return None
+        expected = exposure * (dataset.weights[events].sum() / exposure.sum())
+        return np.where(events, 1.0, np.maximum(expected / (expected + _ADDED_VARIANCE), _LEAST_CHANCE))
+
     def scale(self, dataset: Dataset) -> TargetScale:
         _check_target(dataset, self.name)
         mean = self._best_factor(np.ones(len(dataset)), dataset)
@@ -71,10 +81,13 @@ class Deviance(Objective):
     def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
         """The mean deviance misjudges the dispersion of rare or skewed outcomes. The gradient's variance does not."""
         targets, power = super().targets(dataset, scale), POWERS[self.name]
-        rates, exposure = targets.values[:2, : len(dataset)].astype(np.float64)
+        rates, exposure, least = targets.values[:, : len(dataset)].astype(np.float64)
         variance = (dataset.weights * (exposure * (rates - 1)) ** 2).sum()
-        deviance = (dataset.weights * exposure * deviances(rates, 1.0, power)).sum()
+        deviance = 2 * (dataset.weights * exposure * (tweedie_losses(rates, 1.0, power) - least)).sum()
         return targets._replace(parameter=power, dispersion_factor=float((variance + 1e-6) / (deviance + 1e-6)))
+
+    def highest_score(self, dataset: Dataset, scale: TargetScale) -> float:
+        return float(np.log(top_of(dataset.rates()[0]) / scale.centre))
 
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         weights, (rates, exposure) = round_factors(solution), dataset.rates()

@@ -47,7 +47,8 @@ def _only(column: Column, kept: Collection[str]) -> Column:
 
 def profiled(column: Column, cells: Floats, named: Collection[str]) -> Column:
     """A column in use, with the spread of its encoded training `cells`, and only the `named` categories."""
-    known = cells[cells == cells]
+    known = np.array(cells)  # A column of a table is slow to pass over, so that is done once.
+    known = known[known == known]
     short = column if column.ordered else with_categories(column, named)  # A ramp goes by their places.
     gaps = rounded_share(1 - len(known) / len(cells))
     if len(known) < FEWEST_ROWS:
@@ -56,7 +57,7 @@ def profiled(column: Column, cells: Floats, named: Collection[str]) -> Column:
         counts = np.bincount(known.astype(np.intp), minlength=len(column.categories))
         listed = counts[[column.codes[category] for category in short.categories]].tolist()
         return replace(short, gap_share=gaps, shares=_shares([*listed, len(known) - sum(listed)]))
-    if len(known) > _SORTED_ROWS:
+    if len(known) > 5 * _SORTED_ROWS:
         known.partition([EXTREMES, -1 - EXTREMES])
         low, high = known[EXTREMES], known[-1 - EXTREMES]
         known = np.sort(np.random.default_rng(0).choice(known, _SORTED_ROWS))
