@@ -2,11 +2,12 @@
 
 import tracemalloc
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from benchmarks.common import best_time, print_table, shared_dir
-from rulewright import FuzzyRuleClassifier
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor
 from rulewright.data.dataset import make_dataset
 from rulewright.data.evidence import as_evidence
 
@@ -36,6 +37,44 @@ def noise_rows():
             yield {"learner": learner, "positives": f"{positives:.0%}", **means}
 
 
+def survey(rng, rows, spread, effect):
+    """40 columns, lognormal weights, and the score behind the outcome. The heaviest rows may follow another law."""
+    X, heaviness = rng.normal(size=(rows, 40)), rng.normal(size=rows)
+    score = X[:, 0] + 0.7 * (X[:, 1] > 0) * X[:, 2] - 0.5 * np.abs(X[:, 3])
+    scores = {
+        "none": 0 * score,
+        "weak": 0.35 * score,
+        "strong": score,
+        "two laws": np.where(heaviness > 1, X[:, 4], score),
+    }
+    return X, np.exp(spread * heaviness), scores[effect]
+
+
+def surveyed(numbers, rows, spread, effect, seed):
+    """Whether the model has rules, and its weighted loss on new rows."""
+    rng = np.random.default_rng(seed)
+    (X, weights, score), (new, matters, truth) = (survey(rng, each, spread, effect) for each in (rows, 10_000))
+    if numbers:
+        fitted = FuzzyRuleRegressor().fit(X, score + 2 * rng.normal(size=rows), weights)
+        losses = 1 + (fitted.predict(new) - truth) ** 2 / 4
+    else:
+        fitted = FuzzyRuleClassifier().fit(X, score + rng.logistic(size=rows) > 0, weights)
+        losses = -(np.log(fitted.predict_proba(new)) / (1 + np.exp(np.outer(truth, [1, -1])))).sum(axis=1)
+    return fitted.model_.n_rules > 0, np.average(losses, weights=matters)
+
+
+def survey_rows():
+    for numbers, (rows, seeds) in product((False, True), ((600, 100), (2000, 100), (20_000, 20))):
+        line = {"target": "number" if numbers else "classes", "rows": rows}
+        for spread in (0, 1, 2, 3):
+            found = [surveyed(numbers, rows, spread, "none", seed)[0] for seed in range(seeds)]
+            line[f"noise, σ {spread}"] = f"{np.mean(found):.0%}"
+        for effect in ("weak", "strong", "two laws"):
+            found, loss = np.mean([surveyed(numbers, rows, 2, effect, seed) for seed in range(seeds // 2)], axis=0)
+            line[f"{effect}, σ 2"] = f"{found:.0%}, {loss:.3f}"
+        yield line
+
+
 def cost_rows(n_rows=2_000_000):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 20))
@@ -52,6 +91,7 @@ def cost_rows(n_rows=2_000_000):
 def main():
     shared_dir(__doc__)
     print_table(f"Mean conditions in {ROWS:,} rows of noise, over {SEEDS} seeds", list(noise_rows()))
+    print_table("Share of models with rules, and weighted loss on new rows", list(survey_rows()))
     print_table("2,000,000 rows × 20 columns", list(cost_rows()))
 
 

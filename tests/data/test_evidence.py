@@ -58,6 +58,24 @@ def test_survey_weights_find_as_little_in_noise_as_no_weights(spread):
     assert constant.predict(X[:1]) == pytest.approx(np.average(amounts, weights=weights), abs=0.003)
 
 
+def survey(seed, spread, effect, rows=2000):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 40))
+    return X, effect * X[:, 0] + rng.logistic(size=rows), rng.lognormal(0, spread, rows)
+
+
+@pytest.mark.parametrize("spread", [2, 3])
+def test_very_uneven_weights_find_nothing_in_wide_noise(spread):
+    tables = (survey(seed, spread, effect=0) for seed in range(10))
+    assert sum(FuzzyRuleClassifier().fit(X, y > 0, weights).model_.n_rules > 0 for X, y, weights in tables) <= 1
+
+
+def test_light_rows_show_an_effect_that_is_too_weak_for_the_heavy_ones():
+    for X, y, weights in (survey(seed, 2, effect=0.5) for seed in range(4)):
+        assert "x0" in FuzzyRuleClassifier().fit(X, y > 0, weights).model_.used_columns
+        assert "x0" in FuzzyRuleRegressor().fit(X, y, weights).model_.used_columns
+
+
 def test_balancing_finds_no_more_in_noise_however_it_is_asked_for():
     X, y, _ = noise(positives=0.03)
     oversampled = np.repeat(np.arange(len(y)), np.where(y, round((1 - y.mean()) / y.mean()), 1))

@@ -8,6 +8,7 @@ the weights are scaled to add up to it. (A frequency table never comes here: `ma
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewright.compiled import Floats, Ints, read_only
 from rulewright.data.dataset import Dataset
@@ -16,6 +17,10 @@ from rulewright.data.dataset import Dataset
 _MOST_EVIDENCE = 2.0
 _TRIMMINGS = 30
 _LEAST_WEIGHT = 1e-30  # Beside the largest. Learners hold weights in single precision.
+# Weights are uneven if they leave less evidence than this share of the rows. Copies seldom do.
+_EVEN_SHARE = 0.75
+# A row with less evidence than this is all but absent.
+_NEGLIGIBLE = 1e-4
 
 
 def as_evidence(dataset: Dataset) -> Dataset:
@@ -49,8 +54,33 @@ def without_class_weights(evidence: Dataset) -> Dataset:
 
 
 def untrimmed(evidence: Dataset) -> Dataset:
-    """Each class's evidence, shared among its rows as their weights were given."""
-    return _reweighted(evidence, _with_totals_of(evidence.weights, given_weights(evidence), _classes(evidence)))
+    """Each class's evidence, shared among its rows as their weights were given. Uneven ones then leave less of it."""
+    classes = _classes(evidence)
+    whole = _with_totals_of(evidence.weights, given_weights(evidence), classes)
+    if is_uneven(_trimmed(whole, classes)):
+        whole *= effective_rows(whole) / effective_rows(evidence.weights)
+    return _reweighted(evidence, whole)
+
+
+def tempered(evidence: Dataset) -> Dataset:
+    """With the cube roots of the weights, so that light rows are evidence too. Each class weighs its own."""
+    roots = np.cbrt(evidence.weights)
+    return _reweighted(evidence, roots / _typical(roots, _classes(evidence)))
+
+
+def effective_rows(weights: Floats) -> float:
+    scaled = weights / weights.max()
+    return float(scaled.sum() ** 2 / (scaled * scaled).sum())
+
+
+def is_uneven(weights: Floats) -> bool:
+    return effective_rows(weights) < _EVEN_SHARE * len(weights)
+
+
+def rows_behind(weights: NDArray[np.floating], total: float) -> float:
+    """How large a table is whose weights count `total` rows of evidence. Uneven weights do not make it a small one."""
+    present = np.count_nonzero(weights > _NEGLIGIBLE)
+    return present if total < _EVEN_SHARE * present else total
 
 
 def class_shifts(evidence: Dataset) -> Floats:

@@ -14,7 +14,7 @@ from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.plain import by_column, with_true_words
 from rulewright.learning.additive.sampling import without_wild_rows
-from rulewright.learning.additive.weighting import for_search
+from rulewright.learning.additive.weighting import for_search, for_second_search
 from rulewright.learning.carried import Carried, traces_of
 from rulewright.learning.family import Recipe
 from rulewright.learning.training import Fit, Training
@@ -45,9 +45,12 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
         return cast(Fit, fit)
 
     def _fit_alone(self, training: Training, cancel: CancelFlag) -> Fit:
-        linked, pilot_work = after_pilots(training)
+        linked, earlier_work = after_pilots(training)
         fit = fit_additive(self, linked, cancel)
-        return fit._replace(work=fit.work + pilot_work)
+        empty = len(fit.rules.weights) <= len(training.guidance.initial_rules)
+        if self.plain and empty and (tempered := for_second_search(linked)):
+            earlier_work, fit = earlier_work + fit.work, fit_additive(self, tempered, cancel)
+        return fit._replace(work=fit.work + earlier_work)
 
     def premises(self, training: Training, fit: Fit) -> list[tuple[Condition, ...]]:
         given = [rule.conditions for rule in training.guidance.initial_rules]

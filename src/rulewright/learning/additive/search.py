@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import CancelFlag, Floats
+from rulewright.data.evidence import rows_behind
 from rulewright.learning.additive.binning import ALL_BINS, Records, Table
 from rulewright.learning.additive.growing import Draft, SearchSettings, grow_or_prune
 from rulewright.learning.additive.optimiser import TunerSettings, tune
@@ -90,18 +91,19 @@ class Search:
         surplus with a mean of 1. The test is Chernoff's bound on their sum, or on as many times the largest of them.
         """
         price, tests = self.price(), _TESTS_PER_COLUMN * max(len(self.table.columns), 1)
-        if not self.recipe.plain or price < _LEAST_TESTED_PRICE:
+        rows = rows_behind(self.targets.weights, self.targets.total_weight)
+        if not self.recipe.plain or self.price(rows) < _LEAST_TESTED_PRICE:
             return draft
         in_all = (sqrt(tests * exp(-price)) + sqrt(_CHANCE_ODDS)) ** 2
         largest = draft.conditions * (log(tests) - price) + _CHANCE_ODDS * sqrt(draft.conditions)
-        chance = min(in_all, largest, _NEVER_CHANCE * self.targets.total_weight)
+        chance = min(in_all, largest, _NEVER_CHANCE * rows)
         return given if given.loss - draft.loss - price * draft.conditions < chance else draft
 
-    def price(self) -> float:
-        """What a condition must gain."""
+    def price(self, rows: float | None = None) -> float:
+        """What a condition must gain, on these rows or on so many."""
         recipe = self.recipe
         price = (recipe.price + self.objective.surcharge) * self.objective.price_share
-        return price * (self.targets.total_weight / 500) ** recipe.price_growth
+        return price * ((rows or self.targets.total_weight) / 500) ** recipe.price_growth
 
     def given(self, rules: Records, weights: Floats) -> Draft:
         """The rules that the search starts from, with their weights fitted."""

@@ -7,7 +7,7 @@ make it trust a few rows more than they deserve.
 import numpy as np
 
 from rulewright.compiled import Floats
-from rulewright.data.evidence import class_shifts, is_weighted, untrimmed, without_class_weights
+from rulewright.data.evidence import class_shifts, is_uneven, is_weighted, tempered, untrimmed, without_class_weights
 from rulewright.learning.training import Training
 
 
@@ -16,6 +16,16 @@ def for_search(training: Training) -> Training:
     if dataset.schema.task != "classification" or not is_weighted(dataset):
         return training
     return training.shared("without class weights", lambda: training.on(without_class_weights(dataset)))
+
+
+def for_second_search(training: Training) -> Training | None:
+    """For a search that found nothing under uneven weights: they may have left too little evidence.
+
+    It is not the first choice, since heavy rows may follow other rules than light ones, which would then drown them.
+    """
+    if not is_uneven(training.dataset.weights):
+        return None
+    return training.shared("tempered", lambda: training.on(tempered(training.dataset)))
 
 
 def for_refit(training: Training) -> tuple[Training, Floats]:
