@@ -141,6 +141,18 @@ def test_a_hub_is_answered_in_its_own_form_from_one_file_or_one_for_each_team(ca
     assert main(["report", "one.json", "all.csv", "-o", "page.html"]) == 0
 
 
+@pytest.mark.parametrize("command", ["predict", "explain", "score", "report"])
+def test_no_command_overwrites_a_file_in_its_folder_of_forecasts(command, capsys):
+    forecasts, truth = hub(weeks=6)
+    FuzzyCombinerRegressor().fit(forecasts, truth).model_.save("hub.json")
+    Path("week").mkdir()
+    forecasts.to_csv("week/teams.csv", index=False)
+    before = Path("week/teams.csv").read_bytes()
+    assert main([command, "hub.json", "week", "-o", "week/teams.csv"]) == 2
+    assert "would overwrite an input" in capsys.readouterr().err
+    assert Path("week/teams.csv").read_bytes() == before
+
+
 def test_combined_quantiles_never_cross():
     forecasts, truth = hub(12)
     estimator = FuzzyCombinerRegressor().fit(forecasts, truth)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import read_long_rows, read_rows_keeping, refuse_overwrite
+from rulewright.cli.inputs import files_of, read_long_rows, read_rows_keeping, refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
 from rulewright.errors import InputError
 from rulewright.files import replacing
@@ -62,7 +62,7 @@ def explain(
     from rulewright.model.rule_model import RuleModel
     from rulewright.model.storage import load
 
-    refuse_overwrite(output, model, table)
+    refuse_overwrite(output, model, *files_of(table))
     if change and reach is None:
         raise InputError("--change names a column for --reach. Add --reach CLASS.")
     if output is not None and toward is not None and reasons is None:

@@ -47,6 +47,15 @@ def refuse_overwrite(output: Path | None, *inputs: str | Path | None) -> None:
     check_writable(output)
 
 
+def files_of(table: Path | None) -> list[Path]:
+    """What a command reads when it is given this table, or this folder of forecasts."""
+    if table is None or not table.is_dir():
+        return [table] if table else []
+    from rulewright.tables.forecasts import forecast_files
+
+    return forecast_files([table])
+
+
 def refuse_table_name(model: Path | None) -> None:
     """Whoever names a table expects predictions, or has mistyped and would lose that table."""
     if model is not None and model.suffix.lower() in (".csv", ".tsv"):

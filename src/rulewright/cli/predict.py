@@ -11,7 +11,7 @@ from typing import IO, Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import refuse_overwrite
+from rulewright.cli.inputs import files_of, refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
 from rulewright.errors import InputError
 from rulewright.files import replacing
@@ -53,7 +53,7 @@ def predict(
     from rulewright.tables.predictions import write_predictions
 
     output = None if str(output) == "-" else output
-    refuse_overwrite(output, model, table)
+    refuse_overwrite(output, model, *files_of(table))
     loaded = load(model)
     with replacing(output) if output else _printed_when_whole() as stream:
         if isinstance(loaded, CombinerModel) and loaded.tasks:

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import refuse_overwrite
+from rulewright.cli.inputs import files_of, refuse_overwrite
 from rulewright.cli.options import FormatOptions
 from rulewright.errors import InputError
 
@@ -42,9 +42,8 @@ def report(
     from rulewright.cli.scored_rows import read_scored_rows
     from rulewright.model.storage import load
     from rulewright.report.writing import write_report
-    from rulewright.tables.forecasts import forecast_files
 
-    refuse_overwrite(output, subject, truth, *forecast_files([table] if table else []))
+    refuse_overwrite(output, subject, truth, *files_of(table))
     if (target or by or truth) and table is None:
         raise InputError("--target, --by and --truth go with a table, and no table is given.")
     if table is None or subject.is_dir():

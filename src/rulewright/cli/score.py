@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rulewright.cli.console import note
-from rulewright.cli.inputs import refuse_overwrite
+from rulewright.cli.inputs import files_of, refuse_overwrite
 from rulewright.cli.options import FormatOptions, Output
 from rulewright.files import replacing
 
@@ -48,10 +48,9 @@ def score(
     from rulewright.cli.scored_rows import read_scored_rows
     from rulewright.evaluation.score_sheet import score as scored
     from rulewright.model.storage import load
-    from rulewright.tables.forecasts import forecast_files
     from rulewright.tables.writing import csv_frame
 
-    refuse_overwrite(output, model, truth, *forecast_files([table]))
+    refuse_overwrite(output, model, truth, *files_of(table))
     loaded = load(model)
     read = read_scored_rows(loaded, table, reading, truth, target, by, weight)
     if read.target is None:
