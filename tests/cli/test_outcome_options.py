@@ -103,7 +103,7 @@ def test_survival_gets_a_note_and_then_hazard_ratios(run):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("learn events.csv --threshold 0.2 --cost missed=3", "not both"),
+        ("learn events.csv --threshold 0.2 --cost missed=3", "give --threshold or --cost, not both"),
         ("learn events.csv --cost mised=3", "Did you mean 'missed'"),
         ("learn events.csv --cost 3", "missed=COST"),
         ("learn events.csv --metric rmse", "not a metric for classification"),

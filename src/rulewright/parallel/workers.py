@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
 from typing import Any
 
 from joblib import cpu_count
@@ -43,7 +44,9 @@ class _Threads:
         self.executor, self.count, self.shared, self.cancel = executor, count, shared, cancel
 
     def map(self, function: Callable[[Any, Item, CancelFlag], Result], items: Iterable[Item]) -> Iterator[Result]:
-        futures = [self.executor.submit(function, self.shared, item, self.cancel) for item in items][::-1]
+        # The caller's context spells options in messages.
+        futures = [self.executor.submit(copy_context().run, function, self.shared, each, self.cancel) for each in items]
+        futures.reverse()
         while futures:
             future = futures.pop()
             while not (future.done() or self.cancel[0]):
