@@ -69,10 +69,8 @@ def compare(
             dataset = problem.dataset().with_positive()
         folded.append(fold_table(name, dataset, folds, seed))
     schema = folded[0].dataset.schema
-    guidance, recipes = (
-        make_guidance(schema, max_conditions, loss=outcome.loss, quantile=outcome.quantile),
-        chosen or named_recipes(schema.task),
-    )
+    guidance = make_guidance(schema, max_conditions, loss=outcome.loss, quantile=outcome.quantile)
+    recipes = chosen or named_recipes(schema.task)
     contenders = {name: PlanContender(Plan(recipe, seed, guidance)) for name, recipe in recipes.items()}
     compile_ahead([] if scheduler else recipes.values(), jobs)
     comparison = compare_contenders(

@@ -77,19 +77,22 @@ def learn(
     # Numerical libraries load only now, so that help is quick.
     from rulewright.cli.console import note
     from rulewright.cli.inputs import read_problems, refuse_overwrite, refuse_table_name
-    from rulewright.cli.learn_steps import (
+    from rulewright.cli.learn_inputs import (
         check_directions,
+        check_out_of_fold,
         costs_of,
-        learn_and_print,
         make_plan,
-        print_learners,
-        print_resampled,
-        print_sizes,
         read_as_before,
         read_as_carried,
         shown_metrics,
     )
-    from rulewright.cli.out_of_fold import check_out_of_fold, save_out_of_fold
+    from rulewright.cli.learn_steps import (
+        learn_and_print,
+        print_learners,
+        print_resampled,
+        print_sizes,
+        save_out_of_fold,
+    )
     from rulewright.cli.warm_up import compile_ahead
     from rulewright.data.folds import FoldedTable, make_folds
     from rulewright.design.learner_files import resolve_learner

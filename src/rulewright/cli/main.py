@@ -18,7 +18,7 @@ _COMMANDS = {
     "predict": "Predict each row of a table with a saved model.",
     "explain": "Show why a model gives a row its answer.",
     "score": "Score a model on a table, and measure drift from its training rows.",
-    "evolve": "Evolve a rule learner that suits a family of tables.",
+    "evolve": "Evolve a rule learner that suits a table, or a family of them.",
     "compare": "Compare learners on tables, under the same folds.",
     "combine": "Learn rules that combine several models' predictions.",
     "export": "Write a model as text, SQL, Python, ONNX, FLL or a scorecard.",

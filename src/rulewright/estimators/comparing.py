@@ -87,18 +87,11 @@ def compare(
     named, seed = named_tables(tables, "table"), seed_of(random_state)
     if not named:
         raise InputError("Give at least one table, as in compare([(X, y)]).")
-    datasets = dict(
-        zip(
-            named,
-            datasets_of(list(named.items()), task, groups, time, sample_weight=sample_weight, exposure=exposure),
-            strict=True,
-        )
-    )
+    listed = datasets_of(list(named.items()), task, groups, time, sample_weight=sample_weight, exposure=exposure)
+    datasets = dict(zip(named, listed, strict=True))
     task, schema = common_task(datasets), next(iter(datasets.values())).schema
-    guidance, rows = (
-        make_guidance(schema, max_conditions, loss=loss, quantile=quantile),
-        {name: X for name, (X, _) in named.items()},
-    )
+    guidance = make_guidance(schema, max_conditions, loss=loss, quantile=quantile)
+    rows = {name: X for name, (X, _) in named.items()}
     contenders: dict[str, Contender] = {}
     for name, learner in (named_recipes(task) if learners is None else _by_name(learners)).items():
         if not hasattr(learner, "get_params"):

@@ -75,9 +75,8 @@ def _lean_combiner(table: PredictionTable, method: str, seed: int) -> Combinatio
     """A member costs memory and time, so one that only feeds the median is not kept if a third of them are such."""
     fitted = fit_combiner(table, method, seed)
     named = {name for rule in fitted.model.rules for name in rule.models}
-    return (
-        fit_combiner(table.only(named), method, seed) if 0 < len(named) <= 2 / 3 * len(fitted.model.members) else fitted
-    )
+    is_wasteful = 0 < len(named) <= 2 / 3 * len(fitted.model.members)
+    return fit_combiner(table.only(named), method, seed) if is_wasteful else fitted
 
 
 @dataclass(eq=False, repr=False)

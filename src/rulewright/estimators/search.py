@@ -24,7 +24,7 @@ from rulewright.model.schema import Task, find_column, folded
 
 
 class LearnerSearch(SchedulerMixin):
-    """Evolve a rule learner that suits a family of tables.
+    """Evolve a rule learner that suits a table, or a family of them.
 
     A setting left at None takes the grammar's default. docs/evolve.md lists the defaults and the `options`.
 
