@@ -16,7 +16,7 @@ from rulewright.data.dataset import Dataset
 from rulewright.data.folds import Fold, FoldedTable
 from rulewright.design.learner_files import Learner, resolve_learner
 from rulewright.evaluation.cross_validation import HeldOut, PlanContender
-from rulewright.evaluation.figures import held_out_lines
+from rulewright.evaluation.held_out_text import held_out_lines
 from rulewright.evaluation.metrics import Metric
 from rulewright.evaluation.resampling import resampled_lines, with_resamples
 from rulewright.files import replacing

@@ -9,8 +9,8 @@ from rulewright.compiled import Floats
 from rulewright.data.dataset import sampled_rows
 from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import medians, spreads
+from rulewright.model.explaining.coverage import coverage_and_precision
 from rulewright.model.explaining.reasons import score_of, watched_score
-from rulewright.model.inference import rule_fits
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import UNSEEN, Column
 from rulewright.model.storage import Model
@@ -25,8 +25,8 @@ MODERATE, _LARGE = 0.1, 0.25
 _LEAST_SHARE = 0.005
 # A normal deviate that chance passes once in 10,000 times.
 _RARE = 3.72
-_MOST_FAR, _MOSTLY = 0.05, 0.5
-_CHUNK = 16384
+# Drift is large past these shares of rows: far outside a column's range, and beyond a combiner's reach.
+_MOST_FAR, _MOST_PULLED_IN = 0.05, 0.5
 # A combiner's steps take many times the memory of its rows.
 _MOST_TRACED = 50_000
 SCORE = "(score)"
@@ -100,11 +100,10 @@ def _rule_model_drift(model: RuleModel, rows: Any) -> Drift:
     watched = [(name, columns[name], cells) for name, cells in zip(model.matrix_columns, values.T, strict=True)]
     if model.summary and model.summary.score:
         watched.insert(0, (SCORE, model.summary.score, watched_score(model, values)[1]))
-    chunks = (values[first : first + _CHUNK] for first in range(0, len(values), _CHUNK))
-    covered = np.sum([rule_fits(model.packed.conditions, chunk).sum(axis=1) for chunk in chunks], axis=0) / len(values)
+    covered = coverage_and_precision(model.packed, values, None, np.ones(len(values)))
     rules = [
         (premise_text(rule.conditions, columns), rule.coverage, now)
-        for rule, now in zip(model.rules, covered.tolist(), strict=True)
+        for rule, (now, _) in zip(model.rules, covered, strict=True)
     ]
     return _frames(watched, rules, _noise(model, len(values)), members=False)
 
@@ -127,15 +126,14 @@ def _combiner_drift(model: CombinerModel, rows: Any) -> Drift:
     wild = _beyond_reach(model, predictions)
     if summary := model.summary:
         watched.append((SCORE, summary.score, score_of(model.schema, trace.answers)[1]))
-        watched += zip(model.positions, summary.members, standings(predictions, wild > _MOSTLY), strict=True)
-    shares = np.nansum(trace.shares, axis=1) / max(1, np.isfinite(trace.shares[0]).sum())
+        watched += zip(model.positions, summary.members, standings(predictions, wild > _MOST_PULLED_IN), strict=True)
     rules = [
         (gates_text(rule, model.schema), rule.coverage, now)
-        for rule, now in zip(model.rules, shares.tolist(), strict=True)
+        for rule, now in zip(model.rules, trace.mean_shares, strict=True)
     ]
     drift = _frames(watched, rules if len(rules) > 1 else [], _noise(model, len(predictions)), members=True)
     for name, share in zip(model.positions, wild.tolist(), strict=True):
-        if share > _MOSTLY and name in drift.columns.index:
+        if share > _MOST_PULLED_IN and name in drift.columns.index:
             drift.columns.loc[name, ["far_outside", "drift"]] = [share, "large"]
     return drift
 

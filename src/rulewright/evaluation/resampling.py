@@ -13,7 +13,6 @@ from rulewright.data.dataset import Dataset, Rows, with_class_weights
 from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import matrix_for
-from rulewright.evaluation.figures import three_digits
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.engine import refit
 from rulewright.learning.plan import Plan
@@ -22,7 +21,7 @@ from rulewright.model.inference import rule_fits
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.summaries.records import Resampled
 from rulewright.model.text.conditions import premise_text
-from rulewright.model.text.words import aligned_lines
+from rulewright.model.text.words import aligned_lines, three_digits
 from rulewright.parallel.workers import Workers, open_workers
 
 _FEWEST, _MOST = 20, 100_000

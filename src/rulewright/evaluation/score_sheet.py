@@ -40,9 +40,8 @@ class ScoreSheet:
         By `group` and `metric`: the `value`, its 95% interval from `lower` to `upper`, and the group's `rows`. The
         group of all rows is "(all)". What the rows cannot tell is NaN. Without a target it has only `expected`.
     drift : pandas.DataFrame
-        For "(score)" and each column or model in use: `psi`,
-        `missing_then`, `missing_now`, the share of values `far_outside`
-        the training range, and the `drift`: "none", "moderate" or "large".
+        For "(score)" and each column or model in use: `psi`, `missing_then`, `missing_now`, the share of values
+        `far_outside` the training range, and the `drift`: "none", "moderate" or "large".
     coverage : pandas.DataFrame
         For each rule: `conditions`, `coverage_then`, `coverage_now` and `drift`.
     overlap : str
@@ -75,7 +74,7 @@ class ScoreSheet:
 
     def __repr__(self) -> str:
         parts = [[self.overlap], *_metric_lines(self.metrics), _drift_lines(self.drift), _coverage_lines(self.coverage)]
-        return "\n\n".join(filter(None, ("\n".join(line.rstrip() for line in lines) for lines in parts)))
+        return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
 def metric_table(figures: Any) -> list[list[str]]:

@@ -21,12 +21,6 @@ from rulewright.model.summaries.bands import exposures
 _COMPARED_ROWS, _COMMON_REPEATS = 20_000, 0.2
 
 
-def scored(truth: Floats, answers: Floats) -> Outcomes:
-    """The rows that have both a truth and an answer."""
-    kept = np.isfinite(truth) & ~np.isnan(answers[:, 0])
-    return Outcomes.of(truth[kept], answers[kept])
-
-
 def by_task(model: Model, rows: Any, *beside: Any) -> tuple[Any, ...]:
     """Forecasts in long form as the rows that a combiner reads, with whatever stood beside each line, or None."""
     if not (isinstance(model, CombinerModel) and model.tasks and is_long(rows)):
@@ -77,8 +71,9 @@ def scored_rows(model: Model, rows: Any, target: Any) -> tuple[Outcomes, NDArray
         rates = encode_target(target, model.schema) / np.where(exposure > 0, exposure, np.nan)
         outcomes = Outcomes.of(rates, answers, exposure).take(kept := np.isfinite(rates))
     else:
-        outcomes = scored(truth := encode_target(target, model.schema), answers)
+        truth = encode_target(target, model.schema)
         kept = np.isfinite(truth) & ~np.isnan(answers[:, 0])
+        outcomes = Outcomes.of(truth[kept], answers[kept])
         if isinstance(model, RuleModel) and model.threshold is not None:
             outcomes = outcomes._replace(predicted=model.choices(model.scores(rows))[kept])
     if not len(outcomes.truth):

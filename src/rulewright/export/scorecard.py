@@ -7,7 +7,7 @@ from rulewright.errors import InputError, option
 from rulewright.model.explaining.shares import contrasts
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
-from rulewright.model.text.conditions import blank_fit, premise_text, shape_notes
+from rulewright.model.text.conditions import blanks_text, premise_text, shape_notes
 from rulewright.model.text.declarations import where_lines
 from rulewright.model.text.printing import MINIMUM
 from rulewright.model.text.words import aligned_lines, label_text, name_text, number_text
@@ -48,6 +48,11 @@ def whole_points(model: RuleModel, scale: Scale) -> tuple[list[int], float]:
     return [round(each) for each in exact], ceil(10 * sum(abs(round(each) - each) for each in exact)) / 10
 
 
+def score_range(start: int, points: list[int]) -> tuple[int, int]:
+    """The least and the most points that the rules could give."""
+    return start + sum(each for each in points if each < 0), start + sum(each for each in points if each > 0)
+
+
 def cut_off(model: RuleModel, scale: Scale) -> float:
     """The score below which the event is predicted."""
     return scale.points(0.0 if model.threshold is None else log(model.threshold / (1 - model.threshold)))
@@ -76,10 +81,9 @@ def _checked(model: Model, scale: Scale) -> RuleModel:
 def _card(model: RuleModel, start: int, points: list[int]) -> list[str]:
     table = [["Rule", "", "Points", "Blanks"], ["", "start", str(start), ""]]
     for number, (rule, earned) in enumerate(zip(model.rules, points, strict=True), 1):
-        fits = list(map(blank_fit, rule.conditions))
-        blanks = ", ".join(map(number_text, fits)) * any(fits)
+        blanks = blanks_text(rule.conditions)
         table.append([str(number), premise_text(rule.conditions, model.schema.by_name()), f"{earned:+d}", blanks])
-    return [line.rstrip() for line in aligned_lines(table, 2, _WIDEST_ALIGNED)]
+    return aligned_lines(table, 2, _WIDEST_ALIGNED)
 
 
 def _notes(model: RuleModel) -> list[str]:
@@ -108,7 +112,6 @@ def scorecard_text(given: Model, scale: Scale) -> str:
     model = _checked(given, scale)
     schema, ((start, *points), slack) = model.schema, whole_points(model, scale)
     event = f"{name_text(schema.target)} = {label_text(schema.classes[schema.positive_index])}"
-    lowest, highest = (start + sum(bound(each, 0) for each in points) for bound in (min, max))
     lines = [
         f"Scorecard for the risk of {event}. A higher score is safer.",
         scale_text(scale),
@@ -120,6 +123,6 @@ def scorecard_text(given: Model, scale: Scale) -> str:
         f"The model predicts {event} below {cut_off(model, scale):.1f} points.",
         f"Whole points move a score from the model's own by at most {slack}.",
         "",
-        *_risk_table(scale, lowest, highest),
+        *_risk_table(scale, *score_range(start, points)),
     ]
     return "\n".join(lines) + "\n"

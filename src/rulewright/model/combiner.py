@@ -49,6 +49,11 @@ class Trace(NamedTuple):
     totals: Floats  # (rows, outputs)
     answers: Floats  # (rows, outputs): the number, or the class probabilities.
 
+    @property
+    def mean_shares(self) -> list[float]:
+        """Each rule's, over the rows that have an answer."""
+        return list((np.nansum(self.shares, axis=1) / max(1, np.isfinite(self.shares[0]).sum())).tolist())
+
 
 class CombinerModel(
     BlendRuleBase, Printable, Bounded, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="combiner"

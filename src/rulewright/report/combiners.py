@@ -25,8 +25,7 @@ def _unbroken(blend: str) -> str:
 def rules_section(model: CombinerModel, rows: Any, source: str) -> Section:
     shares = [rule.coverage for rule in model.rules]
     if rows is not None:
-        measured = model.trace(model.read(rows), model.read_context(rows)).shares
-        shares = (np.nansum(measured, axis=1) / max(1, np.isfinite(measured[0]).sum())).tolist()
+        shares = list(model.trace(model.read(rows), model.read_context(rows)).mean_shares)
     weighed = any(rule.certainty != 1 for rule in model.rules)
     lines = [
         [

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewright.evaluation.figures import flags, percent
+from rulewright.evaluation.held_out_text import flag_rates
 from rulewright.evaluation.metrics import METRICS, Outcomes
 from rulewright.evaluation.score_sheet import OVERALL, ScoreSheet, score
 from rulewright.evaluation.scoring import training_overlap
@@ -15,7 +15,7 @@ from rulewright.model.storage import Model
 from rulewright.model.text.combiners import method_text as combiner_method
 from rulewright.model.text.declarations import OF_COMBINERS, declaration_lines
 from rulewright.model.text.printing import method_text
-from rulewright.model.text.words import counted
+from rulewright.model.text.words import counted, percent
 from rulewright.report import combiners, rules, signing_off
 from rulewright.report.page import Card, Page, Section
 
@@ -31,7 +31,7 @@ def _sets_sections(model: Model, rows: Any, target: Any) -> list[Section]:
 
 def _event_cards(model: Model, outcomes: Outcomes) -> list[Card]:
     positive, threshold = model.schema.positive_index, getattr(model, "threshold", None) or 0.5
-    flagged, found, right = flags(outcomes, positive)
+    flagged, found, right = flag_rates(outcomes, positive)
     base_rate = percent(float(np.mean(outcomes.truth == positive)))
     shares = {
         f"flagged at a threshold of {100 * threshold:.4g}%": flagged,
@@ -101,9 +101,8 @@ def model_page(model: Model, rows: Any, target: Any, by: Any = None) -> Page:
         page.sections += [*signing_off.score_sections(model, sheet, scored), signing_off.errors_section(model, scored)]
     elif rows is not None:
         page.summary += f" The table has no values of {model.schema.target!r}, so the answers are not scored."
-    page.sections += signing_off.bounds_sections(model, rows, scored) + signing_off.scorecard_sections(
-        model, rows, scored
-    )
+    page.sections += signing_off.bounds_sections(model, rows, scored)
+    page.sections += signing_off.scorecard_sections(model, rows, scored)
     if sheet is not None:
         page.sections += signing_off.drift_sections(model, sheet)
         page.overlap, page.warning = training_overlap(model, rows), signing_off.drift_warning(sheet)

@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import Floats, read_only
-from rulewright.evaluation.figures import percent, three_digits
 from rulewright.evaluation.metrics import Outcomes
 from rulewright.evaluation.resampling import resampled_sentences, resampled_table
 from rulewright.export.plots.effects import MOST_EFFECTS, has_effects, plot_effects
@@ -20,10 +19,10 @@ from rulewright.model.inference import class_scores
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column
-from rulewright.model.text.conditions import blank_fit, predicate_text
+from rulewright.model.text.conditions import blank_fit, blanks_text, predicate_text
 from rulewright.model.text.printing import base_text, outcome_text, output_names, single_weight
 from rulewright.model.text.reasons import share_unit
-from rulewright.model.text.words import number_text
+from rulewright.model.text.words import number_text, percent, three_digits
 from rulewright.report.page import Cell, Section, Table, share_cell
 
 _MOST_COLUMNS = 12
@@ -36,11 +35,6 @@ def _premise(rule: Rule, columns: dict[str, Column]) -> Cell:
         for each in rule.conditions
     )
     return Cell("always", conditions=parts)
-
-
-def _blanks(rule: Rule) -> Cell:
-    fits = list(map(blank_fit, rule.conditions))
-    return Cell(", ".join(map(number_text, fits)) * any(fits))
 
 
 def _weights_text(model: RuleModel, weights: Sequence[float]) -> str:
@@ -85,7 +79,7 @@ def _rules_table(model: RuleModel, outcomes: Outcomes | None) -> Table:
             share_cell(rule.coverage),
             _precision(model, rule, outcomes),
             Cell("" if earned is None else f"{earned:+d}"),
-            _blanks(rule),
+            Cell(blanks_text(rule.conditions)),
             Cell(", ".join(map(number_text, rule.prefix_certainties))),
         ]
         for number, (rule, (_, interval, found), earned) in enumerate(zip(model.rules, sure, points, strict=True), 1)

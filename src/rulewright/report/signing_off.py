@@ -9,7 +9,6 @@ import pandas as pd
 
 from rulewright.compiled import Floats
 from rulewright.evaluation.drift import SCORE
-from rulewright.evaluation.figures import percent
 from rulewright.evaluation.metrics import METRICS
 from rulewright.evaluation.score_sheet import OVERALL, ScoreSheet, drift_table, metric_table
 from rulewright.evaluation.sheet_figures import CHECKED_LEVEL, Scored, checked_bounds, figure_label, headline_metrics
@@ -22,10 +21,11 @@ from rulewright.export.plots.quality import (
     roc_figure,
     survival_figure,
 )
-from rulewright.export.scorecard import Scale, cut_off, has_scorecard, scale_text, whole_points
+from rulewright.export.scorecard import Scale, cut_off, has_scorecard, scale_text, score_range, whole_points
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.storage import Model
 from rulewright.model.summaries.bands import exposures
+from rulewright.model.text.words import percent
 from rulewright.report.page import Cell, Section, Table, share_cell
 
 _BY_GROUP = ("observed", "observed_over_expected", "calibration_slope", "at_or_below", "within_interval")
@@ -122,7 +122,7 @@ def scorecard_sections(model: Model, rows: Any, scored: Scored | None) -> list[S
         return []
     scale, positive = Scale(), model.schema.positive_index
     (start, *points), slack = whole_points(model, scale)
-    scores = np.array([start + sum(bound(each, 0) for each in points) for bound in (min, max)], float)
+    scores = np.array(score_range(start, points), float)
     if rows is not None:
         totals = model.scores(rows)[slice(None) if scored is None else scored.rows]
         scores = scale.points(0) - scale.unit * (totals[:, positive] - totals[:, 1 - positive])

@@ -8,11 +8,11 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rulewright.combining.auto.candidates import candidates, usual_class_loss
-from rulewright.combining.auto.evidence import Record, Validation
 from rulewright.combining.auto.gated import choose_gated, gated_rules, is_free, search_again
 from rulewright.combining.auto.limits import LEAST_SPELLS
 from rulewright.combining.auto.plain import PlainChoice, choose_plain, mixed
 from rulewright.combining.auto.stack import LEAST_SAMPLE, Units, usual_size
+from rulewright.combining.auto.validation import Record, Validation
 from rulewright.combining.auto.wording import rounded_blend
 from rulewright.combining.combination import Combination, mean_of, median_of
 from rulewright.combining.table import PredictionTable

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from rulewright.combining.auto.candidates import Candidates, candidates
-from rulewright.combining.auto.evidence import Record, Validation
 from rulewright.combining.auto.gating import SHRINKAGES, Gating
 from rulewright.combining.auto.limits import MAX_RULES, SPELLS_TO_RESCALE, WORTH_A_RULE
 from rulewright.combining.auto.plain import PlainChoice, mixed
 from rulewright.combining.auto.ramps import Ramps
 from rulewright.combining.auto.stack import Stack
+from rulewright.combining.auto.validation import Record, Validation
 from rulewright.combining.auto.wording import premises_of, rounded_blend
 from rulewright.combining.table import PredictionTable
 from rulewright.model.combiner_rules import BlendRule

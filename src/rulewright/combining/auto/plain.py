@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 
 from rulewright.combining.auto.candidates import Candidates, candidates
-from rulewright.combining.auto.evidence import Record, Validation
 from rulewright.combining.auto.limits import LEAST_SPELLS, SPELLS_TO_RESCALE
 from rulewright.combining.auto.pruning import Adjustable
 from rulewright.combining.auto.stack import Stack
+from rulewright.combining.auto.validation import Record, Validation
 from rulewright.compiled import Floats
 
 # A weight stays only if it is worth this share of the loss. Validation is too noisy to choose how many stay.

@@ -97,11 +97,8 @@ def explanation_frame(model: RuleBase, rows: Any) -> pd.DataFrame:
 
 
 def rules_frame(model: RuleBase) -> pd.DataFrame:
-    columns, weights, classes = (
-        model.schema.by_name(),
-        model.packed.weights,
-        model.schema.classes * (model.n_totals > 1),
-    )
+    columns, weights = model.schema.by_name(), model.packed.weights
+    classes = model.schema.classes if model.n_totals > 1 else ()
     frame = pd.DataFrame(
         {
             "conditions": [premise_text(rule.conditions, columns) for rule in model.rules],

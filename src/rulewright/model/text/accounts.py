@@ -24,7 +24,7 @@ _WIDEST_ALIGNED = 90
 
 def grid(rows: list[list[str]], left: int = 0) -> list[str]:
     """Cells in columns: the first `left` + 1 aligned left, and the numbers after them right."""
-    return [line.rstrip() for line in aligned_lines(rows, left + 1, _WIDEST_ALIGNED)]
+    return aligned_lines(rows, left + 1, _WIDEST_ALIGNED)
 
 
 def value_text(value: float, column: Column) -> str:

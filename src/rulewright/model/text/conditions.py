@@ -101,6 +101,12 @@ def blank_fit(condition: Condition) -> float:
     return 0.0 if condition.gap == 1 or isinstance(condition.set, Missing) else condition.gap
 
 
+def blanks_text(conditions: Sequence[Condition]) -> str:
+    """Each condition's `blank_fit`, or nothing if none has one."""
+    fits = list(map(blank_fit, conditions))
+    return ", ".join(map(number_text, fits)) if any(fits) else ""
+
+
 def premise_text(conditions: Sequence[Condition], columns: Mapping[str, Column]) -> str:
     """Beside others, a condition that ends in `or missing` stands in brackets."""
     texts = []

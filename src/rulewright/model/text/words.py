@@ -13,11 +13,11 @@ from rulewright.model.schema import Label
 _RESERVED = "if|and|or|then|is|not|one of|none of|missing|known|covers|certainty|certainties"
 _WORD = rf"(?!(?i:{_RESERVED})(?![\w./-]))\w[\w./-]*"
 # What may stand without quotes. Later words start with a letter, so that a weight is never part of a label.
-_ASCII_SIGNS = {"→": "->", "←": "<-", "±": "+-", "×": "*", "²": "^2"}
 BARE_NAME = rf"-?{_WORD}(?: (?!\d){_WORD})*"
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A column's name in an expression, where `/` and `-` are operators.
 IDENTIFIER = r"[^\W\d][\w.]*(?: \w[\w.]*)*"
+_ASCII_SIGNS = {"→": "->", "←": "<-", "±": "+-", "×": "*", "²": "^2"}
 _DAY = timedelta(days=1)
 
 
@@ -55,6 +55,16 @@ def number_text(number: float, *, signed: bool = False) -> str:
     """The shortest text that reads back as the same float."""
     text = repr(float(number) + 0.0).removesuffix(".0")
     return f"+{text}" if signed and number >= 0 else text
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 or not share else f"{100 * share:.2g}%"
+
+
+def three_digits(number: float, *, signed: bool = False) -> str:
+    """Large numbers are written out in full."""
+    rounded = float(f"{number:.3g}")
+    return f"{rounded:{'+' * signed}{',.0f' if 1000 <= abs(rounded) < 1e15 else 'g'}}"
 
 
 def factor_text(weight: float) -> str:
@@ -102,7 +112,7 @@ def aligned_lines(rows: list[list[str]], left: int, widest: int | None = None) -
     """The first `left` columns are text, and the rest numbers. No cell is padded past `widest`."""
     longest = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     widths = [min(width, widest or width) for width in longest]
-    return [
-        "  ".join(cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        for row in rows
-    ]
+    padded = (
+        [(str.ljust if at < left else str.rjust)(cell, widths[at]) for at, cell in enumerate(row)] for row in rows
+    )
+    return ["  ".join(cells).rstrip() for cells in padded]

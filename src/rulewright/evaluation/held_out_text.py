@@ -8,20 +8,10 @@ from rulewright.evaluation.cross_validation import HeldOut
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.learning.training import Loss
 from rulewright.model.schema import Schema
-from rulewright.model.text.words import counted, label_text
+from rulewright.model.text.words import counted, label_text, percent
 
 _RELATIONS = {"better": "better than", "level": "level with", "worse": "worse than"}
 _RISK_GROUPS = 5
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 or not share else f"{100 * share:.2g}%"
-
-
-def three_digits(number: float, *, signed: bool = False) -> str:
-    """Large numbers are written out in full."""
-    rounded = float(f"{number:.3g}")
-    return f"{rounded:{'+' * signed}{',.0f' if 1000 <= abs(rounded) < 1e15 else 'g'}}"
 
 
 def held_out_lines(
@@ -68,16 +58,16 @@ def _constant_name(schema: Schema, loss: Loss, outcomes: Outcomes) -> str:
     return "Always guessing the " + {None: "mean", 0.5: "median"}.get(loss.level, f"{loss.level} quantile")
 
 
-def risk_groups(outcomes: Outcomes, positive: int, count: int = _RISK_GROUPS) -> list[tuple[float, float]]:
+def _risk_groups(outcomes: Outcomes, positive: int) -> list[tuple[float, float]]:
     """From the lowest risks to the highest, in groups of about equal size: the mean risk, and the share of events."""
     risks, weights = outcomes.answers[:, positive], outcomes.weights
-    cuts = np.quantile(risks, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
+    cuts = np.quantile(risks, np.arange(1, _RISK_GROUPS) / _RISK_GROUPS, weights=weights, method="inverted_cdf")
     groups = np.unique(cuts.searchsorted(risks), return_inverse=True)[1]
     sizes, stated, happened = (np.bincount(groups, weights * each) for each in (1, risks, outcomes.truth == positive))
     return list(zip((stated / sizes).tolist(), (happened / sizes).tolist(), strict=True))
 
 
-def flags(outcomes: Outcomes, positive: int) -> tuple[float, float, float]:
+def flag_rates(outcomes: Outcomes, positive: int) -> tuple[float, float, float]:
     """The share of rows that are flagged, of events that are found, and of flags that are right. 0 of 0 is NaN."""
     flagged, happened, weights = outcomes.predicted == positive, outcomes.truth == positive, outcomes.weights
     both, flagged_weight = float(weights[flagged & happened].sum()), float(weights[flagged].sum())
@@ -86,8 +76,8 @@ def flags(outcomes: Outcomes, positive: int) -> tuple[float, float, float]:
 
 def _event_lines(schema: Schema, outcomes: Outcomes, threshold: float | None) -> list[str]:
     positive = schema.positive_index
-    name, (flagged, found, right) = label_text(schema.classes[positive]), flags(outcomes, positive)
-    groups = ", ".join(f"{percent(stated)} → {percent(seen)}" for stated, seen in risk_groups(outcomes, positive))
+    name, (flagged, found, right) = label_text(schema.classes[positive]), flag_rates(outcomes, positive)
+    groups = ", ".join(f"{percent(stated)} → {percent(seen)}" for stated, seen in _risk_groups(outcomes, positive))
     at = f"At a threshold of {100 * (threshold or 0.5):.4g}% they flag"
     effect = f"{percent(flagged)} of rows and find {percent(found)} of {name}; {percent(right)} of the flags are right"
     return [
