@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from rulewright.combining.auto.pruning import Adjustable
+from rulewright.combining.auto.pruning import OptimalBrainSurgeon
 from rulewright.combining.auto.ramps import LeastSquares, Ramps, Solution
 from rulewright.combining.auto.stack import Units, penalised_fit
 from rulewright.combining.fit import fit_combiner
@@ -205,7 +205,7 @@ def test_pruning_is_least_squares_on_what_is_left():
     random = np.random.default_rng(0)
     design = random.normal(size=(60, 5)) + random.normal(size=(60, 1))
     y = design @ [2, 0, -1, 0, 0] + 0.1 * random.normal(size=60)
-    weights = Adjustable(np.linalg.lstsq(design, y)[0], design.T @ design)
+    weights = OptimalBrainSurgeon(np.linalg.lstsq(design, y)[0], design.T @ design)
     assert weights.prune(range(5), limit=2) == [0, 2]
     np.testing.assert_allclose(weights.values, np.insert(np.linalg.lstsq(design[:, [0, 2]], y)[0], [1, 2, 2], 0))
 

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from rulewright.combining.combination import count_nodes
 from rulewright.combining.fit import fit_combiner
-from rulewright.combining.grammar_files import combiner_grammar
-from rulewright.combining.paper.search import MAX_WORDS, Scale, make_scorer, model_of, scale_of
+from rulewright.combining.grammars import combiner_grammar
+from rulewright.combining.paper.search import MAX_WORDS, Scale, decoded_model, make_scorer, scale_of
 from rulewright.combining.paper.simplest import rounded, simplest
 from rulewright.combining.table import prediction_table
 from rulewright.data.dataset import make_dataset
@@ -35,7 +35,7 @@ def test_compiled_fitness_is_the_error_of_the_decoded_model(method, classes):
     sentences = [trees.create(random).words for _ in range(60)]
     truth = np.eye(classes)[table.target] if classes else table.target[:, None]
     for words, loss in zip(sentences, make_scorer(table, method, scale)(sentences), strict=True):
-        model = model_of(words, table, scale)
+        model = decoded_model(words, table, scale)
         answers = model.trace(table.only(model.positions).predictions).answers
         # The model's centres are rounded to a thousandth of the range, and the kernel's are not.
         assert loss == pytest.approx(
@@ -48,7 +48,7 @@ def test_compiled_fitness_is_the_error_of_the_decoded_model(method, classes):
 def test_a_sentence_in_the_users_units():
     words = ("RULE", 0.5, "IF", 2, "HIGH", -0.4, 0.5, "THEN", "MEDIAN", 0, 1, 0, "END")
     gate = Gate(Signal("prediction", "x2"), Gaussian(10 + 200 * (1 - 0.05), 200 * 0.35), "high")
-    model = model_of(words, table_of(0), Scale(10.0, 200.0))
+    model = decoded_model(words, table_of(0), Scale(10.0, 200.0))
     assert model.rules == (BlendRule((gate,), Average("median", ("x0", "x1", "x0")), 0.5),)
     assert model.used_columns == ("x0", "x1", "x2")
 

@@ -22,7 +22,7 @@ from rulewright.model.combiner import CombinerModel, Trace
 from rulewright.model.combiner_inference import arrange, medians
 from rulewright.model.combiner_rules import BlendRule, Member, NonNegative
 from rulewright.model.fingerprint import Fingerprint, fingerprint
-from rulewright.model.inputs.cells import category_codes
+from rulewright.model.inputs.cells import category_codes, recoded
 from rulewright.model.inputs.encoding import interleave
 from rulewright.model.inputs.long_form import LEVEL
 from rulewright.model.schema import Column, Schema
@@ -131,8 +131,8 @@ class PredictionTable:
         context = self.truth.values[:, [columns.index(column.name) for column in model.context_columns]]
         for cells, column in zip(context.T, model.context_columns, strict=True):
             if column.kind == "category":  # The model lists fewer categories, so its codes differ.
-                codes = np.append(category_codes(self.context[columns.index(column.name)].categories, column), np.nan)
-                cells[:] = codes[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+                own = self.context[columns.index(column.name)]
+                cells[:] = recoded(cells, category_codes(own.categories, column))
         return model.trace(predictions, context)
 
     def answers_of(self, model: CombinerModel) -> Floats:
@@ -249,10 +249,8 @@ def prediction_table(
     values += _signatures(predictions)
     kept = np.arange(len(dataset)) if dataset.kept is None else dataset.kept
     rows = replace(dataset, values=read_only(interleave(values, len(dataset))), kept=kept)
-    models, trace = (
-        (*(member.name for member in members), *roles.left_out),
-        fingerprint(dataset.values, dataset.schema.columns),
-    )
+    models = (*(member.name for member in members), *roles.left_out)
+    trace = fingerprint(dataset.values, dataset.schema.columns)
     table = PredictionTable(rows, members, predictions, tuple(columns), metric, levels, models, trace, tuple(tasks))
     table = without_empty(table)
     warnings = leak_warnings(table.names, table.predictions, table.target) if check_leaks else ()

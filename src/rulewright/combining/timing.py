@@ -11,9 +11,9 @@ from rulewright.data.dataset import Dataset, Rows
 from rulewright.data.times import time_values
 from rulewright.errors import InputError, option
 from rulewright.model.combiner_inference import medians
+from rulewright.model.inputs.encoding import MICROSECONDS_A_DAY
 from rulewright.model.text.words import counted
 
-_MICROSECONDS_A_DAY = 86_400e6
 # Errors are taken to overlap while their autocorrelation, which must start above the first, stays above the second.
 _CLEAR_OVERLAP, _FADED_OVERLAP = 0.5, 0.1
 # A delay that nobody stated may take at most this share of the dates.
@@ -48,7 +48,7 @@ def _moments(dataset: Dataset, name: str | None) -> Floats | None:
     """A column of dates as `time_values` gives them, unless it has gaps."""
     if name is None or np.isnan(days := _column(dataset, name)).any():
         return None
-    return np.round(days * _MICROSECONDS_A_DAY)
+    return np.round(days * MICROSECONDS_A_DAY)
 
 
 def _last_date_before(known_at: Floats, dates: Floats, date: Rows) -> Any:

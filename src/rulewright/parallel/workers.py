@@ -1,18 +1,21 @@
 """An ordered map over threads or a Dask cluster. Its results never depend on who computed them."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
+from functools import lru_cache
 from typing import Any
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.errors import InputError
 from rulewright.parallel.protocol import POLL_SECONDS, Cancelled, Item, Result, Workers
 
-__all__ = ["Cancelled", "Workers", "open_workers", "thread_count"]
+__all__ = ["Cancelled", "Workers", "native_pools", "open_workers", "thread_count"]
 
 
 def open_workers(
@@ -35,6 +38,17 @@ def thread_count(n_jobs: int | None) -> int:
         raise InputError("The number of jobs cannot be 0. Give a count, or -1 for all cores.")
     jobs = n_jobs or -1
     return jobs if jobs > 0 else max(1, cpu_count() + 1 + jobs)
+
+
+def native_pools() -> ThreadpoolController:
+    """The thread pools of BLAS and OpenMP, to limit them."""
+    return _native_pools(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _native_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding the libraries takes longer than a small fit, and only an import adds one."""
+    return ThreadpoolController()
 
 
 class _Threads:

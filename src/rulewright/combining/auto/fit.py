@@ -1,11 +1,9 @@
 """The steps of method="auto". Choices are made on inner folds of a sample, and the last weights on all rows."""
 
 from dataclasses import replace
-from functools import cache
 from math import ceil
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rulewright.combining.auto.candidates import candidates, usual_class_loss
 from rulewright.combining.auto.gated import choose_gated, gated_rules, is_free, search_again
@@ -25,6 +23,7 @@ from rulewright.model.combiner import CombinerModel
 from rulewright.model.combiner_inference import fill_gaps, pooled, spreads
 from rulewright.model.combiner_rules import BlendRule
 from rulewright.model.rounding import rounded_to_grain
+from rulewright.parallel.workers import native_pools
 
 MAX_CLASSES = 200
 _FOLDS = 4
@@ -55,14 +54,8 @@ def fit_auto(table: PredictionTable, seed: int) -> Combination:
     if len(table.schema.classes) > MAX_CLASSES:
         raise InputError(f"The auto method takes at most {MAX_CLASSES} classes, not {len(table.schema.classes)}.")
     # The matrices are small: threads would slow them severalfold, and let the core count change the last digits.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with native_pools().limit(limits=1, user_api="blas"):
         return _fit(_strongest(table, seed), seed)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding the libraries takes longer than a small fit. NumPy's and SciPy's are loaded by now."""
-    return ThreadpoolController()
 
 
 def _strongest(table: PredictionTable, seed: int) -> PredictionTable:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rulewright.combining.auto.limits import MAX_MODELS_PER_RULE, MAX_RULES
 from rulewright.combining.auto.premises import GATE_PRICE, PremiseSearch
-from rulewright.combining.auto.pruning import Adjustable
+from rulewright.combining.auto.pruning import OptimalBrainSurgeon
 from rulewright.combining.auto.ramps import LeastSquares, Ramps, Solution, tuned
 from rulewright.combining.auto.signals import Context, context_sources, output_sources
 from rulewright.combining.auto.stack import Stack, penalised_fit
@@ -34,7 +34,7 @@ class Gating:
         # The first rule keeps the fixed blend if it says who stands in for a missing model, or if gates may test its
         # answer. That is the best signal there is, unless the table has context.
         self.first = int(stack.has_gaps or not context)
-        narrowed = Adjustable(fixed, curvature)
+        narrowed = OptimalBrainSurgeon(fixed, curvature)
         self.panel = narrowed.prune(range(count), _PANEL)
         # With gaps, a small weight may be all that some rows have.
         self.fixed = fixed if stack.has_gaps else narrowed.values
@@ -60,10 +60,8 @@ class Gating:
             self.sources = output_sources(stack, members, bool(self.first)) + self.sources
         raw = np.array([source.values(stack, self._base) for source in self.sources])
         crisp = np.array([isinstance(source, Context) and source.is_crisp for source in self.sources])
-        self.means, self.spreads = (
-            np.where(crisp, 0, np.nanmean(raw, axis=1)),
-            np.where(crisp, 1, np.nanstd(raw, axis=1)),
-        )
+        self.means = np.where(crisp, 0, np.nanmean(raw, axis=1))
+        self.spreads = np.where(crisp, 1, np.nanstd(raw, axis=1))
         # A signal that only rounding moves must not be magnified into a gate.
         self.spreads[self.spreads <= 1e-9 * np.abs(self.means)] = np.inf
         self._signals = (raw - self.means[:, None]) / self.spreads[:, None]
@@ -108,7 +106,7 @@ class Gating:
         """To the panel's weights and the offsets, rule after rule, with no rule naming too many models."""
         start = self.fixed[self._changing]
         changes, curvature = penalised_fit(stack, shares[self.first :], base, shrinkage * self._penalty)
-        blends = Adjustable(start + changes, curvature)
+        blends = OptimalBrainSurgeon(start + changes, curvature)
         for rule in range(len(changes)):
             first = rule * len(start)
             blends.prune(range(first, first + len(self.panel)), MAX_MODELS_PER_RULE, _WEIGHT_PRICE)

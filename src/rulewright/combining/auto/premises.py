@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.combining.auto.ramps import LeastSquares, Ramps
-from rulewright.combining.grammar_files import combiner_grammar
+from rulewright.combining.grammars import combiner_grammar
 from rulewright.compiled import Floats
 from rulewright.evolution.engine import Breeding, Evolution, spelling
 from rulewright.evolution.grammar import Words, sentence

@@ -7,24 +7,24 @@ import numpy as np
 from rulewright.compiled import Floats
 
 
-class Adjustable:
+class OptimalBrainSurgeon:
     """Coefficients at the minimum of a quadratic objective. Dropping one moves the others to the new minimum."""
 
     def __init__(self, coefficients: Floats, curvature: Floats) -> None:
         self.values = coefficients.flatten()
         self.free = np.ones(len(self.values), bool)
-        self._slack = np.linalg.inv(curvature)
+        self._inverse = np.linalg.inv(curvature)
 
     def drop(self, index: int) -> None:
-        slack = self._slack[index] * self.free
-        self.values -= slack * self.values[index] / slack[index]
-        self._slack -= np.outer(slack, slack / slack[index])
+        column = self._inverse[index] * self.free
+        self.values -= column * self.values[index] / column[index]
+        self._inverse -= np.outer(column, column / column[index])
         self.values[index], self.free[index] = 0.0, False
 
     def cheapest(self, among: Collection[int]) -> tuple[int, float]:
         """The coefficient whose loss would raise the objective least, and by how much."""
         indices = np.fromiter(among, np.intp)
-        costs = self.values[indices] ** 2 / np.abs(self._slack[indices, indices])
+        costs = self.values[indices] ** 2 / np.abs(self._inverse[indices, indices])
         return int(indices[costs.argmin()]), float(costs.min())
 
     def prune(self, among: Collection[int], limit: int, price: float = 0.0, least: int = 0) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.combining.combination import Combination
-from rulewright.combining.grammar_files import combiner_grammar
+from rulewright.combining.grammars import combiner_grammar
 from rulewright.combining.paper.scoring import Scorer, tuned_set
 from rulewright.combining.paper.simplest import rounded, simplest
 from rulewright.combining.table import PredictionTable
@@ -72,11 +72,11 @@ def fit_paper(table: PredictionTable, method: str, seed: int) -> Combination:
     sample = table.sample(_SEARCH_CELLS // table.schema.n_outputs, seed)
     words = search(sample, method, seed, make_scorer(sample, method, scale))
     verdict = f"This is the fittest of {GENERATIONS} generations on the training rows, with no validation."
-    model = model_of(words, table, scale)
+    model = decoded_model(words, table, scale)
     return Combination(replace(model, rules=rounded(simplest(model.rules), scale.rounded)), verdict)
 
 
-def model_of(sentence: Words, table: PredictionTable, scale: Scale) -> CombinerModel:
+def decoded_model(sentence: Words, table: PredictionTable, scale: Scale) -> CombinerModel:
     names, words = table.names, iter(sentence)
     rules: list[BlendRule] = []
     gates: list[Gate] = []

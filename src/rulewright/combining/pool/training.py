@@ -1,9 +1,7 @@
 """Training a pool in parallel, for the out-of-sample predictions that a combiner learns from."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -13,13 +11,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
-from threadpoolctl import ThreadpoolController
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Rows
 from rulewright.data.folds import Fold
 from rulewright.model.schema import Label
-from rulewright.parallel.workers import open_workers
+from rulewright.parallel.workers import native_pools, open_workers
 
 Classes = Sequence[Label]  # Empty for regression.
 
@@ -87,19 +84,13 @@ class PoolTrainer:
         jobs = list(product(names, range(len(folds))))
         results: dict[str, list[tuple[Any, Any]]] = {name: [] for name in names}
         # BLAS has one limit for the whole process: set here, the jobs cannot undo it for each other.
-        one_thread = _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+        one_thread = native_pools().limit(limits=1, user_api="blas")
         with one_thread, open_workers(work, self.n_jobs, self.scheduler) as workers:
             for done, ((name, _), result) in enumerate(zip(jobs, workers.map(_train, jobs), strict=True), 1):
                 results[name].append(result)
                 if self.progress:
                     self.progress(done, len(jobs))
         return results
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> ThreadpoolController:
-    """Finding the native libraries takes longer than training a small member, and only an import adds one."""
-    return ThreadpoolController()
 
 
 def _train(work: _Work, job: tuple[str, int], cancel: CancelFlag) -> tuple[Any, Floats | None]:
@@ -109,7 +100,7 @@ def _train(work: _Work, job: tuple[str, int], cancel: CancelFlag) -> tuple[Any, 
     target = work.target[train]
     member = DummyClassifier() if work.classes and (target == target[0]).all() else clone(work.pool[name])
     # One thread for each member: the cores are taken, and no sum then depends on their number.
-    with _thread_pools(len(sys.modules)).limit(limits=1):
+    with native_pools().limit(limits=1):
         try:
             member.fit(_safe_indexing(work.rows, train), target)
             predicted = member_predictions(member, _safe_indexing(work.rows, test), work.classes) if len(test) else None

@@ -25,7 +25,7 @@ from rulewright.model.schema import UNSEEN, Column, Schema, find_column, folded
 
 Floats = NDArray[np.float64]
 
-_MICROSECONDS_A_DAY = 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 # Columns are interleaved a block at a time, so that the block being written stays in the cache.
 _BLOCK_CELLS = 1 << 15
 
@@ -116,7 +116,7 @@ def _days(cells: NDArray[Any], name: str) -> Floats:
     if cells.dtype.kind != "M" and not np.isnan(cells).all():
         raise InputError(f"The column {name!r} holds numbers, but it must hold dates.")
     moments = cells.astype("datetime64[us]")
-    return np.where(np.isnan(cells), np.nan, moments.view(np.int64) / _MICROSECONDS_A_DAY)
+    return np.where(np.isnan(cells), np.nan, moments.view(np.int64) / MICROSECONDS_A_DAY)
 
 
 def without_codes(values: NDArray[Any], missing: tuple[str, ...]) -> NDArray[Any]:
