@@ -8,9 +8,10 @@ import pytest
 
 from rulewright.compiled import cancel_flag, kernel
 from rulewright.learning.covering.codes import rules_of
-from rulewright.learning.covering.coverage import find_coverage, focus_on, tally
+from rulewright.learning.covering.coverage import find_coverage, focus_on
 from rulewright.learning.covering.fit import covered
 from rulewright.learning.covering.formulas import SCORE, TOTAL_N, TOTAL_P, VARIABLES
+from rulewright.learning.covering.histogram import tally
 from rulewright.learning.covering.pruning import hold_out, prune
 from rulewright.learning.covering.refinements import list_inclusions, list_removals, measure_removals
 from rulewright.learning.covering.search import is_eligible

@@ -18,9 +18,9 @@ from rulewright.learning.covering.formulas import simplest_alike
 from rulewright.learning.covering.fuzzy_sets import fuzzy_sets, name_set
 from rulewright.learning.covering.loop import LOOP, Task, cover
 from rulewright.learning.covering.options import CoveringOptions
+from rulewright.learning.covering.past_searches import past_searches, recipe_key
 from rulewright.learning.covering.preparation import Prepared, prepare, seed_order
 from rulewright.learning.covering.pruning import tidy
-from rulewright.learning.covering.searches import past_searches, recipe_key
 from rulewright.learning.covering.votes import Firings, Premises, fire, needed_rules, weigh
 from rulewright.learning.covering.workspace import (
     IN_PLAY,

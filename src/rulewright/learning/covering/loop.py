@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from rulewright.compiled import Ints, as_int, exact_kernel, helper, inlined
 from rulewright.learning.covering.codes import write_codes
 from rulewright.learning.covering.coverage import copy_rows, find_coverage, take_rows, weigh_rows
+from rulewright.learning.covering.past_searches import recall, remember, search_key
 from rulewright.learning.covering.pruning import error_bits, hold_out, prune, rule_bits, shortest_description
 from rulewright.learning.covering.search import find_rule
-from rulewright.learning.covering.searches import recall, remember, search_key
 from rulewright.learning.covering.workspace import (
     ACCEPT_ALL,
     ACCEPT_SHORT,

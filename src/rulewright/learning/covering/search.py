@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rulewright.compiled import Floats, Ints, helper, hot_helper, inlined
-from rulewright.learning.covering.coverage import focus_on, is_estimated, measure, tally, weigh_rows
+from rulewright.learning.covering.coverage import focus_on, measure, weigh_rows
 from rulewright.learning.covering.formulas import (
     PARENT_N,
     PARENT_P,
@@ -18,6 +18,7 @@ from rulewright.learning.covering.formulas import (
     log2,
     run_program,
 )
+from rulewright.learning.covering.histogram import is_estimated, tally
 from rulewright.learning.covering.options import LONGEST_RULE
 from rulewright.learning.covering.refinements import (
     list_inclusions,
