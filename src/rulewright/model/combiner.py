@@ -52,7 +52,7 @@ class Trace(NamedTuple):
     @property
     def mean_shares(self) -> list[float]:
         """Each rule's, over the rows that have an answer."""
-        return list((np.nansum(self.shares, axis=1) / max(1, np.isfinite(self.shares[0]).sum())).tolist())
+        return (np.nansum(self.shares, axis=1) / max(1, np.isfinite(self.shares[0]).sum())).tolist()
 
 
 class CombinerModel(
