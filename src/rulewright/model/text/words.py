@@ -112,7 +112,5 @@ def aligned_lines(rows: list[list[str]], left: int, widest: int | None = None) -
     """The first `left` columns are text, and the rest numbers. No cell is padded past `widest`."""
     longest = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     widths = [min(width, widest or width) for width in longest]
-    padded = (
-        [(str.ljust if at < left else str.rjust)(cell, widths[at]) for at, cell in enumerate(row)] for row in rows
-    )
+    padded = ([f"{cell:{'<' if at < left else '>'}{widths[at]}}" for at, cell in enumerate(row)] for row in rows)
     return ["  ".join(cells).rstrip() for cells in padded]
