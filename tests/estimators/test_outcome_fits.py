@@ -247,3 +247,14 @@ def test_a_search_on_thinned_zeros_finds_the_effects_and_little_else():
         assert {"x0", "x1"} <= set(fitted.model_.used_columns) and fitted.model_.n_conditions <= 6
         assert np.mean(np.log(fitted.predict(X) / rates) ** 2) < 0.02
         assert fitted.predict(X).sum() == pytest.approx(counts.sum(), rel=0.005)
+
+
+def test_a_quantile_that_the_columns_explain_gets_derived_columns_and_keeps_its_cover():
+    random = np.random.default_rng(0)
+    X = random.uniform(1, 10, (12_000, 5))
+    y = 10 * (X[:, 0] - X[:, 1]).clip(0, 1) + X[:, 2] + random.normal(size=12_000) - 20
+    fitted = FuzzyRuleRegressor(quantile=0.8).fit(X[:6000], y[:6000])
+    errors = y[6000:] - fitted.predict(X[6000:])
+    assert fitted.model_.derived_columns
+    assert np.mean(errors <= 0) == pytest.approx(0.8, abs=0.02)
+    assert np.maximum(0.8 * errors, -0.2 * errors).mean() < 0.31  # The noise alone gives 0.28.

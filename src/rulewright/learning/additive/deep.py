@@ -49,6 +49,8 @@ _RIDGE_STEP = 3.0
 _ROWS_PER_MULTIPLYING_RIDGE = 4000
 # A model with this share of its budget is held back by the limit. It gains little from more rows than these.
 _NEARLY, _ROWS_PER_CONDITION = 0.9, 400
+# A light search keeps so many of the probe's conditions, and tunes for so many steps.
+_LIGHT_START, _LIGHT_STEPS = 8, 4
 # Every other cycle first prunes to this share of the budget.
 _CUT_BACK = 0.6
 # For each row. Cycles end when they have gained less than this on average, the first not counted.
@@ -102,10 +104,11 @@ class DeepSearch:
         """Leaves the search on all the sample's rows."""
         search, total = self.search, len(self.sample.dataset)
         self._learn_from(total if total <= _WHOLE_PROBE else SEARCH_ROWS)
+        search.hasty = search.objective.deep_gain > 0 and budget <= _ONE_SCREEN
         start = search.given(rules.copy(), weights.copy())
         draft = search.run(start.rules, start.weights.copy(), min(budget, _PROBE))
         explained = (start.loss - draft.loss) / search.targets.total_weight
-        noisy = 0 <= explained < search.objective.deep_gain and budget <= _ONE_SCREEN
+        noisy = search.hasty and 0 <= explained < search.objective.deep_gain
         # Where a class is rare there is little loss to explain, so its share counts too.
         faint = (
             _FAINT
@@ -113,16 +116,32 @@ class DeepSearch:
             else min(_FAINT, _FAINT_SHARE * start.loss / search.targets.total_weight)
         )
         stalled = draft.conditions < min(budget, _PROBE) - _TIDIED
-        if noisy or (search.objective.shallow and budget <= _ONE_SCREEN) or explained < (_STRONG if stalled else faint):
+        if noisy or explained < (_STRONG if stalled else faint):
             budget = min(budget, _PROBE) if noisy and total <= 2 * self.rows else budget
             if total > self.rows or not (stalled or noisy):
                 self._learn_from(total)
                 draft = search.finished(search.polished(search.grown(search.polished(draft), search.price(), budget)))
                 draft = search.unless_chance(draft, search.given(start.rules, start.weights))
             return draft
+        if search.hasty and search.objective.light:
+            return self._lightly(draft, budget)
         search.recipe = deepened(search.recipe, self.sample.targets.total_weight, search.targets.outputs)
-        search.deep, search.ridge = True, float(search.recipe.ridge)
+        search.deep, search.hasty, search.ridge = True, False, float(search.recipe.ridge)
         return self._searched(start.rules, start.weights, budget)
+
+    def _lightly(self, probe: Draft, budget: int) -> Draft:
+        """From the best of the probe: two stages with new columns and long rules, the last a little past the limit."""
+        search, total = self.search, len(self.sample.dataset)
+        recipe = deepened(search.recipe, self.sample.targets.total_weight, 1)
+        search.recipe, search.deep = replace(recipe, revisit=0, steps=_LIGHT_STEPS, patience=2), True
+        draft = search.polished(probe)
+        draft.rules["fixed"] = False
+        draft = search.pruned(draft, search.price(), min(_LIGHT_START, budget))
+        for size in (budget // 2, budget + budget // 8):
+            draft = search.polished(self._grown(draft, search.price(), size))
+        self.columns, draft = self.columns.without_unused(search.pruned(draft, search.price(), budget))
+        self._learn_from(total)
+        return search.finished(search.polished(draft))
 
     def _searched(self, rules: Records, weights: Floats, budget: int) -> Draft:
         search, total = self.search, len(self.sample.dataset)

@@ -47,7 +47,7 @@ _USUAL_COLUMNS, _WIDEST = 30, 3.0
 # Below this price the test against chance is waived: there are too few rows, or the recipe asks for every hint.
 _LEAST_TESTED_PRICE = 1.25
 _USUAL_EDGES = 6
-_SWEEP = 12
+_SWEEP, _HASTY_SWEEP = 12, 3
 # Of the price, for each time that a number's errors are larger, where a change acts, than they are on the whole.
 _NOISE_PRICE = 0.5
 # What a category must gain for its place on a plain rule's list.
@@ -69,6 +69,7 @@ class Search:
     cancel: CancelFlag
     ridge: float  # On the recipe's scale.
     deep: bool = False
+    hasty: bool = False  # Rounds branch from few of the present rules.
     work: float = field(default=0.0, init=False)
     # For each column, the best estimated gain of a condition on it when rules last grew.
     promise: Floats = field(default_factory=lambda: np.zeros(0), init=False)
@@ -271,7 +272,7 @@ class Search:
 
     def settings(self, rounds: int) -> SearchSettings:
         recipe, targets = self.recipe, self.targets
-        extra_branches = min(len(targets.weights) // _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES)
+        extra_branches = 0 if self.hasty else min(len(targets.weights) // _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES)
         # Curvature misleads on few rows, and where rules multiply, since a row predicted near 0 has none however wrong.
         unsure = targets.total_weight < _ROWS_FOR_CURVATURE or bool(targets.growth) or targets.kernel == TWEEDIE
         unsure |= self.deep and self.objective.surcharge > 0  # A number's largest errors would lead the long rules.
@@ -291,7 +292,7 @@ class Search:
             overhead=1.0 if self.deep else 0.0,
             last_patience=recipe.patience * (2 if self.deep else 1),
             edges=POSITIONS - 1 if self.deep else _USUAL_EDGES,
-            sweep=_SWEEP if self.deep else 10**6,
+            sweep=_HASTY_SWEEP if self.hasty else _SWEEP if self.deep else 10**6,
             first_round=int(self.work) % 1000 if self.deep else 0,
             rounds=rounds,
         )

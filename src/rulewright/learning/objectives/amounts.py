@@ -24,8 +24,6 @@ from rulewright.learning.objectives.objective import (
 from rulewright.learning.vectors import Singles
 from rulewright.model.rounding import roundest
 
-# A gain for each row, in log likelihood, below which most of the outcome is left unexplained.
-NOISY = 0.4
 # What a learned rule is worth in free parameters, with its choice of columns and its ramps.
 _FREEDOM_OF_A_RULE = 6
 
@@ -128,7 +126,8 @@ class Pinball(Amount):
     quantile: float = 0.5
 
     name, kernel, dispersion_factor = "quantile", PINBALL, 0.5
-    deep_gain, shallow = NOISY, True  # Quantiles are fitted several at a time, so each has to be quick.
+    deep_gain = 0.55  # More than for a rate, since a few large values make an outer quantile's gain look larger.
+    light = True  # Quantiles are fitted several at a time, so each has to be quick.
 
     def standardisation(self, dataset: Dataset) -> TargetScale:
         centre = weighted_quantile(dataset.target, dataset.weights, self.quantile)

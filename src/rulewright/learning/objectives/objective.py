@@ -66,7 +66,7 @@ class Objective(ABC):
     # If set, a deep search is made only where the first rules gain this much for each row. Noisy outcomes gain little
     # from it, for twice the conditions and many times the time.
     deep_gain = 0.0
-    shallow = False  # No deep search is made unless more than a screen of rules is allowed.
+    light = False  # The deep search is a light one, unless more than a screen of rules is allowed.
     weight_scale = 1.0  # Brings squared weights to the one scale on which recipes state the ridge.
 
     def outputs(self, dataset: Dataset) -> int:

@@ -7,7 +7,6 @@ import numpy as np
 from rulewright.compiled import Floats, Ints
 from rulewright.data.dataset import Dataset
 from rulewright.errors import InputError
-from rulewright.learning.objectives.amounts import NOISY
 from rulewright.learning.objectives.ceilings import published_product, top_of
 from rulewright.learning.objectives.kernels import TWEEDIE, Targets
 from rulewright.learning.objectives.objective import (
@@ -51,7 +50,8 @@ class Deviance(Objective):
     name: str
 
     kernel = TWEEDIE
-    price_share, weight_scale, deep_gain = 0.4, 2.0, NOISY
+    price_share, weight_scale = 0.4, 2.0
+    deep_gain = 0.4  # Below this, most of the outcome is left unexplained.
 
     def outcomes(self, dataset: Dataset) -> list[np.ndarray]:
         return [*dataset.rates()]
