@@ -88,6 +88,10 @@ def _means(found):
     return dict(zip(("ours", "conditions", "seconds"), np.mean(found, axis=0), strict=True))
 
 
+def with_speed(frame):
+    return frame.assign(**{"times as fast": frame.get("peer seconds", np.nan) / frame["seconds"]})
+
+
 def suite(shared, tools, task, measure, peer):
     paths = sorted((shared / "real" / task).glob("*.csv.gz"))
     tables = {path.name.split(".")[0]: tools["read_real"](path) for path in paths}
@@ -101,7 +105,7 @@ def suite(shared, tools, task, measure, peer):
         name: {key: part[key].agg(how) if how == "mean" else how(part[key]) for key, how in means.items()}
         for name, part in parts.items()
     }
-    return pd.concat([frame, pd.DataFrame(summary).T])
+    return with_speed(pd.concat([frame, pd.DataFrame(summary).T]))
 
 
 def proportional_odds(X, ranks, new):
@@ -161,7 +165,7 @@ def others(shared, tools, peer):
         if peer:
             labels = y.iloc[train] - (y.min() if "num_class" in settings else 0)
             rows[name, label]["peer seconds"] = timed(boosting, X.iloc[train], labels, **settings)[1]
-    return pd.DataFrame(rows).T
+    return with_speed(pd.DataFrame(rows).T)
 
 
 def main():

@@ -1,7 +1,7 @@
 """Ramps on whole numbers get whole ends: two bathrooms to three, and not 1.84 to 2.74."""
 
 from itertools import product
-from math import ceil, floor
+from math import ceil, dist, floor
 from typing import Any
 
 import numpy as np
@@ -44,15 +44,14 @@ def fix_whole_ends(rules: Records, columns: Records, share: float) -> bool:
 
 
 def _whole_ends(start: float, end: float, top: float) -> tuple[float, float, float]:
-    """The squared change in the memberships of the whole numbers, and the new ends, which stay at or below `top`."""
+    """The change in the memberships of the whole numbers, and the new ends, which stay at or below `top`."""
     values = range(floor(start), ceil(end) + 1)
     near = product({floor(start + 1e-6), ceil(start - 1e-6)}, {floor(end + 1e-6), ceil(end - 1e-6)})
     last = min(top, values[-1])
     choices: list[tuple[float, float]] = [(low, high) for low, high in near if low < high <= top] or [(last - 1, last)]
-    return min(
-        (sum((_height(each, *ends) - _height(each, start, end)) ** 2 for each in values), *ends) for ends in choices
-    )
+    before = _heights(values, start, end)
+    return min((dist(_heights(values, *ends), before), *ends) for ends in choices)
 
 
-def _height(value: float, start: float, end: float) -> float:
-    return min(max((value - start) / (end - start), 0), 1)
+def _heights(values: range, start: float, end: float) -> list[float]:
+    return [0 if value <= start else 1 if value >= end else (value - start) / (end - start) for value in values]
