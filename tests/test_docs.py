@@ -1,6 +1,9 @@
 """Each page's `python` and `sh` examples run in order, in a folder of their own that holds the example tables."""
 
 import os
+import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,7 +12,11 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from rulewright.cli.main import main
+
 ROOT = Path(__file__).parents[1]
+# A command that needs nothing of the shell but to split its words. It may go on after a backslash.
+PLAIN_COMMAND = re.compile(r"^rulewright ((?:\\\n|[^\n\\|&;<>()$`*?~\[{])*)\n", re.MULTILINE)
 
 
 def examples_of(page):
@@ -17,47 +24,65 @@ def examples_of(page):
     return [token for token in tokens if token.type == "fence" and token.info in ("python", "sh")]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples_of(page)]
+MANUAL = [page for page in sorted(ROOT.glob("docs/*.md")) if examples_of(page)]
+
+
+def in_a_shell(text):
+    subprocess.run(["bash", "-euo", "pipefail", "-c", text], check=True, stdin=subprocess.DEVNULL, timeout=600)
+
+
+def in_this_process(text):
+    """A new Python for each command would take most of the time, so the shell gets only what needs it."""
+    for place, part in enumerate(PLAIN_COMMAND.split(text)):
+        if place % 2:
+            assert main(shlex.split(part.replace("\\\n", ""), comments=True)) == 0, f"rulewright {part}"
+        elif part:
+            in_a_shell(part)
 
 
 def script_for(page):
     """One program, so that Python examples share their names. They keep their line numbers, for tracebacks."""
-    lines = ["import subprocess as _shell"]
+    lines = []
     for example in examples_of(page):
         lines += [""] * (example.map[0] + 1 - len(lines))
-        if example.info == "python":
-            lines += example.content.splitlines()
-        else:
-            lines.append(f"_shell.run(['bash', '-euo', 'pipefail', '-c', {example.content!r}], check=True)")
+        lines += example.content.splitlines() if example.info == "python" else [f"_shell({example.content!r})"]
     return "\n".join(lines)
 
 
-def run_page(page, folder):
-    shutil.copytree(ROOT / "examples", folder / "examples")
-    script = folder / f"{page.stem}_page.py"
-    script.write_text(script_for(page), encoding="utf-8")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return subprocess.run(
-        [sys.executable, script],
-        cwd=folder,
-        env=os.environ | {"PATH": path, "MPLBACKEND": "agg"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    def run(page, shell=in_this_process):
+        script = Path(f"{page.stem}_page.py")
+        script.write_text(script_for(page), encoding="utf-8")
+        runpy.run_path(str(script), {"_shell": shell}, "__main__")
+
+    return run
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
-    done = run_page(page, tmp_path)
-    assert done.returncode == 0, done.stderr
+def test_the_readme_runs_with_the_installed_command(run_page):
+    run_page(ROOT / "README.md", in_a_shell)
 
 
-@pytest.mark.parametrize("example", ["```sh\nfalse | cat\ntrue\n```", "```python\nassert not ready\n```"])
-def test_a_broken_example_is_caught_at_its_line(example, tmp_path):
-    page = tmp_path / "page.md"
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_examples_run(page, run_page):
+    run_page(page)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        "```sh\nfalse | cat\ntrue\n```",
+        "```sh\ntrue\nrulewright learn \\\n  absent.csv\ntrue\n```",
+        "```python\nassert not ready\n```",
+    ],
+)
+def test_a_broken_example_is_caught_at_its_line(example, run_page):
+    page = Path("page.md")
     page.write_text(f"```python\nready = True\n```\n\n{example}\n")
-    done = run_page(page, tmp_path)
-    assert done.returncode
-    assert 'page_page.py", line 6' in done.stderr
+    with pytest.raises((AssertionError, subprocess.CalledProcessError)) as failure:
+        run_page(page)
+    assert [line.lineno + 1 for line in failure.traceback if Path(line.path).name == "page_page.py"] == [6]
