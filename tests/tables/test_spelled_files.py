@@ -244,3 +244,6 @@ def test_parquet_keeps_the_order_of_its_categories(tmp_path):
     size, stars = dataset.schema.columns
     assert (size.categories, size.ordered, stars.kind) == (("tiny", "small", "medium", "large"), True, "number")
     assert dataset.schema.grades == ("small", "medium", "large")
+    frame[["size", "stars"]].assign(size=[1.5, 2, 2, 4, 7] * 4).to_parquet(tmp_path / "t")
+    stars = problem_of(tmp_path / "t")
+    assert stars.dataset().schema.grades == (1, 3, 5) and "ordinal, 1 (10), 3 (5), 5 (5)" in stars.notes[1]

@@ -119,6 +119,9 @@ def _problem(
             )
             frame, lines = frame[~gaps].reset_index(drop=True), lines[~gaps]
     stated = implied_task(table.options.task, outcome, name in orders)
+    ordered_numbers = table.columns[name].known.ordered and frame[name].dtype.kind != "O"
+    if stated is None and ordered_numbers and not predictions and frame[name].nunique() > 2:
+        stated = "ordinal"
     frame[name], task = target_and_task(frame[name], table, stated, lines, predictions)
     task = "classification" if predictions and task == "ordinal" else task
     for key in orders.keys() & {*frame}:
@@ -209,7 +212,8 @@ def describe_target(target: pd.Series, task: Task, chosen_as: str) -> str:
     if task in ("regression", "survival"):
         detail = f"from {target.min():.6g} to {target.max():.6g}"
     else:
-        counts = [(label, count) for label, count in target.value_counts().items() if count]
+        sizes = target.value_counts().sort_index() if task == "ordinal" else target.value_counts()
+        counts = [(label, count) for label, count in sizes.items() if count]
         detail = ", ".join(f"{category_text(label)} ({count:,})" for label, count in counts[:_MOST_CLASSES])
         detail += f" and {len(counts) - _MOST_CLASSES:,} more classes" if len(counts) > _MOST_CLASSES else ""
     return f"Target {target.name!r} ({chosen_as}): {task}, {detail}."

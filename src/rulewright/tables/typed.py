@@ -33,10 +33,15 @@ def parquet_grid(stream: IO[bytes]) -> Grid:
     inputs = [name for name in file.schema_arrow.names if name not in index]
     names = [name for name in [*index, *inputs] if not name.startswith("__index_level_")]
     # Parquet keeps the order of text alone. Numbers that have one are in it already.
+    numbers = {
+        each.name for each in file.schema_arrow if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
+    }
     declared = {
-        each["field_name"]: Column("", "category")
+        each["field_name"]: Column("", "number", ordered=True)
+        if each["metadata"]["ordered"]
+        else Column("", "category")
         for each in saved.get("columns", ())
-        if each["pandas_type"] == "categorical" and not each["metadata"]["ordered"]
+        if each["pandas_type"] == "categorical" and (not each["metadata"]["ordered"] or each["field_name"] in numbers)
     }
     for field in filter(lambda field: pa.types.is_dictionary(field.type), file.schema_arrow):
         firsts = islice(file.iter_batches(1, columns=[field.name]), int(field.type.ordered))
