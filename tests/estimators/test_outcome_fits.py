@@ -9,10 +9,11 @@ import pytest
 from msgspec.structs import astuple
 from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, TweedieRegressor
 from sklearn.metrics import f1_score, mean_tweedie_deviance
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, FuzzyRuleSurvival, InputError, compare
@@ -258,3 +259,17 @@ def test_a_quantile_that_the_columns_explain_gets_derived_columns_and_keeps_its_
     assert fitted.model_.derived_columns
     assert np.mean(errors <= 0) == pytest.approx(0.8, abs=0.02)
     assert np.maximum(0.8 * errors, -0.2 * errors).mean() < 0.31  # The noise alone gives 0.28.
+
+
+def test_a_rate_is_scored_as_counts():
+    X, rates, _ = strong_effect(3000, 0)
+    years = np.random.default_rng(1).uniform(1, 30, 3000)
+    counts = np.random.default_rng(2).poisson(rates * years)
+    fitted = FuzzyRuleRegressor().fit(X, counts, exposure=years)
+    left = np.mean((counts - fitted.predict(X) * years) ** 2) / counts.var()
+    assert fitted.score(X, counts, exposure=years) == pytest.approx(1 - left)
+    with pytest.raises(InputError, match="needs `exposure`"):
+        fitted.score(X, counts)
+    with config_context(enable_metadata_routing=True):
+        routed = FuzzyRuleRegressor().set_fit_request(exposure=True).set_score_request(exposure=True)
+        assert cross_val_score(routed, X, counts, params={"exposure": years}, cv=2).min() > 0.8

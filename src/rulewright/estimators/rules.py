@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_consistent_length
 
 from rulewright.compiled import CancelFlag, Floats
@@ -262,6 +263,29 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
         dataset = make_dataset(X, y, "regression", sample_weight=sample_weight, exposure=exposure)
         self._fit(dataset, loss=self.loss, quantile=self.quantile)
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R² of the predictions, which for a rate are first multiplied by the exposure.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As for `fit`. A model that was fitted with an exposure needs one here.
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X)
+        if exposure is None and self.model_.schema.exposure:
+            raise InputError(
+                "This model predicts a rate, so `score` needs `exposure` to set it beside counts. To cross-validate, "
+                "use rulewright.compare, or route `exposure` to both fit and score."
+            )
+        if exposure is not None:
+            check_consistent_length(predicted, exposure)
+            predicted = predicted * np.asarray(exposure, np.float64)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class FuzzyRuleSurvival(_FuzzyRules):

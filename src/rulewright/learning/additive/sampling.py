@@ -28,6 +28,7 @@ _FEWEST_CLUSTERS = 20
 _WILD_LEAP, _MOST_WILD, _ROWS_PER_WILD = 50, 5, 100
 # A larger table is spared the sort and the copies.
 _CELLS_TO_TALLY = 300_000
+_TALL, _FEW_BYTES = 2000, 64
 
 
 class Sample(NamedTuple):
@@ -192,6 +193,19 @@ def counted(dataset: Dataset, objective: Objective) -> Dataset:
     """
     if dataset.values.size > _CELLS_TO_TALLY:
         return dataset
-    cells = np.column_stack([*objective.outcomes(dataset), dataset.values])
-    _, first, which = np.unique(cells.view(f"V{cells[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+    first, which = _distinct_rows(np.column_stack([*objective.outcomes(dataset), dataset.values]))
     return replace(dataset.take(first), weights=np.bincount(which, dataset.weights).astype(np.float64))
+
+
+def _distinct_rows(cells: Floats) -> tuple[Rows, Rows]:
+    """The first row of each kind, in the order of their bytes, and each row's kind."""
+    words = cells.view(np.uint64)
+    varying = np.flatnonzero(np.bitwise_or.reduce(words ^ words[0]).view(np.uint8)) if len(cells) > _TALL else ()
+    if not 0 < len(varying) <= _FEW_BYTES:
+        return np.unique(cells.view(f"V{cells[0].nbytes}")[:, 0], return_index=True, return_inverse=True)[1:]
+    # Codes and whole numbers leave most bytes at 0, and a radix sort of the others takes half the time.
+    keys, which = cells.view(np.uint8).T[varying], np.empty(len(cells), np.intp)
+    order = np.lexsort(keys[::-1])
+    opens = np.r_[True, np.diff(keys.take(order, axis=1)).any(axis=0)]
+    which[order] = opens.cumsum() - 1
+    return order[opens], which
