@@ -176,6 +176,15 @@ def test_blanks_that_fit_as_their_rules_cover_are_said_once():
     assert parse_model(str(model)).predict(dict.fromkeys("abcde")) == pytest.approx(0.41 + 0.7 + 0.3 + 10_000)
 
 
+@pytest.mark.parametrize("first", ["(a > 0 or missing)", "a is missing"])
+@pytest.mark.parametrize("written", [0, 1])
+def test_blanks_agree_with_a_condition_that_says_missing(first, written):
+    rule = f"IF {first} AND b > 0 THEN y +1  blanks ({written}, 0.94)"
+    model = parse_model(f"y: {LINKS['identity'].headings['add']}\n{rule}")
+    assert "blanks (1, 0.94)" in str(model)
+    assert parse_model(str(model)).predict(dict.fromkeys("ab")) == pytest.approx(0.94)
+
+
 @pytest.mark.parametrize("form", [lambda model: model, str])
 def test_rules_to_start_from_keep_their_positive_class(form):
     X, y = patients()

@@ -101,10 +101,10 @@ def blank_fit(condition: Condition) -> float:
     return 0.0 if condition.gap == 1 or isinstance(condition.set, Missing) else condition.gap
 
 
-def blanks_text(conditions: Sequence[Condition]) -> str:
-    """Each condition's `blank_fit`, or nothing if none has one."""
-    fits = list(map(blank_fit, conditions))
-    return ", ".join(map(number_text, fits)) if any(fits) else ""
+def blanks_text(conditions: Sequence[Condition], unsaid: float = 0.0) -> str:
+    """The fit of a missing value to each condition, unless their own words and the `unsaid` fit tell it all."""
+    needed = any(blank_fit(condition) != unsaid for condition in conditions)
+    return ", ".join(number_text(condition.gap) for condition in conditions) * needed
 
 
 def premise_text(conditions: Sequence[Condition], columns: Mapping[str, Column]) -> str:

@@ -10,7 +10,7 @@ from rulewright.model.rule_base import RuleBase
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Schema
 from rulewright.model.sets import Missing
-from rulewright.model.text.conditions import blank_fit, premise_text, shape_notes
+from rulewright.model.text.conditions import blank_fit, blanks_text, premise_text, shape_notes
 from rulewright.model.text.declarations import (
     AS_COVERED,
     BLANKS,
@@ -109,8 +109,8 @@ def _blanks_as_covered(model: RuleBase) -> bool:
 
 def _rule_note(rule: Rule, as_covered: bool) -> str:
     certainties = ", ".join(map(number_text, rule.prefix_certainties))
-    fits, unsaid = [*map(blank_fit, rule.conditions)], as_covered and _covered(rule)
-    blanks = f"blanks ({', '.join(map(number_text, fits))})" * any(fit != (unsaid or 0) for fit in fits)
+    fits = blanks_text(rule.conditions, (as_covered and _covered(rule)) or 0.0)
+    blanks = fits and f"blanks ({fits})"
     return "   ".join(
         filter(None, [certainties and f"certainties ({certainties})", coverage_note(rule.coverage), blanks])
     )
