@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from msgspec.structs import replace
+from sklearn.metrics import roc_auc_score
 
 from rulewright import (
     FuzzyRuleClassifier,
@@ -27,6 +28,7 @@ from rulewright.learning.additive.recipe import with_rules
 from rulewright.learning.guidance import make_guidance
 from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
+from rulewright.model.schema import Column
 
 DEFAULT = named_learners()["default"]
 CARRYING = replace(DEFAULT, carry=40)
@@ -220,6 +222,11 @@ def test_rows_that_made_the_rules_get_no_held_out_figure(tmp_path, capsys):
         "old": (old, False),
         "changed": (old.assign(f=0.5, site="x").drop(columns="f").iloc[:, ::-1], False),
         "edited": (old.assign(f=old["f"].round(1)), False),
+        "other units": (old.assign(a=old["a"] * 2.2), False),
+        "rounded": (old.assign(a=old["a"].round(1), e=old["e"].round(1)), False),
+        "renamed": (old.assign(ward=old["ward"] + " wing"), False),
+        "target in cents": (old.assign(cost=old["cost"] * 100), False),
+        "new, in other units": (new.assign(a=new["a"] * 10, ward=new["ward"] + " wing"), True),
         "mixed": (pd.concat([old, new[:200]]), False),
         "short": (old.drop(columns="a"), False),
     }
@@ -231,6 +238,30 @@ def test_rows_that_made_the_rules_get_no_held_out_figure(tmp_path, capsys):
     with pytest.raises(InputError, match="came from these rows"):
         compare([(X, y)], ["default", learner])
     assert len(compare([amounts(400, 1)], ["default", learner]).by_table) == 2
+
+
+def carried_from(X, y):
+    rows = make_dataset(X, y, "classification")
+    return with_rules(CARRYING, Plan(DEFAULT).learn(rows), rows).carried
+
+
+def test_a_recoded_column_that_no_other_can_stand_in_for_leaves_a_doubt():
+    X, score = site(900, 0)
+    carried, old = carried_from(X[["a"]], score > 0), X[["a"]][:500]
+    assert "'a' seems to have been recoded" in carried.doubt(make_dataset(old * 12, score[:500] > 0, "classification"))
+
+
+def test_all_the_traces_together_do_not_confirm_one_row():
+    X = np.random.default_rng(0).normal(size=(1200, 30))
+    y = (X[:, 0] + X[:, 1] > 0).astype(int)
+    traces = carried_from(X[:600], y[:600]).traces
+    assert sum(each.part for each in traces) == 6
+    votes = np.zeros(len(X))
+    for each in traces:
+        cells = np.column_stack([X[:, [int(name[1:]) for name in each.columns]], y])
+        columns = [*map(Column, each.columns), Column("target", "category", ("0", "1"))]
+        votes += [each.fingerprint.overlap(row[None], columns)[0] > 0 for row in cells]
+    assert 0.6 < roc_auc_score(np.arange(len(X)) < 600, votes) < 0.75
 
 
 @pytest.mark.parametrize(("rows", "seed", "fresh"), [(2500, 0, False), (400, 1, True)])

@@ -79,7 +79,7 @@ def is_uneven(weights: Floats) -> bool:
 
 def rows_behind(weights: NDArray[np.floating], total: float) -> float:
     """How large a table is whose weights count `total` rows of evidence. Uneven weights do not make it a small one."""
-    present = np.count_nonzero(weights > _NEGLIGIBLE)
+    present = int(np.count_nonzero(weights > _NEGLIGIBLE))
     return present if total < _EVEN_SHARE * present else total
 
 

@@ -86,12 +86,15 @@ def _agreement(hashes: NDArray[np.int64], majorities: bytes) -> float:
     return int(np.count_nonzero(bits[(hashes >> 1) % len(bits)] == hashes & 1)) / len(hashes)
 
 
-def fingerprint(values: Floats, columns: Sequence[Column] = ()) -> Fingerprint | None:
-    """`values` are the encoded training rows, with all the table's `columns`. Without those they are all numbers."""
+def fingerprint(values: Floats, columns: Sequence[Column] = (), crowding: int = 1) -> Fingerprint | None:
+    """`values` are the encoded training rows, with all the table's `columns`. Without those they are all numbers.
+
+    With `crowding` times the rows in a bucket, that many traces together say about as little of a row as one does.
+    """
     hashes = _distinct_hashes(values, columns)
-    if len(hashes) < _LEAST_ROWS:
+    if len(hashes) < _LEAST_ROWS * crowding:
         return None
-    digest, buckets = _digest(hashes), 8 * min(len(hashes) // _LEAST_ROWS, _MOST_BYTES)
+    digest, buckets = _digest(hashes), 8 * min(len(hashes) // (_LEAST_ROWS * crowding), _MOST_BYTES)
     hashes = _salted(hashes, digest)
     majorities = np.packbits(np.bincount((hashes >> 1) % buckets, (hashes & 1) - 0.5, buckets) > 0).tobytes()
     return Fingerprint(digest, majorities, round(_agreement(hashes, majorities), 4), salted=True)
