@@ -34,7 +34,7 @@ def target_name(table: RawTable, taken: Collection[str]) -> tuple[str, str]:
     """The target, and why it is."""
     if table.options.target is not None:
         if (name := table.find(table.options.target)) in taken:
-            raise InputError(f"The target {name!r} cannot also be given to --ignore, --time or --group.")
+            raise InputError(f"The target {name!r} cannot also be ignored, or have a role such as --time or --weight.")
         return name, "as asked"
     free = [name for name in table.columns if name not in taken]
     if not free:
