@@ -18,7 +18,6 @@ from rulewright.data.folds import fold_table
 from rulewright.evaluation.cross_validation import PlanContender
 from rulewright.learning.additive.fit import prepared_table
 from rulewright.learning.additive.growing import Draft, grow_or_prune
-from rulewright.learning.additive.optimiser import Derivatives
 from rulewright.learning.additive.recipe import AdditiveRecipe, carried_by
 from rulewright.learning.additive.rules import given_rules
 from rulewright.learning.additive.search import Search
@@ -26,6 +25,7 @@ from rulewright.learning.covering.fit import covered, finished
 from rulewright.learning.covering.loop import cover
 from rulewright.learning.covering.recipe import CoveringRecipe
 from rulewright.learning.family import Recipe
+from rulewright.learning.objectives import Derivatives
 from rulewright.learning.plan import Plan
 from rulewright.learning.training import Fit, Training
 from rulewright.model.rule_model import RuleModel

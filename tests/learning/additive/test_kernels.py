@@ -11,7 +11,8 @@ from sklearn.metrics import mean_tweedie_deviance
 
 from rulewright.data.dataset import make_dataset
 from rulewright.learning.additive.binning import prepare_table
-from rulewright.learning.additive.optimiser import BLOCK, TunerSettings, penalised_loss, tune
+from rulewright.learning.additive.optimiser import BLOCK, TunerSettings, tune
+from rulewright.learning.additive.penalised_loss import penalised_loss
 from rulewright.learning.additive.quadratic import estimate_gains
 from rulewright.learning.additive.row_sums import sum_rows
 from rulewright.learning.additive.rules import CHANGE, CONDITION, POSITIONS, RAMP, Candidates, Penalties, ramp_inputs

@@ -5,9 +5,9 @@ A row's score is the sum over rules of weight × membership, and an `Objective` 
 1. samples the rows (`sampling`) and bins the columns, with candidate ramps for each (`binning`, `guidance`);
 2. grows and prunes rules, one change a round, in the phases of `search` or, given rows enough, of `deep`, which also
    offers new columns (`invention`, `derived`). A round (`growing`)
-   - proposes conditions from histograms of the loss's gradient and hessian (`splits`),
+   - proposes conditions from histograms of the loss's gradient and hessian (`proposals`, `splits`),
    - estimates each proposal's gain beside the present rules by a quadratic model (`quadratic`, `row_sums`),
-   - tunes the weights and ramps of the best by L-BFGS (`optimiser`), and keeps it if it gains more than its penalty;
+   - tunes the weights and ramps of the best by L-BFGS (`optimiser`, `penalised_loss`), and keeps it if it pays;
 3. rounds the conditions to numbers that people read (`readable`, `plain`);
 4. refits the weights of the rounded conditions on all rows (`refit`), so that the printed model is the model.
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.evidence import rows_behind
 from rulewright.learning.additive.binning import ALL_BINS, Records, Table
-from rulewright.learning.additive.growing import Draft, SearchSettings, grow_or_prune
+from rulewright.learning.additive.growing import Draft, grow_or_prune
 from rulewright.learning.additive.optimiser import TunerSettings, tune
 from rulewright.learning.additive.options import AdditiveOptions
+from rulewright.learning.additive.proposals import RoundSettings
 from rulewright.learning.additive.rules import (
     CONDITION,
     GIVEN,
@@ -137,7 +138,7 @@ class Search:
         return self.changed(draft, self.settings(0), self.penalties(price), budget, growing=False)
 
     def changed(
-        self, draft: Draft, settings: SearchSettings, penalties: Penalties, budget: int, *, growing: bool
+        self, draft: Draft, settings: RoundSettings, penalties: Penalties, budget: int, *, growing: bool
     ) -> Draft:
         workspace = split_workspace(self.table)
         draft, self.work = grow_or_prune(
@@ -270,13 +271,13 @@ class Search:
             most_names=MOST_NAMES if recipe.plain else ALL_BINS,
         )
 
-    def settings(self, rounds: int) -> SearchSettings:
+    def settings(self, rounds: int) -> RoundSettings:
         recipe, targets = self.recipe, self.targets
         extra_branches = 0 if self.hasty else min(len(targets.weights) // _ROWS_PER_BRANCH, _MOST_EXTRA_BRANCHES)
         # Curvature misleads on few rows, and where rules multiply, since a row predicted near 0 has none however wrong.
         unsure = targets.total_weight < _ROWS_FOR_CURVATURE or bool(targets.growth) or targets.kernel == TWEEDIE
         unsure |= self.deep and self.objective.surcharge > 0  # A number's largest errors would lead the long rules.
-        return SearchSettings(
+        return RoundSettings(
             length=recipe.length,
             beam=recipe.beam,
             shortlist=recipe.shortlist,
