@@ -22,11 +22,11 @@ _PRIOR_ROWS = 10
 _EVEN_SHARE = 0.03
 # Ridges in rows' worth of evidence, for a pool of 20 models.
 _FREE_RIDGES, _AFFINE_RIDGE, _CLASS_RIDGES = (10.0, 100.0, 1000.0), 40.0, (800.0, 160.0, 40.0, 10.0, 2.0)
-# Pulls, in rows' worth: of convex weights toward those by skill, and of the offset toward 0.
-_CONVEX_PULL, _OFFSET_PULL = 5.0, 3.0
+# In rows' worth: on convex weights for leaving those by skill, and on the offset for leaving 0.
+_CONVEX_PENALTY, _OFFSET_PENALTY = 5.0, 3.0
 # A model looks like junk if its correlation with the truth is within so many standard errors of 0, and under this
 # share of the best model's. It is then held so many times harder, which enough rows can still overcome.
-_JUNK_ERRORS, _JUNK_SHARE, _JUNK_STIFFNESS = 3.0, 0.4, 100.0
+_JUNK_ERRORS, _JUNK_SHARE, _JUNK_PENALTY = 3.0, 0.4, 100.0
 # Errors beyond so many usual ones count by their size rather than by its square.
 _OUTLYING = 2.0
 # Where recent rows count more, a row's weight halves over this share of the history.
@@ -43,13 +43,13 @@ class Candidates(NamedTuple):
 
     coefficients: Floats  # (candidates, inputs + outputs)
     log_odds: Floats
-    curvature: Floats  # Of the loss in the coefficients, in units of the noise.
+    hessian: Floats  # Of the loss in the coefficients, in units of the noise.
 
 
 def candidates(stack: Stack) -> Candidates:
     fit = _number_candidates if stack.n_outputs == 1 else _class_candidates
     fitted = fit(stack)
-    median = np.eye(len(fitted.curvature))[stack.n_inputs - 1]
+    median = np.eye(len(fitted.hessian))[stack.n_inputs - 1]
     mean = np.append(equal_weights(stack.inputs.shape[2] - 1), np.zeros(stack.n_outputs))
     blends = [stretch(stack) * median, stretch(stack) * mean, *fitted.coefficients]
     odds = [*(_ODDS if stack.time is None else _ODDS_OVER_TIME)[:2], *fitted.log_odds]
@@ -58,7 +58,7 @@ def candidates(stack: Stack) -> Candidates:
         weights = stack.weights * 0.5 ** (ages / _HALF_LIFE)
         recent = fit(replace(stack, weights=weights / weights.mean()))
         blends, odds = [*blends, *recent.coefficients], [*odds, *recent.log_odds + _RECENT_ODDS]
-    return Candidates(np.array(blends), np.array(odds), fitted.curvature)
+    return Candidates(np.array(blends), np.array(odds), fitted.hessian)
 
 
 def _skill_weights(stack: Stack, losses: Floats) -> list[Floats]:
@@ -70,13 +70,13 @@ def _skill_weights(stack: Stack, losses: Floats) -> list[Floats]:
     return [np.append((1 - even) * weights / weights.sum() + even / len(weights), 0.0) for weights in sharpened]
 
 
-def _convex_weights(misses: Floats, pull: Floats | float, prior: Floats) -> Floats:
-    """Weights of at least 0 that add up to 1 and minimise |misses·w|² + pull·|w - prior|².
+def _convex_weights(misses: Floats, penalty: Floats | float, prior: Floats) -> Floats:
+    """Weights of at least 0 that add up to 1 and minimise |misses·w|² + penalty·|w - prior|².
 
     Scaled, this is non-negative least squares.
     """
     departures = np.eye(len(prior)) - prior[:, None]
-    gram = misses.T @ misses + (pull * departures.T) @ departures
+    gram = misses.T @ misses + (penalty * departures.T) @ departures
     factor = np.linalg.cholesky(gram + np.diag(1e-9 * np.diag(gram) + LEAST_NOISE))
     weights = nnls(factor.T, solve_triangular(factor, np.ones(len(gram)), lower=True), maxiter=30 * len(gram))[0]
     return weights / weights.sum()
@@ -120,18 +120,18 @@ def _number_candidates(stack: Stack) -> Candidates:
     inputs, truth = stack.inputs[:, 0], stack.target
     alone = pinball(0.5 if stack.levels is None else stack.levels).row_losses(Outcomes(truth, inputs, truth, inputs.T))
     by_skill = _skill_weights(stack, (alone * stack.weights / np.sqrt(stack.scales)).T)
-    convex, holds = by_skill[0], np.where(_junk(stack), _JUNK_STIFFNESS, 1.0)
+    convex, holds = by_skill[0], np.where(_junk(stack), _JUNK_PENALTY, 1.0)
     for step in (0.8, 0.8, 1.0):  # Short steps keep some weight on the models that only some rows depend on.
         effective = _effective_inputs(stack, stack.inputs, convex)[:, 0]
         errors = truth - effective @ convex
         weights = _robust_weights(stack, errors)
         noise = max(float(np.mean(weights * errors**2)), LEAST_NOISE)
         misses = (effective - truth[:, None]) * np.sqrt(weights)[:, None]
-        convex = convex + step * (_convex_weights(misses, _CONVEX_PULL * noise * holds, by_skill[0]) - convex)
-    freed, curvature = _freed(stack, effective, convex, holds)
+        convex = convex + step * (_convex_weights(misses, _CONVEX_PENALTY * noise * holds, by_skill[0]) - convex)
+    freed, hessian = _freed(stack, effective, convex, holds)
     odds = (_ODDS if stack.time is None else _ODDS_OVER_TIME)[2:]
     blends = [*(np.append(each, 0.0) for each in (*by_skill, convex)), *freed]
-    return Candidates(np.array(blends), np.array(odds), curvature)
+    return Candidates(np.array(blends), np.array(odds), hessian)
 
 
 def _freed(stack: Stack, inputs: Floats, convex: Floats, holds: Floats) -> tuple[list[Floats], Floats]:
@@ -146,27 +146,27 @@ def _freed(stack: Stack, inputs: Floats, convex: Floats, holds: Floats) -> tuple
     departures = inputs - blend[:, None]
     strays = (departures.T * weights) @ departures
     sizes = np.diag(strays) / len(inputs) + 0.1 * noise
-    stiffness = sizes / np.median(sizes[holds == 1]) * len(sizes) / 20 * holds
-    change = np.linalg.solve(strays + np.diag(_AFFINE_RIDGE * noise * stiffness), (weights * errors) @ departures)
+    unit_penalty = sizes / np.median(sizes[holds == 1]) * len(sizes) / 20 * holds
+    change = np.linalg.solve(strays + np.diag(_AFFINE_RIDGE * noise * unit_penalty), (weights * errors) @ departures)
     blends = [start + np.append(change - convex * change.sum(), 0.0)]
 
-    def curvature(ridge: float) -> Floats:
+    def hessian(ridge: float) -> Floats:
         # The relative term keeps copies of one model apart when the noise is near 0.
         return gram + np.diag(
-            np.append(ridge * noise * stiffness, _OFFSET_PULL * weights.mean()) + 1e-11 * np.diag(gram)
+            np.append(ridge * noise * unit_penalty, _OFFSET_PENALTY * weights.mean()) + 1e-11 * np.diag(gram)
         )
 
     # A shared bias, or a quantile far from the models', changes which errors are large: the weights must follow.
     for _ in range(1 if stack.levels is None else 12):
         gram = (design.T * weights) @ design
-        change = np.linalg.solve(curvature(_FREE_RIDGES[1]), (weights * errors) @ design)
+        change = np.linalg.solve(hessian(_FREE_RIDGES[1]), (weights * errors) @ design)
         weights = _robust_weights(stack, left := errors - design @ change)
         noise = max(float(np.mean(weights * left**2)), LEAST_NOISE)
     gram = (design.T * weights) @ design
-    blends += [start + np.linalg.solve(curvature(ridge), (weights * errors) @ design) for ridge in _FREE_RIDGES]
+    blends += [start + np.linalg.solve(hessian(ridge), (weights * errors) @ design) for ridge in _FREE_RIDGES]
     for free in blends[1:]:
         free[-1] += _recentred(stack, stack.target - design @ free)
-    return blends, curvature(1.0) / noise
+    return blends, hessian(1.0) / noise
 
 
 def stretch(stack: Stack) -> float:
@@ -179,7 +179,7 @@ def _class_start(stack: Stack) -> tuple[Floats, Floats]:
     by_skill = _skill_weights(stack, likelihood_losses(stack.columns, stack.target) * stack.weights[:, None])
     misses = _effective_inputs(stack, stack.columns, by_skill[0]) - np.eye(stack.n_outputs)[stack.target][:, :, None]
     misses = (misses * np.sqrt(stack.weights)[:, None, None]).reshape(-1, stack.n_inputs)
-    convex = _convex_weights(misses, _CONVEX_PULL * float(np.mean(misses**2)) * stack.n_outputs, by_skill[0])
+    convex = _convex_weights(misses, _CONVEX_PENALTY * float(np.mean(misses**2)) * stack.n_outputs, by_skill[0])
     sharpest, best = (np.append(stretch(stack) * each, np.zeros(stack.n_outputs)) for each in (by_skill[-1], convex))
     return sharpest, best
 
@@ -188,14 +188,14 @@ def _class_candidates(stack: Stack, ridges: tuple[float, ...] = _CLASS_RIDGES) -
     """Each fit starts the next, weaker one."""
     sharpest, convex = _class_start(stack)
     whole, count = stack.filled(convex), stack.n_inputs
-    stiffness = np.diag(np.append(np.full(count, count / 20 / stretch(stack) ** 2), np.ones(stack.n_outputs)))
+    unit_penalty = np.diag(np.append(np.full(count, count / 20 / stretch(stack) ** 2), np.ones(stack.n_outputs)))
     blends, change = [sharpest], None
     for ridge in ridges:
-        change, curvature = penalised_fit(
-            whole, np.ones((1, len(stack))), whole.totals(convex), ridge * stiffness, change
+        change, hessian = penalised_fit(
+            whole, np.ones((1, len(stack))), whole.totals(convex), ridge * unit_penalty, change
         )
         blends.append(convex + change[0])
-    return Candidates(np.array(blends), np.zeros(len(blends)), curvature)
+    return Candidates(np.array(blends), np.zeros(len(blends)), hessian)
 
 
 def usual_class_loss(stack: Stack) -> float:

@@ -37,7 +37,7 @@ def is_free(table: PredictionTable) -> bool:
 
 def _gating(table: PredictionTable, stack: Stack, fitted: Candidates, plain: PlainChoice) -> Gating:
     fixed = mixed(stack, fitted, plain.mixture)
-    return Gating(stack, fixed, fitted.curvature, table.context, is_free(table))
+    return Gating(stack, fixed, fitted.hessian, table.context, is_free(table))
 
 
 def choose_gated(validation: Validation, plain: PlainChoice, rival: Record, seed: int) -> GatedChoice | None:

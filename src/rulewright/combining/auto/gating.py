@@ -18,9 +18,9 @@ SHRINKAGES = (1.0, 6.0, 36.0)
 # How many inputs gated rules may test and weigh differently.
 _PANEL = 14
 # The penalty, in rows' worth: on a change of weights, and on the change of answers that it makes.
-_WEIGHT_PULL, _ANSWER_PULL = 3.0, 0.25
-# A penalty so many times the data's own pull holds a coefficient where it is.
-_STIFFNESS = 1e3
+_WEIGHT_PENALTY, _ANSWER_PENALTY = 3.0, 0.25
+# A penalty so many times the data's own hessian holds a coefficient where it is.
+_FREEZING_FACTOR = 1e3
 # What a weight must be worth, in units of the noise.
 _WEIGHT_PRICE = 0.5
 
@@ -28,13 +28,13 @@ _WEIGHT_PRICE = 0.5
 class Gating:
     """A growing list of rules, after one for `otherwise`. Each changes the fixed blend on a panel of inputs."""
 
-    def __init__(self, stack: Stack, fixed: Floats, curvature: Floats, context: tuple[Column, ...], free: bool) -> None:
+    def __init__(self, stack: Stack, fixed: Floats, hessian: Floats, context: tuple[Column, ...], free: bool) -> None:
         """Unless rules are `free`, they test context alone, and keep the fixed blend's offset and sum of weights."""
         count = stack.n_inputs
         # The first rule keeps the fixed blend if it says who stands in for a missing model, or if gates may test its
         # answer. That is the best signal there is, unless the table has context.
         self.first = int(stack.has_gaps or not context)
-        narrowed = OptimalBrainSurgeon(fixed, curvature)
+        narrowed = OptimalBrainSurgeon(fixed, hessian)
         self.panel = narrowed.prune(range(count), _PANEL)
         # With gaps, a small weight may be all that some rows have.
         self.fixed = fixed if stack.has_gaps else narrowed.values
@@ -44,13 +44,13 @@ class Gating:
         design, residuals = self.stack.linearised(self._base)
         flat = design.reshape(len(design), -1)
         gram = flat @ flat.T / len(stack)
-        pulls = np.full(len(gram), _WEIGHT_PULL)
+        penalties = np.full(len(gram), _WEIGHT_PENALTY)
         if stack.n_outputs == 1:  # An offset as large as the answers' own spread is as bold as a weight of 1.
-            pulls[-1] /= max(self._base.var(), 1)
-        self._penalty = np.diag(pulls + 1e-8 * np.diag(gram)) + _ANSWER_PULL * gram
+            penalties[-1] /= max(self._base.var(), 1)
+        self._penalty = np.diag(penalties + 1e-8 * np.diag(gram)) + _ANSWER_PENALTY * gram
         whitening = np.linalg.inv(np.linalg.cholesky(gram + self._penalty / len(stack)))
         if not free and stack.n_outputs == 1:
-            stiff = _STIFFNESS * len(stack) * np.diag(gram).max()
+            stiff = _FREEZING_FACTOR * len(stack) * np.diag(gram).max()
             self._penalty[:-1, :-1] += stiff
             self._penalty[-1, -1] += stiff
         members = [member for member in self.panel if member < count - 1]
@@ -105,8 +105,8 @@ class Gating:
     def _changes(self, stack: Stack, base: Floats, shares: Floats, shrinkage: float) -> Floats:
         """To the panel's weights and the offsets, rule after rule, with no rule naming too many models."""
         start = self.fixed[self._changing]
-        changes, curvature = penalised_fit(stack, shares[self.first :], base, shrinkage * self._penalty)
-        blends = OptimalBrainSurgeon(start + changes, curvature)
+        changes, hessian = penalised_fit(stack, shares[self.first :], base, shrinkage * self._penalty)
+        blends = OptimalBrainSurgeon(start + changes, hessian)
         for rule in range(len(changes)):
             first = rule * len(start)
             blends.prune(range(first, first + len(self.panel)), MAX_MODELS_PER_RULE, _WEIGHT_PRICE)

@@ -43,7 +43,7 @@ def mixed(stack: Stack, fitted: Candidates, mixture: Floats | None) -> Floats:
     if weights.min() >= 0 and np.count_nonzero(weights) <= _MOST_WEIGHTS:
         return blend
     # With gaps, a small weight may be all that some rows have.
-    pruned, price = OptimalBrainSurgeon(blend, fitted.curvature), 0 if stack.has_gaps else _WORTH_A_WEIGHT * len(stack)
+    pruned, price = OptimalBrainSurgeon(blend, fitted.hessian), 0 if stack.has_gaps else _WORTH_A_WEIGHT * len(stack)
     for offset in np.flatnonzero(blend[stack.n_inputs :] == 0):
         pruned.drop(stack.n_inputs + int(offset))
     pruned.prune(range(stack.n_inputs), _MOST_WEIGHTS, price, least=1)

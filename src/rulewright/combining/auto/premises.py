@@ -73,7 +73,7 @@ def _best_of_each(scores: dict[Words, float], count: int) -> list[Words]:
 
 
 class _Gain:
-    """A score test for a new rule: its gradient squared, over the curvature that its coverage would have.
+    """A score test for a new rule: its gradient squared, over the hessian that its coverage would have.
 
     The design is whitened, so that a number stands in for each premise's matrix and a generation is one product.
     """
@@ -89,5 +89,5 @@ class _Gain:
     def __call__(self, strengths: Floats) -> Floats:
         coverage = strengths @ self._leverage
         # The rules so far already fit most of whatever is the same on all rows.
-        curvature = (strengths * strengths) @ self._leverage - 0.8 * coverage**2 / self._leverage.sum()
-        return ((strengths @ self._gradients) ** 2).sum(axis=1, dtype=np.float64) / (curvature + 5)
+        hessian = (strengths * strengths) @ self._leverage - 0.8 * coverage**2 / self._leverage.sum()
+        return ((strengths @ self._gradients) ** 2).sum(axis=1, dtype=np.float64) / (hessian + 5)

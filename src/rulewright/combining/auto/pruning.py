@@ -10,10 +10,10 @@ from rulewright.compiled import Floats
 class OptimalBrainSurgeon:
     """Coefficients at the minimum of a quadratic objective. Dropping one moves the others to the new minimum."""
 
-    def __init__(self, coefficients: Floats, curvature: Floats) -> None:
+    def __init__(self, coefficients: Floats, hessian: Floats) -> None:
         self.values = coefficients.flatten()
         self.free = np.ones(len(self.values), bool)
-        self._inverse = np.linalg.inv(curvature)
+        self._inverse = np.linalg.inv(hessian)
 
     def drop(self, index: int) -> None:
         column = self._inverse[index] * self.free

@@ -12,7 +12,7 @@ from rulewright.compiled import Floats
 from rulewright.data.dataset import Rows
 
 # Log widths are pulled toward this. Steep ramps fit noise.
-_USUAL_LOG_WIDTH, _WIDTH_PULL = 0.3, 2.0
+_USUAL_LOG_WIDTH, _WIDTH_PENALTY = 0.3, 2.0
 _TUNING_STEPS, _TRIES = 8, 3
 
 
@@ -75,14 +75,14 @@ class Solution:
         self.problem, self.ramps = problem, ramps
         self.shares = ramps.shares(problem.signals)[problem.first :]
         self.columns = spread_over_rules(problem.design, self.shares)
-        curvature = self.columns @ self.columns.T + np.kron(np.eye(len(self.shares)), problem.penalty)
-        self.factor = cho_factor(curvature, check_finite=False)
-        slope = self.columns @ problem.response.ravel()
-        self.changes = cho_solve(self.factor, slope, check_finite=False)
-        self.objective = _WIDTH_PULL * np.sum((ramps.log_width - _USUAL_LOG_WIDTH) ** 2) - slope @ self.changes
+        hessian = self.columns @ self.columns.T + np.kron(np.eye(len(self.shares)), problem.penalty)
+        self.factor = cho_factor(hessian, check_finite=False)
+        descent = self.columns @ problem.response.ravel()
+        self.changes = cho_solve(self.factor, descent, check_finite=False)
+        self.objective = _WIDTH_PENALTY * np.sum((ramps.log_width - _USUAL_LOG_WIDTH) ** 2) - descent @ self.changes
 
     def gauss_newton(self) -> tuple[Floats, Floats]:
-        """The curvature and the downhill slope in all centres, then all log widths, with the changes following."""
+        """The hessian and minus the gradient, by all centres, then all log widths, with the changes following."""
         problem, ramps = self.problem, self.ramps
         fits = ramps.fits(problem.signals)
         strengths = ramps.strengths(fits)
@@ -99,20 +99,21 @@ class Solution:
         by_centre = by_fit * (-ramps.direction * np.exp(-ramps.log_width))[:, None, None]
         jacobian = np.concatenate([by_centre, by_fit * (0.5 - fits)[:, None]]).reshape(2 * len(fits), -1)
         coupling = self.columns @ jacobian.T
-        pull = np.repeat([0, _WIDTH_PULL], len(fits))
-        curvature = jacobian @ jacobian.T - coupling.T @ cho_solve(self.factor, coupling, check_finite=False)
-        slope = jacobian @ (problem.response.ravel() - fitted) - pull * np.tile(ramps.log_width - _USUAL_LOG_WIDTH, 2)
-        return curvature + np.diag(pull), slope
+        penalty = np.repeat([0, _WIDTH_PENALTY], len(fits))
+        hessian = jacobian @ jacobian.T - coupling.T @ cho_solve(self.factor, coupling, check_finite=False)
+        excess = np.tile(ramps.log_width - _USUAL_LOG_WIDTH, 2)
+        descent = jacobian @ (problem.response.ravel() - fitted) - penalty * excess
+        return hessian + np.diag(penalty), descent
 
 
 def tuned(solution: Solution) -> Solution:
     """A few Levenberg-Marquardt steps on all ramps together."""
     damping = 3.0
     for _ in range(_TUNING_STEPS):
-        curvature, slope = solution.gauss_newton()
+        hessian, descent = solution.gauss_newton()
         ramps = solution.ramps
         for _ in range(_TRIES):
-            step = np.linalg.solve(curvature + damping * np.eye(len(slope)), slope)
+            step = np.linalg.solve(hessian + damping * np.eye(len(descent)), descent)
             shift, widening = np.clip(step, -2, 2).reshape(2, -1)
             moved = replace(ramps, centre=ramps.centre + shift, log_width=ramps.log_width + widening)
             trial = Solution(solution.problem, moved)

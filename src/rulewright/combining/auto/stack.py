@@ -211,40 +211,40 @@ def spread_over_rules(design: Floats, shares: Floats) -> Floats:
 def _normal_equations(stack: Stack, shares: Floats, totals: Floats) -> tuple[Floats, Floats]:
     width = len(shares) * (stack.n_inputs + stack.n_outputs)
     step = 1 + _BLOCK_CELLS // (width * stack.n_outputs)
-    curvature, slope = np.zeros((width, width)), np.zeros(width)
+    hessian, descent = np.zeros((width, width)), np.zeros(width)
     for start in range(0, len(stack), step):
         rows = slice(start, start + step)
         design, residuals = stack.take(rows).linearised(totals[rows])
         columns = spread_over_rules(design, shares[:, rows])
-        curvature += columns @ columns.T
-        slope += columns @ residuals.ravel()
-    return curvature, slope
+        hessian += columns @ columns.T
+        descent += columns @ residuals.ravel()
+    return hessian, descent
 
 
 def penalised_fit(
     stack: Stack, shares: Floats, fixed: Floats, penalty: Floats, start: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """Each rule's change to the totals `fixed`, as (rules, coefficients), and the curvature of the objective.
+    """Each rule's change to the totals `fixed`, as (rules, coefficients), and the hessian of the objective.
 
     The objective is the loss over the noise, or twice the log loss, plus each rule's change'·penalty·change.
     """
     changes = np.zeros((len(shares), len(penalty))) if start is None else start
-    stiffness = np.kron(np.eye(len(shares)), penalty)
+    all_penalties = np.kron(np.eye(len(shares)), penalty)
 
     def objective(changes: Floats) -> float:
         chances = stack.answers(fixed + stack.totals(changes, shares))
         loss = 2 * stack.weights @ likelihood_losses(chances, stack.target)
-        return float(loss + changes.ravel() @ stiffness @ changes.ravel())
+        return float(loss + changes.ravel() @ all_penalties @ changes.ravel())
 
     for _ in range(_NEWTON_STEPS if stack.n_outputs > 1 else 1 if stack.levels is None else 3):
-        curvature, slope = _normal_equations(stack, shares, fixed + stack.totals(changes, shares))
-        curvature, slope = curvature + stiffness, slope - stiffness @ changes.ravel()
-        step = np.linalg.solve(curvature, slope).reshape(changes.shape)
-        if slope @ step.ravel() < _SETTLED:
-            return changes + step, curvature
+        hessian, descent = _normal_equations(stack, shares, fixed + stack.totals(changes, shares))
+        hessian, descent = hessian + all_penalties, descent - all_penalties @ changes.ravel()
+        step = np.linalg.solve(hessian, descent).reshape(changes.shape)
+        if descent @ step.ravel() < _SETTLED:
+            return changes + step, hessian
         if stack.n_outputs > 1:
             before = objective(changes)
             while objective(changes + step) > before and np.abs(step).max() > 1e-6:
                 step /= 2
         changes = changes + step
-    return changes, curvature
+    return changes, hessian
