@@ -177,6 +177,13 @@ def test_other_packings(saved, pack):
     assert read_table(saved(pack(b"a,b\n1,x\n2,y\n")))["a"].tolist() == [1, 2]
 
 
+def test_a_zip_of_another_method_is_refused_with_the_remedy(saved):
+    content = bytearray(zipped(b"a,b\n1,x\n2,y\n"))
+    content[8] = content[content.index(b"PK\x01\x02") + 10] = 9  # Deflate64, in the file's header and in the directory.
+    with pytest.raises(InputError, match="Unpack it"):
+        read_table(saved(bytes(content)))
+
+
 def test_further_header_rows_and_titles_of_sections_are_skipped(saved):
     head = 'Time,Q1,Q2\nSeconds taken,How old?,Happy?\n"{""Id"":1}","{""Id"":2}","{""Id"":3}"\n'
     frame = read_table(saved(head + "5,33,No\n" * 4 + "\n\nLate answers\n" + "6,40,Yes\n" * 2 + "\nTotal time: 32\n"))

@@ -99,7 +99,10 @@ def _seekable_bytes(path: PathLike, stack: ExitStack) -> IO[bytes]:
         # Folders, and what macOS adds, do not count. A workbook is an archive of several files.
         names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", name)]
         if len(names) == 1 and not archive.getinfo(names[0]).flag_bits & 1:  # The flag of a password.
-            return _copied(stack.enter_context(archive.open(names[0])), stack, size)
+            try:
+                return _copied(stack.enter_context(archive.open(names[0])), stack, size)
+            except NotImplementedError as error:
+                raise InputError("This zip uses a method, such as Deflate64, that is not read. Unpack it.") from error
     stream.seek(0)
     return stream
 
