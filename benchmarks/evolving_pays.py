@@ -14,7 +14,7 @@ from benchmarks.common import (
 )
 from rulewright import FuzzyRuleClassifier, LearnerSearch
 from rulewright.data.dataset import make_dataset
-from rulewright.design.search import Budget, Search
+from rulewright.design.search.loop import Budget, Search
 from rulewright.learning.named import named_learners
 
 SEARCHED = ("balance", "contraceptive", "dermatology", "german", "hepatitis", "wdbc")

@@ -8,8 +8,8 @@ from rulewright import InputError
 from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
 from rulewright.data.folds import make_folds
+from rulewright.design.search.tables import checked_task, fold_tables
 from rulewright.design.search_settings import search_settings
-from rulewright.design.search_tables import checked_task, fold_tables
 
 
 def noise(rows=300, seed=0):

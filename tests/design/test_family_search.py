@@ -12,8 +12,8 @@ from rulewright import FuzzyRuleRegressor, InputError, LearnerSearch, compare, l
 from rulewright.cli.main import main
 from rulewright.compiled import cancel_flag
 from rulewright.data.dataset import make_dataset
-from rulewright.design.family_sites import stacked
-from rulewright.design.search import Search
+from rulewright.design.families.sites import stacked
+from rulewright.design.search.loop import Search
 from rulewright.learning.additive.pooling import pooled
 from rulewright.learning.training import Guidance
 

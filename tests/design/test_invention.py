@@ -9,10 +9,10 @@ from distributed import Client, LocalCluster
 from rulewright import FuzzyRuleRegressor, LearnerSearch, load
 from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
-from rulewright.design.formula_breeding import Errors, shared_numbers
-from rulewright.design.formulas import formula_grammar, formula_of, simplified
-from rulewright.design.invention import Invention
-from rulewright.design.search import Budget, Search
+from rulewright.design.formulas.breeding import Errors, shared_numbers
+from rulewright.design.formulas.forms import formula_grammar, formula_of, simplified
+from rulewright.design.formulas.selection import Invention
+from rulewright.design.search.loop import Budget, Search
 from rulewright.evaluation.metrics import Outcomes
 from rulewright.evolution.trees import Trees
 from rulewright.model.expressions import OPERATORS, Operation, check_expression, evaluate
@@ -125,7 +125,7 @@ def test_a_search_resumes_exactly_from_within_and_after_its_inventing(tmp_path, 
 
 
 def test_a_cluster_invents_holds_heats_and_makes_models_as_threads_do(tmp_path, monkeypatch):
-    monkeypatch.setattr("rulewright.design.search_tables.HEATS", {"first heat": 100})
+    monkeypatch.setattr("rulewright.design.search.tables.HEATS", {"first heat": 100})
     search = partial(Search, {"t": beyond_rules_that_multiply()}, population=10, folds=2)
     here = search(folder=tmp_path / "here").execute(Budget(2), 1)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}

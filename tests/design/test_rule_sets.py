@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, LearnerSearch, load, load_learner
 from rulewright.data.dataset import make_dataset
-from rulewright.design.formula_breeding import Offers
+from rulewright.design.formulas.breeding import Offers
 from rulewright.design.rule_sets.bench import bench_for
 from rulewright.design.rule_sets.population import Population
 from rulewright.design.run_folder import read_run
-from rulewright.design.search import Budget, Search
+from rulewright.design.search.loop import Budget, Search
 from rulewright.learning.additive.drafting import Found, drafted
 from rulewright.learning.additive.recipe import with_rules
 from rulewright.learning.additive.rules import memberships_of
@@ -38,7 +38,7 @@ def without_a_head_start():
     """Formulas that are bred apart would find the sum by themselves. Learners get only the first generation."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rulewright.design.rule_sets.population.breed_formulas", lambda *_: Offers([], 0))
-        patch.setattr("rulewright.design.search._LEARNERS_SHARE", 1e-6)
+        patch.setattr("rulewright.design.search.loop._LEARNERS_SHARE", 1e-6)
         yield
 
 

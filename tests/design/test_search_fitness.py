@@ -4,12 +4,12 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, r2_score
 
 from rulewright.data.dataset import make_dataset
-from rulewright.design.fitness import Trials, measure
-from rulewright.design.racing import Race, _mean_gap
 from rulewright.design.run_record import measurement
-from rulewright.design.search_metrics import table_metric
+from rulewright.design.search.fitness import Trials, measure
+from rulewright.design.search.metrics import table_metric
+from rulewright.design.search.racing import Race, _mean_gap
+from rulewright.design.search.tables import fold_tables
 from rulewright.design.search_settings import search_settings
-from rulewright.design.search_tables import fold_tables
 from rulewright.design.sentences import sentence_of
 from rulewright.evaluation.metrics import Outcomes
 from rulewright.evolution.front import WORST

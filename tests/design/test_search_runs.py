@@ -16,7 +16,7 @@ from rulewright import AdditiveRecipe, FuzzyRuleClassifier, FuzzyRuleRegressor, 
 from rulewright.cli.main import main
 from rulewright.design.learner_files import load_learner
 from rulewright.design.run_folder import read_run
-from rulewright.design.search_space import grammar_text
+from rulewright.design.search.space import grammar_text
 from rulewright.design.sentences import sentence_of
 from rulewright.evolution.derivation import derive
 from rulewright.evolution.grammar import parse_grammar
@@ -98,7 +98,7 @@ def stall(monkeypatch, after, action=lambda: None):
 def test_a_signal_in_a_slow_candidate_keeps_the_best_so_far(whole, tmp_path, monkeypatch, number, after):
     usual = signal.getsignal(number)
     stall(monkeypatch, after, lambda: (time.sleep(0.2), os.kill(os.getpid(), number)))
-    monkeypatch.setattr("rulewright.design.search._GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("rulewright.design.search.loop._GRACE_SECONDS", 0.05)
     with pytest.warns(UserWarning, match="best so far"):
         stopped = search(run_dir=tmp_path, n_jobs=1)
     assert stopped.stopped_ == number.name and len(stopped.history_) < 4
@@ -202,7 +202,7 @@ def test_every_named_learner_can_start_a_search():
 
 def test_a_run_keeps_its_grammar_and_settings_when_the_shipped_ones_change(whole, tmp_path, monkeypatch):
     search(run_dir=tmp_path, generations=2)
-    monkeypatch.setattr("rulewright.design.search_setup.grammar_text", lambda _: "<learner> ::= addRules")
+    monkeypatch.setattr("rulewright.design.search.setup.grammar_text", lambda _: "<learner> ::= addRules")
     assert LearnerSearch(generations=4, run_dir=tmp_path).fit(TABLES).run_ == whole
     assert len(search(generations=1).run_.front) == 1
 

@@ -5,9 +5,9 @@ import pytest
 from rulewright import AdditiveRecipe, FuzzyRuleClassifier, InputError, LearnerSearch, load, load_learner
 from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
-from rulewright.design.racing import Race
 from rulewright.design.run_folder import read_run
-from rulewright.design.search import Budget, Search
+from rulewright.design.search.loop import Budget, Search
+from rulewright.design.search.racing import Race
 from rulewright.design.sentences import recipe_of
 from rulewright.learning.family import differences
 from rulewright.learning.named import named_learners
@@ -28,7 +28,7 @@ def table(rows, seed=0, signal=3.0):
 def weak_default(monkeypatch):
     """One that is easy to beat."""
     weak = AdditiveRecipe(length=1, price=150.0)
-    monkeypatch.setattr("rulewright.design.search_setup.named_learners", lambda: {"default": weak})
+    monkeypatch.setattr("rulewright.design.search.setup.named_learners", lambda: {"default": weak})
     return weak
 
 
@@ -86,7 +86,7 @@ def test_a_winner_that_loses_gives_way_to_default(tmp_path, capsys):
 
 def test_learning_least_from_noise_is_no_gain(monkeypatch):
     monkeypatch.setattr(
-        "rulewright.design.search_setup.named_learners", lambda: {"default": AdditiveRecipe(price=0.05)}
+        "rulewright.design.search.setup.named_learners", lambda: {"default": AdditiveRecipe(price=0.05)}
     )
     found = LearnerSearch(**SMALL).fit([table(800, signal=0)])
     assert found.run_.verdict.word == "better" and "did not pay" in found.verdict_
@@ -125,7 +125,7 @@ def test_differences_name_only_what_changed():
 
 
 def test_heats_send_few_to_the_final_and_resume_exactly(monkeypatch, tmp_path):
-    monkeypatch.setattr("rulewright.design.search_tables.HEATS", {"first heat": 40, "second heat": 80})
+    monkeypatch.setattr("rulewright.design.search.tables.HEATS", {"first heat": 40, "second heat": 80})
     tables, choices = (
         {"t": make_dataset(*table(400), "classification")},
         {"population": 19, "folds": 2, "repeats": 1, "invent": False},

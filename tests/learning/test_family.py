@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rulewright import AdditiveRecipe, FuzzyRuleClassifier, InputError, LearnerSearch, Option, compare, load_learner
 from rulewright.data.dataset import make_dataset
-from rulewright.design.search_space import grammar_text
+from rulewright.design.search.space import grammar_text
 from rulewright.design.sentences import FAMILIES, pseudocode, recipe_of, sentence_of
 from rulewright.learning.engine import learn
 from rulewright.learning.family import blocks_of, options_of, write_block

@@ -38,7 +38,7 @@ def test_the_same_command_finds_the_run_finished(folder):
 
 
 def test_more_generations_search_its_own_grammar(folder, monkeypatch):
-    monkeypatch.setattr("rulewright.design.search_setup.grammar_text", lambda _: "<learner> ::= addRules")
+    monkeypatch.setattr("rulewright.design.search.setup.grammar_text", lambda _: "<learner> ::= addRules")
     assert evolve(folder, ("--generations", "3")) == 0
     before, after, expected = read_run(RUN), read_run(folder), KEPT["with_3_generations"]
     assert after.grammar_fingerprint == before.grammar_fingerprint

@@ -13,7 +13,7 @@ from rulewright import load
 from rulewright.data.dataset import make_dataset
 from rulewright.design.learner_files import load_learner
 from rulewright.design.run_folder import read_run
-from rulewright.design.search import Budget, Search
+from rulewright.design.search.loop import Budget, Search
 from rulewright.design.sentences import recipe_of
 
 KEPT = Path(__file__).with_name("version_1")

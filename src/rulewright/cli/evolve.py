@@ -129,7 +129,7 @@ def evolve(
     from rulewright.cli.evolve_display import ProgressLines, summary
     from rulewright.cli.inputs import read_problems, table_names
     from rulewright.cli.warm_up import compile_ahead
-    from rulewright.design.search import Budget, Search
+    from rulewright.design.search.loop import Budget, Search
     from rulewright.design.search_settings import PAPER_GRAMMARS
     from rulewright.learning.named import named_learners
 

@@ -9,8 +9,8 @@ from rulewright.cli.console import note
 from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.run_folder import MODEL_FILE
 from rulewright.design.run_record import Measurement, Run
-from rulewright.design.search_metrics import shown_metric
-from rulewright.design.verdict import verdict_text, winner_differences
+from rulewright.design.search.metrics import shown_metric
+from rulewright.design.search.verdict import verdict_text, winner_differences
 from rulewright.model.text.words import aligned_lines, counted
 
 _SECONDS_BETWEEN_LINES = 1.0

@@ -10,9 +10,9 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from rulewright.design.learner_files import LEARNER_FILE, check_carried, save_sentence
-from rulewright.design.racing import Outcome
 from rulewright.design.rule_sets.population import Genes as RuleGenes
 from rulewright.design.run_record import Run
+from rulewright.design.search.racing import Outcome
 from rulewright.errors import InputError
 from rulewright.evolution.engine import Genes, State
 from rulewright.files import PathLike, read_document, write_document

@@ -8,10 +8,10 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.data.folds import FoldedTable
-from rulewright.design.fitness import CONDITIONS, Trials, log_costs
-from rulewright.design.racing import WORK_UNIT
+from rulewright.design.search.fitness import CONDITIONS, Trials, log_costs
+from rulewright.design.search.racing import WORK_UNIT
+from rulewright.design.search.tables import Purpose
 from rulewright.design.search_settings import SearchSettings
-from rulewright.design.search_tables import Purpose
 from rulewright.design.sentences import Families, recipe_of
 from rulewright.learning.additive.recipe import holding
 from rulewright.learning.carried import Carried

@@ -12,10 +12,10 @@ import pandas as pd
 from rulewright.data.sites import site_labels
 from rulewright.design.learner_files import Learner
 from rulewright.design.run_record import Measurement, Run
-from rulewright.design.search import Budget, Progress, Search
+from rulewright.design.search.loop import Budget, Progress, Search
+from rulewright.design.search.verdict import verdict_text
 from rulewright.design.search_settings import OWN_METRIC, SearchSettings
 from rulewright.design.sentences import Families
-from rulewright.design.verdict import verdict_text
 from rulewright.errors import InputError
 from rulewright.estimators.base import SchedulerMixin, Tables, datasets_of, is_frame, named_tables, seed_of
 from rulewright.estimators.scorers import metric_of, name_of_function

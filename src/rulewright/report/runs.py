@@ -1,9 +1,9 @@
 """The page for a search."""
 
 from rulewright.design.run_record import Measurement, Run
-from rulewright.design.search_metrics import shown_metric
+from rulewright.design.search.metrics import shown_metric
+from rulewright.design.search.verdict import verdict_text, winner_differences
 from rulewright.design.sentences import pseudocode, recipe_of
-from rulewright.design.verdict import verdict_text, winner_differences
 from rulewright.errors import InputError
 from rulewright.export.plots.runs import plot_front, plot_progress
 from rulewright.learning.additive.recipe import carried_by

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from rulewright import InputError
 from rulewright.compiled import cancel_flag
 from rulewright.data.dataset import make_dataset
-from rulewright.design.search_space import grammar_text
+from rulewright.design.search.space import grammar_text
 from rulewright.design.sentences import recipe_of
 from rulewright.evolution.grammar import parse_grammar
 from rulewright.evolution.trees import Trees

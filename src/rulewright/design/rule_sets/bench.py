@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats, cancel_flag
-from rulewright.design.formulas import leaves
+from rulewright.design.formulas.forms import leaves
 from rulewright.design.rule_sets.quantities import Quantities
 from rulewright.learning.additive.binning import table_rows
 from rulewright.learning.additive.carried_fit import linked

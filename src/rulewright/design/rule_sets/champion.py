@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag
-from rulewright.design.fitness import Trials
 from rulewright.design.rule_sets.bench import RuleSet, Specimen, bench_for
+from rulewright.design.search.fitness import Trials
 from rulewright.learning.additive.readable import turn_to_minority, without_repeats
 from rulewright.learning.additive.recipe import AdditiveRecipe, with_rules
 from rulewright.learning.additive.refit import refit

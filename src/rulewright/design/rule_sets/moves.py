@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from rulewright.design.formulas import simplified
+from rulewright.design.formulas.forms import simplified
 from rulewright.design.rule_sets.bench import Bench, RuleSet, Specimen
 from rulewright.design.rule_sets.reshaping import Reshaping, formula_at
 from rulewright.learning.additive.derived import Extra, Values

@@ -12,13 +12,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import CancelFlag
-from rulewright.design.fitness import Trials
-from rulewright.design.formula_breeding import Request, breed_formulas, shared_numbers
-from rulewright.design.invention import carrying
+from rulewright.design.formulas.breeding import Request, breed_formulas, shared_numbers
+from rulewright.design.formulas.selection import with_formulas
 from rulewright.design.rule_sets.bench import Bench, RuleSet, Specimen, bench_for, links_of
 from rulewright.design.rule_sets.moves import Moves
+from rulewright.design.search.fitness import Trials
+from rulewright.design.search.tables import Tables
 from rulewright.design.search_settings import SearchSettings
-from rulewright.design.search_tables import Tables
 from rulewright.evolution.engine import Breeding, Evolution, Individual, State
 from rulewright.evolution.front import WORST
 from rulewright.learning.additive.derived import named
@@ -109,7 +109,7 @@ def _founded(trials: Trials, founder: Recipe | Request, bench: Bench, search: Se
             (column,) = named(formulas[:1], rows.schema.positions)
             ends = np.nanquantile(evaluate(formulas[0], cells_by_name(rows)), [0.02, 0.98]).tolist()
             return RuleSet(((Condition(column.name, Rising(*ends)),),), (column,))
-        founder = carrying(SHIPPED["default"], [*map(expression_text, formulas)])
+        founder = with_formulas(SHIPPED["default"], [*map(expression_text, formulas)])
     fit = founder.fit(bench.training, search.cancel)
     search.work += fit.work
     return RuleSet(tuple(unpack_conditions(fit.rules.conditions, (*rows.schema.columns, *fit.derived))), fit.derived)

@@ -6,7 +6,7 @@ from math import inf, prod
 import numpy as np
 
 from rulewright.compiled import Floats
-from rulewright.design.formulas import leaves
+from rulewright.design.formulas.forms import leaves
 from rulewright.learning.additive.derived import share_a_unit, stems
 from rulewright.learning.additive.invention import Columns
 from rulewright.model.expressions import Expression, Operation, operations

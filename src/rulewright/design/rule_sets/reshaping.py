@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
-from rulewright.design.formulas import leaves, shortenings, simplified
+from rulewright.design.formulas.forms import leaves, shortenings, simplified
 from rulewright.design.rule_sets.bench import Bench, Specimen
 from rulewright.design.rule_sets.quantities import weight_of
 from rulewright.learning.additive.binning import EXTREME, Table, table_rows

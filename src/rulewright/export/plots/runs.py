@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rulewright.design.run_folder import read_run
 from rulewright.design.run_record import Run
-from rulewright.design.search_metrics import shown_metric
+from rulewright.design.search.metrics import shown_metric
 from rulewright.export.plots.style import MUTED, colour, panels
 from rulewright.files import PathLike
 

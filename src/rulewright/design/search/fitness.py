@@ -10,9 +10,9 @@ import numpy as np
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
-from rulewright.design.search_metrics import Scorer, recorded_metrics, table_metric
+from rulewright.design.search.metrics import Scorer, recorded_metrics, table_metric
+from rulewright.design.search.tables import Purpose
 from rulewright.design.search_settings import SEARCH_METRICS
-from rulewright.design.search_tables import Purpose
 from rulewright.evaluation.cross_validation import HeldOut, Trial, fit_outcomes, truths
 from rulewright.evaluation.metrics import Metric, Outcomes
 from rulewright.learning.family import Recipe

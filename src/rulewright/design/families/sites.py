@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rulewright.compiled import read_only
 from rulewright.data.dataset import Dataset
 from rulewright.data.times import time_values
-from rulewright.design.search_tables import Tables
+from rulewright.design.search.tables import Tables
 from rulewright.errors import InputError
 from rulewright.learning.carried import same_columns
 from rulewright.model.inputs.cells import category_codes, category_text, recoded

@@ -15,8 +15,16 @@ import numpy as np
 
 from rulewright.compiled import CancelFlag, Floats
 from rulewright.data.dataset import Dataset
-from rulewright.design.fitness import Trials
-from rulewright.design.formulas import formula_grammar, formula_of, leaves, multiplied, shortenings, simplified, upright
+from rulewright.design.formulas.forms import (
+    formula_grammar,
+    formula_of,
+    leaves,
+    multiplied,
+    shortenings,
+    simplified,
+    upright,
+)
+from rulewright.design.search.fitness import Trials
 from rulewright.design.search_settings import SearchSettings
 from rulewright.evaluation.cross_validation import constant_outcomes, fit_outcomes
 from rulewright.evaluation.metrics import LEAST_PROBABILITY, Outcomes

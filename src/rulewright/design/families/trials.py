@@ -10,11 +10,11 @@ import pandas as pd
 from rulewright.compiled import CancelFlag
 from rulewright.data.dataset import Dataset, Rows, sampled_rows
 from rulewright.data.folds import Fold, FoldedTable, make_folds
-from rulewright.design.family_sites import stacked, unlike
-from rulewright.design.fitness import Trials
-from rulewright.design.search_metrics import Scorer, loss_of
+from rulewright.design.families.sites import stacked, unlike
+from rulewright.design.search.fitness import Trials
+from rulewright.design.search.metrics import Scorer, loss_of
+from rulewright.design.search.tables import Purpose, Tables
 from rulewright.design.search_settings import SearchSettings
-from rulewright.design.search_tables import Purpose, Tables
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import HeldOut, Trial, model_outcomes
 from rulewright.learning.additive.pooling import SITE, can_teach, pooled, with_site_column

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rulewright.design.family_trials import FamilyTrials, on_sites_stacked, prepare_rules
-from rulewright.design.fitness import Trials, held_out
+from rulewright.design.families.trials import FamilyTrials, on_sites_stacked, prepare_rules
 from rulewright.design.run_record import Judgement, Run, Stacking
-from rulewright.design.search_metrics import shown_metric
-from rulewright.design.search_tables import Purpose
+from rulewright.design.search.fitness import Trials, held_out
+from rulewright.design.search.metrics import shown_metric
+from rulewright.design.search.tables import Purpose
 from rulewright.design.sentences import Families, recipe_of
 from rulewright.evaluation.cross_validation import HeldOut
 from rulewright.evaluation.metrics import Metric

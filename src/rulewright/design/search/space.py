@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rulewright.design.invention import carrying
+from rulewright.design.formulas.selection import with_formulas
 from rulewright.design.learner_files import named_recipes
 from rulewright.design.run_record import Run
 from rulewright.design.search_settings import GRAMMARS, SearchSettings
@@ -98,7 +98,7 @@ class SearchSpace:
             recipe = replace(recipe, carry=0)
         if isinstance(recipe, AdditiveRecipe) and self.settings.grammar == "full" and self.settings.verdict:
             recipe = replace(recipe, plain=True)  # A winner is not to gain by rules that nobody would accept.
-        return sentence_of(carrying(recipe, formulas)) if self.task in recipe.tasks else None
+        return sentence_of(with_formulas(recipe, formulas)) if self.task in recipe.tasks else None
 
     def _starters(self) -> list[str]:
         start = self.settings.start

@@ -13,23 +13,23 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulewright.compiled import learning_code_digest
-from rulewright.design.family_trials import FamilyTrials, family_rules
-from rulewright.design.fitness import measure, whole_models
-from rulewright.design.invention import Invention
-from rulewright.design.racing import WORK_UNIT, Outcome, Race
+from rulewright.design.families.trials import FamilyTrials, family_rules
+from rulewright.design.formulas.selection import Invention
 from rulewright.design.rule_sets.champion import carrier
 from rulewright.design.rule_sets.population import Genes, Population
 from rulewright.design.run_folder import MODEL_FILE, Checkpoint, RunFolder
 from rulewright.design.run_record import FrontEntry, Generation, Measurement, Run, measurement
-from rulewright.design.search_metrics import Scorer
-from rulewright.design.search_settings import default_generations
-from rulewright.design.search_setup import set_up
-from rulewright.design.search_tables import (
+from rulewright.design.search.fitness import measure, whole_models
+from rulewright.design.search.metrics import Scorer
+from rulewright.design.search.racing import WORK_UNIT, Outcome, Race
+from rulewright.design.search.setup import set_up
+from rulewright.design.search.tables import (
     Purpose,
     Tables,
 )
+from rulewright.design.search.verdict import judge
+from rulewright.design.search_settings import default_generations
 from rulewright.design.sentences import Families, with_shipped
-from rulewright.design.verdict import judge
 from rulewright.errors import InputError
 from rulewright.evolution.engine import State
 from rulewright.evolution.front import WORST, Scored, front_of

@@ -4,16 +4,15 @@ from typing import Any, NamedTuple
 
 from rulewright.data.dataset import Dataset
 from rulewright.data.folds import FoldedTable
-from rulewright.design.family_sites import split_by_site
-from rulewright.design.family_trials import FamilyTrials, carries
-from rulewright.design.fitness import Trials
+from rulewright.design.families.sites import split_by_site
+from rulewright.design.families.trials import FamilyTrials, carries
 from rulewright.design.rule_sets.population import can_breed
 from rulewright.design.run_folder import RunFolder
 from rulewright.design.run_record import Run, TableRecord
-from rulewright.design.search_metrics import Scorer, loss_of
-from rulewright.design.search_settings import GRAMMARS, OWN_METRIC, beside_rule_sets, grammar_name, search_settings
-from rulewright.design.search_space import SearchSpace, for_sites, grammar_of, grammar_text
-from rulewright.design.search_tables import (
+from rulewright.design.search.fitness import Trials
+from rulewright.design.search.metrics import Scorer, loss_of
+from rulewright.design.search.space import SearchSpace, for_sites, grammar_of, grammar_text
+from rulewright.design.search.tables import (
     Purpose,
     Tables,
     checked_task,
@@ -22,6 +21,7 @@ from rulewright.design.search_tables import (
     table_digest,
     verdict_tables,
 )
+from rulewright.design.search_settings import GRAMMARS, OWN_METRIC, beside_rule_sets, grammar_name, search_settings
 from rulewright.design.sentences import Families, sentence_of
 from rulewright.errors import InputError
 from rulewright.files import PathLike

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewright.compiled import Floats
-from rulewright.design.fitness import WORK, Cell, Trials, log_costs, measure
+from rulewright.design.search.fitness import WORK, Cell, Trials, log_costs, measure
+from rulewright.design.search.tables import HEATS, Purpose
 from rulewright.design.search_settings import REACH, SearchSettings
-from rulewright.design.search_tables import HEATS, Purpose
 from rulewright.design.sentences import Families, recipe_of, sentence_of
 from rulewright.evolution.front import WORST, front_order
 from rulewright.learning.family import Recipe

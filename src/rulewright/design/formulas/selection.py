@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rulewright.design.formula_breeding import Request, breed_formulas, shared_numbers
-from rulewright.design.racing import WORK_UNIT, Outcome, Race
+from rulewright.design.formulas.breeding import Request, breed_formulas, shared_numbers
+from rulewright.design.search.racing import WORK_UNIT, Outcome, Race
 from rulewright.design.sentences import recipe_of, sentence_of
 from rulewright.learning.additive.recipe import AdditiveRecipe
 from rulewright.learning.family import Recipe
@@ -28,7 +28,7 @@ _WORTHWHILE, _CLEAR = 0.01, 1.5
 _SHARE_OF_EFFORT = 0.5
 
 
-def carrying(recipe: Recipe, formulas: Sequence[str]) -> Recipe:
+def with_formulas(recipe: Recipe, formulas: Sequence[str]) -> Recipe:
     """Only learners whose rules add up can carry any, and one that has its own keeps those."""
     if not (formulas and isinstance(recipe, AdditiveRecipe)) or recipe.derived:
         return recipe
@@ -94,7 +94,7 @@ class Invention:
         return math.sqrt(2 * (luck**2).sum() / max(1, (learners - 1) * (folds - 1)) / folds)
 
     def _sentence(self, formulas: Sequence[str]) -> str:
-        return sentence_of(carrying(named_learners()["default"], formulas))
+        return sentence_of(with_formulas(named_learners()["default"], formulas))
 
     def _losses(self, choices: list[tuple[str, ...]]) -> list[float]:
         sentences = [self._sentence(formulas) for formulas in choices]

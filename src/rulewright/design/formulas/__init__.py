@@ -1,0 +1,1 @@
+"""Breeding formulas over a table's columns, and choosing those that become a learner's derived columns."""
