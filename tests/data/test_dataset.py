@@ -111,6 +111,25 @@ def test_rows_of_no_weight_are_as_if_absent():
     assert (weighted.kept.tolist(), weighted.weights.tolist()) == ([0, 2, 3], [1, 2, 3])
 
 
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, np.array, np.ndarray.tolist])
+def test_numbers_of_no_weight_are_left_out_of_every_container(container):
+    dataset = make_dataset(container(NUMBERS), TARGET, "classification", sample_weight=[0, 1.5, 1, 1])
+    assert (dataset.values.tolist(), dataset.target.tolist()) == ([[2, 3], [4, 5], [6, 7]], [0, 1, 1])
+
+
+def test_weights_whose_sum_would_overflow_keep_their_ratios():
+    huge = np.array([1, 2, 1, 4]) * 4e307
+    weights = make_dataset(NUMBERS, TARGET, "classification", sample_weight=huge, class_weight="balanced").weights
+    assert_allclose(weights / weights[0], [1, 6, 1, 4])
+
+
+@pytest.mark.parametrize(("heaviest", "named"), [(98.5, False), (99_999_999, True)])
+def test_a_row_that_outweighs_all_the_others_is_named(heaviest, named, caplog):
+    rows = np.random.default_rng(0).normal(size=(100, 2))
+    make_dataset(rows, rows[:, 0], "regression", sample_weight=np.r_[heaviest, np.ones(99)])
+    assert ("more than all the others together" in caplog.text) == named
+
+
 def test_class_weights_multiply_sample_weights():
     def weights(class_weight):
         return make_dataset(
@@ -139,7 +158,10 @@ def test_a_class_of_no_weight_stays_a_class_without_rows():
         (NUMBERS, [0, 1, NAN, 1], {}, "missing.*row 3"),
         (pd.DataFrame(NUMBERS, columns=["a", "a"]), TARGET, {}, "more than one column named 'a'"),
         ([[n + 0.5] for n in range(30)] + [["oops"]], [0, 1] * 15 + [0], {}, "holds numbers, but also 'oops'"),
-        (NUMBERS, TARGET, {"sample_weight": [1, -1, 1, 1]}, "not negative"),
+        (NUMBERS, TARGET, {"sample_weight": [1, -1, 1, 1]}, "not negative, but one is -1"),
+        (NUMBERS, TARGET, {"sample_weight": pd.Series([1, NAN, NAN, 1], name="w")}, "in 'w'.*missing, the first of 2"),
+        (NUMBERS, TARGET, {"sample_weight": pd.Series(pd.date_range("2020", periods=4))}, "these are dates"),
+        (NUMBERS, TARGET, {"sample_weight": [1, 0, 1, 1]}, "Without the rows of weight 0.*only one class"),
         (NUMBERS, TARGET, {"sample_weight": [0] * 4}, "weight is zero"),
         (NUMBERS, TARGET, {"sample_weight": [1, 1]}, "shape"),
         (NUMBERS, TARGET, {"class_weight": {"bb": 2}}, "no class 'bb'. Did you mean 'b'"),

@@ -1,7 +1,9 @@
 """A table with its target, encoded for learning."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -24,7 +26,7 @@ from rulewright.data.targets import (
     survival_parts,
     timed_events,
 )
-from rulewright.errors import InputError, suggestion
+from rulewright.errors import InputError, concerning, suggestion
 from rulewright.model.inputs.cells import category_text
 from rulewright.model.inputs.encoding import append_derived, encode_cells, encode_target, interleave
 from rulewright.model.inputs.frames import NUMERIC_KINDS, Cells, Coded, Frame, cells_of, frame_of
@@ -38,6 +40,10 @@ _SURVIVAL_ALONE = "This target is an (event, time) pair. That is for FuzzyRuleSu
 _SMALL_FRAME_CELLS = 200_000
 # A frequency table of more observations is repeated to about this many rows, which are evidence enough.
 _MOST_TALLIED_ROWS = 250_000
+# Among fewer rows, as in a frequency table, it is no surprise if one outweighs the rest.
+_ROWS_TO_OUTWEIGH = 50
+# Beyond this, sums and squares of weights could overflow. Only their ratios count.
+_EXTREME_WEIGHT = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +184,8 @@ def make_dataset(
         kept = np.flatnonzero(weights)
         frame, truth, weights = _frame_rows(frame, kept), _cell_rows(truth, kept), weights[kept]
         parts = {role: part[kept] for role, part in parts.items()} | {"kept": kept}
-    classes, encoded = encoded_target(name, truth, task)
+    with concerning("Without the rows of weight 0") if "kept" in parts else nullcontext():
+        classes, encoded = encoded_target(name, truth, task)
     columns, values = _features(rows, frame)
     read = recorded_readings(target).get(name)
     reading = Column(name, **read.reading) if read and read.reading else None
@@ -275,12 +282,17 @@ def _check_shape(frame: Frame, n_targets: int) -> None:
 
 
 def _weights(given: Any, what: str) -> Floats:
+    what += f" in {given.name!r}" if isinstance(given, pd.Series) and given.name is not None else ""
+    if getattr(getattr(given, "dtype", None), "kind", "") == "M":  # NumPy would take their count of nanoseconds.
+        raise InputError(f"{what} must be numbers, and these are dates.")
     try:
         weights = np.asarray(given, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers.") from error
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"{what} must be finite and not negative.")
+    if len(wrong := weights[~(np.isfinite(weights) & (weights >= 0))]):
+        first = "missing" if np.isnan(wrong[0]) else f"{wrong[0]:g}"
+        others = f", the first of {len(wrong):,} such" * (len(wrong) > 1)
+        raise InputError(f"{what} must be finite and not negative, but one is {first}{others}.")
     return weights
 
 
@@ -292,7 +304,14 @@ def _sample_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise InputError(f"sample_weight has the shape {weights.shape}, but the table has {n_rows:,} rows.")
     if not weights.any():
         raise InputError("Every sample weight is zero, so there is nothing to learn from.")
-    return np.broadcast_to(weights, n_rows)
+    weights = np.broadcast_to(weights, n_rows)
+    share = 1 / (weights / weights.max()).sum()
+    if share > 0.5 and np.count_nonzero(weights) >= _ROWS_TO_OUTWEIGH:
+        logging.getLogger(__name__).warning(
+            "One row has the weight %g, more than all the others together, so it decides most of the result.",
+            weights.max(),
+        )
+    return weights if 1 / _EXTREME_WEIGHT < weights.max() < _EXTREME_WEIGHT else weights / weights.max()
 
 
 def _cell_rows(cells: Cells, kept: Rows) -> Cells:
@@ -308,9 +327,10 @@ def _frame_rows(frame: Frame, kept: Rows) -> Frame:
 
 
 def _features(rows: Any, frame: Frame) -> tuple[tuple[Column, ...], Floats]:
+    """`frame` holds those of the `rows` that have weight."""
     names = frame.names or [f"x{position}" for position in range(frame.n_columns)]
     readings = recorded_readings(rows)
-    if not readings and (matrix := _small_numeric_frame(rows) if frame.matrix is None else frame.matrix) is not None:
+    if not readings and (matrix := _matrix_of(rows, frame)) is not None:
         return tuple(map(Column, names)), np.ascontiguousarray(matrix, np.float64)
     untyped = isinstance(rows, np.ndarray) and rows.dtype.kind in "UST"
     columns, encoded = [], []
@@ -321,12 +341,12 @@ def _features(rows: Any, frame: Frame) -> tuple[tuple[Column, ...], Floats]:
     return tuple(columns), interleave(encoded, frame.n_rows)
 
 
-def _small_numeric_frame(rows: Any) -> Floats | None:
-    """Taking its columns from pandas one by one would cost a fifth of a fit. A large one is spared the extra copy."""
-    if not isinstance(rows, pd.DataFrame) or rows.size > _SMALL_FRAME_CELLS:
-        return None
+def _matrix_of(rows: Any, frame: Frame) -> Floats | None:
+    """Taking a small frame's columns one by one would cost a fifth of a fit. A large one is spared the extra copy."""
+    if not isinstance(rows, pd.DataFrame) or rows.size > _SMALL_FRAME_CELLS or len(rows) > frame.n_rows:
+        return frame.matrix
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC_KINDS for dtype in rows.dtypes.tolist())
-    return rows.to_numpy(np.float64) if plain else None
+    return rows.to_numpy(np.float64) if plain else frame.matrix
 
 
 def _finite(values: Floats, infinity_is_missing: bool) -> Floats:
