@@ -43,6 +43,16 @@ def test_auc_of_several_classes_is_hand_and_tills():
     assert METRICS["auc"].score(outcomes) == pytest.approx(expected)
 
 
+def test_a_class_that_the_model_does_not_know_has_no_part_in_the_auc():
+    truth, risks = np.array([0, 0, 1, 1, -1]), np.array([0.1, 0.6, 0.5, 0.9, 0.3])
+    assert METRICS["auc"].score(Outcomes.of(truth, np.c_[1 - risks, risks])) == pytest.approx(3 / 4)
+
+
+def test_an_f1_of_nothing_has_no_minus_sign():
+    f1, missed = METRICS["f1"], (Outcomes.of(np.arange(n) < 1, np.tile([0.9, 0.1], (n, 1))) for n in range(490, 510))
+    assert {f1.text(f1.score(each)) for each in missed} == {"0.000"}
+
+
 def test_the_blend_is_what_the_manual_says():
     outcomes = classified(3)
     accuracy, balanced, loss = (METRICS[name].score(outcomes) for name in ("accuracy", "balanced_accuracy", "log_loss"))

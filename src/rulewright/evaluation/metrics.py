@@ -61,6 +61,11 @@ def _balanced_shares(truth: NDArray[Any], weights: Floats) -> Floats:
     return weights / (np.where(totals > 0, totals, 1) * np.count_nonzero(totals))[truth + 1]
 
 
+def _ranked_shares(truth: NDArray[Any], weights: Floats) -> Floats:
+    """A class that the model does not know has no probability to be ranked by."""
+    return _balanced_shares(truth, weights * (truth >= 0) if truth.max() >= 0 else weights)
+
+
 def _shares_of_variance(truth: NDArray[Any], weights: Floats) -> Floats:
     return _plain_shares(truth, weights) / (float(np.cov(truth, aweights=weights, ddof=0)) or 1.0)
 
@@ -221,7 +226,7 @@ def deviance(power: float) -> Metric:
 
 
 def f1(positive: int | None) -> Metric:
-    return Metric("f1", "F1", _CLASSES, partial(_f1_shortfalls, positive), _plain_shares, _complement, ".3f", False)
+    return Metric("f1", "F1", _CLASSES, partial(_f1_shortfalls, positive), _plain_shares, _complement, "z.3f", False)
 
 
 METRICS: Mapping[str, Metric] = {
@@ -239,7 +244,7 @@ METRICS: Mapping[str, Metric] = {
             by_class=True,
         ),
         Metric("log_loss", "log loss", _CLASSES, _likelihood_losses, style=".4f"),
-        Metric("auc", "AUC", _CLASSES, _misrankings, _balanced_shares, _complement, ".3f", by_pair=True, by_class=True),
+        Metric("auc", "AUC", _CLASSES, _misrankings, _ranked_shares, _complement, ".3f", by_pair=True, by_class=True),
         Metric("brier", "Brier score", _CLASSES, _brier_losses, style=".4f"),
         Metric("blend", "blend", _CLASSES, _blended_losses, _blended_shares, _complement, ".4f"),
         Metric("rmse", "RMSE", _NUMBERS, _likelihood_losses, _plain_shares, sqrt),
