@@ -45,6 +45,15 @@ def test_a_group_is_never_split(n_groups):
     assert all(set(groups[train]).isdisjoint(groups[test]) for train, test in folds)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_that_hold_a_rare_class_are_spread_over_the_folds(seed):
+    groups = np.repeat(np.arange(100), np.r_[[4] * 5, np.random.default_rng(seed).integers(1, 60, 95)])
+    classes = np.isin(np.arange(len(groups)), [3, 7, 11, 15, 19])  # The last visit of five patients.
+    folds = make_folds(len(groups), 5, seed, classes, groups=groups)
+    assert [classes[test].sum() for _, test in folds] == [1] * 5
+    assert np.ptp([len(test) for _, test in folds]) < 60
+
+
 def test_time_tests_the_later_half_on_its_past():
     time = [3, 0, 1, 2, 3, 2]
     assert as_lists(make_folds(6, 5, time=time)) == [([1, 2], [3, 5]), ([1, 2, 3, 5], [0, 4])]

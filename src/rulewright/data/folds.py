@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,13 +113,17 @@ def _joined_by_copies(group: Rows, originals: Rows | None) -> Rows:
 
 
 def _deal_groups(group: Rows, strata: NDArray[Any], n_folds: int, random: np.random.Generator) -> Rows:
-    """Each row's fold. Groups go, class by class, to the fold with the fewest rows so far."""
-    _, first_rows, sizes = np.unique(group, return_index=True, return_counts=True)
-    loads = [(0, fold) for fold in range(n_folds)]
+    """Each row's fold. A group counts for its rarest class, and goes to the fold that has the fewest rows of that."""
+    rarity = np.bincount(strata).argsort(kind="stable").argsort()[strata.astype(np.intp)]
+    sizes, rarest = np.bincount(group), pd.Series(rarity).groupby(group).min().to_numpy()
+    held = np.bincount(group, rarity == rarest[group])
+    loads = [(0.0, 0, fold) for fold in range(n_folds)]
     part = np.empty(len(sizes), np.intp)
-    for index in _shuffled_within(strata[first_rows], random):
-        load, part[index] = loads[0]
-        heapq.heapreplace(loads, (load + sizes[index], loads[0][1]))
+    for _, alike in groupby(_shuffled_within(rarest, random), rarest.__getitem__):
+        loads = sorted((0.0, n_rows, fold) for _, n_rows, fold in loads)
+        for index in alike:
+            load, n_rows, part[index] = loads[0]
+            heapq.heapreplace(loads, (load + held[index], n_rows + sizes[index], loads[0][2]))
     return part[group]
 
 
