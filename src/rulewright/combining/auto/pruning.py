@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from rulewright.compiled import Floats
+from rulewright.learning.brain_surgeon import drop_weight, saliences
 
 
 class OptimalBrainSurgeon:
@@ -16,15 +17,14 @@ class OptimalBrainSurgeon:
         self._inverse = np.linalg.inv(hessian)
 
     def drop(self, index: int) -> None:
-        column = self._inverse[index] * self.free
-        self.values -= column * self.values[index] / column[index]
-        self._inverse -= np.outer(column, column / column[index])
-        self.values[index], self.free[index] = 0.0, False
+        drop_weight(self.values[None], self._inverse[None], index)
+        self.free[index] = False
 
     def cheapest(self, among: Collection[int]) -> tuple[int, float]:
         """The coefficient whose loss would raise the objective least, and by how much."""
         indices = np.fromiter(among, np.intp)
-        costs = self.values[indices] ** 2 / np.abs(self._inverse[indices, indices])
+        # The objective is a sum of squares, and `hessian` half of its second derivative.
+        costs = 2 * saliences(self.values[None], self._inverse[None])[indices]
         return int(indices[costs.argmin()]), float(costs.min())
 
     def prune(self, among: Collection[int], limit: int, price: float = 0.0, least: int = 0) -> list[int]:

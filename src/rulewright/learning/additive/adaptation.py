@@ -8,10 +8,11 @@ import numpy as np
 from rulewright.compiled import Floats
 from rulewright.learning.additive.carried_rules import Premises, class_places
 from rulewright.learning.additive.options import AdditiveOptions
-from rulewright.learning.additive.posterior import Likelihood, Point, Posterior, Prior, among, saliences, without_weight
+from rulewright.learning.additive.posterior import Likelihood, Point, Posterior, Prior, among
 from rulewright.learning.additive.refit import refit
 from rulewright.learning.additive.sampling import REFIT_ROWS, training_sample
 from rulewright.learning.additive.weighting import for_refit
+from rulewright.learning.brain_surgeon import drop_weight, saliences
 from rulewright.learning.carried import Carried, Spreads
 from rulewright.learning.objectives import Solution
 from rulewright.learning.training import Fit, Training
@@ -188,7 +189,7 @@ class Adaptation:
             worth = saliences(weights, covariance)[own] / sizes[own]
             if worth.min() >= price:
                 break
-            without_weight(weights, covariance, own.pop(int(worth.argmin())))
+            drop_weight(weights, covariance, own.pop(int(worth.argmin())))
         return np.r_[0, self.kinds.given, self.kinds.carried, own].astype(np.intp)
 
     def _pruned(self, mode: Point, used: np.ndarray) -> tuple[Point, np.ndarray]:
@@ -210,7 +211,7 @@ class Adaptation:
             cheap = worth[weakest] < self.recipe.carry_price * self._size(used[[weakest]])
             if not (wrong or cheap or self._size(np.union1d(used[left], self.kinds.given)) > limit):
                 break
-            without_weight(weights, covariance, weakest)
+            drop_weight(weights, covariance, weakest)
             left.remove(weakest)
             fixed -= weakest < 1 + len(self.kinds.given)
         whole = np.zeros_like(mode.weights)

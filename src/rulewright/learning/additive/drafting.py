@@ -111,7 +111,7 @@ def drafted(found: Found, columns: Columns, recipe: AdditiveOptions) -> tuple[Co
 
 
 def _records(condition: Condition, source: str | Extra, columns: Columns, recipe: AdditiveOptions) -> list[Any]:
-    """None if the condition tells no rows apart, or has a shape that the search does not make."""
+    """One for each edge or subset. Empty if the condition tells no rows apart, or the search makes no such shape."""
     place, fuzzy_set = place_of(columns, source), condition.set
     prepared = columns.table.columns[place]
     if isinstance(fuzzy_set, Rising | Falling | Trapezoid):

@@ -134,16 +134,3 @@ class Likelihood:
 def among(used: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray]:
     """An index for the part of a hessian or covariance that concerns these weights."""
     return slice(None), used[:, None], used
-
-
-def without_weight(weights: Floats, covariance: Floats, place: int) -> None:
-    """Optimal Brain Surgeon: make one weight 0 in place, and let the others take up its part."""
-    column = covariance[:, :, place].copy()
-    weights -= column * (weights[:, place] / column[:, place])[:, None]
-    covariance -= column[:, :, None] * column[:, None, :] / column[:, place, None, None]
-    weights[:, place] = covariance[:, place, :] = covariance[:, :, place] = 0
-
-
-def saliences(weights: Floats, covariance: Floats) -> Floats:
-    """What the loss would rise by without each weight. It is 0 for one that has gone."""
-    return np.asarray((weights**2 / np.maximum(covariance.diagonal(axis1=1, axis2=2), 1e-300)).sum(axis=0) / 2)
