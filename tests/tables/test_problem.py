@@ -195,3 +195,9 @@ def test_survival_is_suggested_only_for_a_time_of_the_event(load, time, event, h
     for target in (time, event):
         notes = load({"size": SIZE, time: np.arange(N) % 30, event: LABELS}, target=target).notes
         assert any(f"--target {time} --event {event}" in note for note in notes) == hinted
+
+
+@pytest.mark.parametrize("ending", ["csv", "csv.gz", "csv.bz2", "csv.xz", "csv.zip", "CSV.ZIP"])
+def test_a_table_is_titled_without_its_endings(ending, tmp_path):
+    pd.DataFrame({"size": SIZE, "target": LABELS}).to_csv(path := tmp_path / f"loans.v2.{ending}", index=False)
+    assert load_problems([path], [ReadingOptions()])[0].name == "loans.v2"

@@ -1,5 +1,6 @@
 """From a file to what a fit needs: features, target, task, times and groups, and how they were chosen."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -143,7 +144,8 @@ def _problem(
         with concerning(f"The column {key!r}"):
             keyword, convert = _ROLES[role]
             beside[keyword] = convert(frame[key])
-    title = "stdin" if str(table.path) == "-" else Path(Path(table.path).name.removesuffix(".gz")).stem
+    unpacked = re.sub(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$", "", Path(table.path).name)
+    title = "stdin" if str(table.path) == "-" else Path(unpacked).stem
     return Problem(title, features, target, task, tuple(notes), tuple(left_out), beside)
 
 
