@@ -78,6 +78,21 @@ def test_counts_get_a_note_and_then_a_rate(run):
     assert "deviance" in Path("page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("--loss tweedie", "--loss poisson"),
+        ("--quantile 0.9", "--quantile 0.8"),
+        ("--loss squared_error", "--loss absolute_error"),
+    ],
+)
+def test_a_refit_takes_the_models_own_loss_and_no_other(run, own, other):
+    command = "learn counts.csv --no-validate"
+    run(f"{command} {own} -o model.json")
+    assert run(f"{command} {own} --refit model.json").out == run(f"{command} --refit model.json").out
+    assert "keeps the model's own loss" in run(f"{command} {other} --refit model.json", 2).err
+
+
 def test_orders_make_grades_and_ramps(run):
     orders = "--order pain=none,some,much --order band=D,A,C,B"
     printed = run(f"learn grades.csv {orders} --increasing band -o model.txt").out

@@ -10,7 +10,7 @@ from rulewright.data.dataset import Dataset
 from rulewright.design.learner_files import Learner, resolve_learner
 from rulewright.errors import InputError, option
 from rulewright.evaluation.metrics import Metric, headlines, metric_for
-from rulewright.learning.guidance import column_named, make_guidance
+from rulewright.learning.guidance import column_named, make_guidance, make_loss
 from rulewright.learning.plan import Plan
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.schema import Schema, folded
@@ -56,13 +56,11 @@ def _read_as(schema: Schema, reading: TableOptions) -> TableOptions:
 def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, seed: int, outcome: Outcome) -> Plan:
     class_weight = _class_weight(knowledge.class_weight, schema)
     if knowledge.refit is not None:
-        if outcome.loss != "auto" or outcome.quantile is not None:
-            raise InputError(
-                "--refit keeps the model's own loss. To build on its rules with another, use --start-from."
-            )
         if learner or knowledge != type(knowledge)(refit=knowledge.refit, class_weight=knowledge.class_weight):
             raise InputError("--refit keeps the rules as they are, so only --class-weight can guide it.")
-        return Plan(_model_for(schema, knowledge.refit), class_weight=class_weight)
+        model = _model_for(schema, knowledge.refit)
+        _check_same_loss(model, schema, outcome)
+        return Plan(model, class_weight=class_weight)
     widened = schema.with_derived(
         make_guidance(schema, initial_rules=knowledge.start_from, derive=knowledge.derive).derived
     )
@@ -90,6 +88,16 @@ def make_plan(schema: Schema, learner: Learner | None, knowledge: Knowledge, see
         moved = f"the probability of {label_text(schema.classes[schema.positive_index])}"
     note(*(f"{name} may only {'raise' if sign > 0 else 'lower'} {moved}." for name, sign in monotone.items()))
     return Plan((learner or resolve_learner("default")).recipe, seed, guidance, knowledge.forbid, class_weight)
+
+
+def _check_same_loss(model: RuleModel, schema: Schema, outcome: Outcome) -> None:
+    """The options that learned a model may be given again when it is refitted."""
+    if outcome.loss == "auto" and outcome.quantile is None:
+        return
+    asked = make_loss(schema, outcome.loss, outcome.quantile)
+    own = model.loss or ("auto" if model.link == "log" else "squared_error")
+    if (asked.name, asked.quantile) != (own, model.quantile):
+        raise InputError("--refit keeps the model's own loss. To build on its rules with another, use --start-from.")
 
 
 def check_directions(plan: Plan, dataset: Dataset, *, named: bool) -> None:
