@@ -35,6 +35,8 @@ def read_as_before(path: Path | None, reading: TableOptions, outcome: Outcome) -
     ]
     if outcome.event and outcome.positive is None and schema.event and schema.positive is not None:
         outcome = replace(outcome, positive=str(schema.positive))
+    if schema.task == "regression" and not outcome.event and folded(schema.target) not in ordered:
+        reading = replace(reading, task=reading.task or "regression")  # Small counts would pass for classes.
     return _read_as(schema, reading), replace(outcome, order=(*outcome.order, *orders))
 
 
