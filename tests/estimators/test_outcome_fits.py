@@ -44,7 +44,29 @@ def censored(random):
     return np.rec.fromarrays([times <= ends, np.minimum(times, ends)], names="died,days")
 
 
-@parametrize_with_checks([FuzzyRuleRegressor(loss="poisson"), FuzzyRuleRegressor(loss="absolute_error")])
+class UncensoredSurvival(FuzzyRuleSurvival):
+    """The checks give plain numbers for y, which here are the times of events."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, self._timed(y), sample_weight)
+
+    def score(self, X, y):
+        return super().score(X, self._timed(y))
+
+    def _timed(self, y):
+        if y is None:
+            return None
+        times = np.abs(np.asarray(y)).astype(float)
+        return np.rec.fromarrays([np.ones(times.shape, bool), times])
+
+
+@parametrize_with_checks(
+    [
+        *(FuzzyRuleRegressor(loss=loss) for loss in ("poisson", "gamma", "tweedie", "absolute_error")),
+        FuzzyRuleRegressor(quantile=0.9),
+        UncensoredSurvival(),
+    ]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

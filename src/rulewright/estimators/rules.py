@@ -239,6 +239,7 @@ class FuzzyRuleRegressor(RegressorMixin, _FuzzyRules):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        tags.regressor_tags.poor_score = self.quantile not in (None, 0.5)  # The score is R², which is for a middle.
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
