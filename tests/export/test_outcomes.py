@@ -86,7 +86,14 @@ def test_explanations_give_predicts_answer(case):
 
 @pytest.mark.parametrize(
     ("case", "words"),
-    [("threshold", "threshold of 10%"), ("rate", "deviance"), ("grades", "odds ×"), ("survival", "concordance")],
+    [
+        ("threshold", "threshold of 10%"),
+        ("rate", "deviance"),
+        ("ceiling", "before the ceiling"),
+        ("quantile", "pinball"),
+        ("grades", "odds ×"),
+        ("survival", "concordance"),
+    ],
 )
 def test_the_report_scores_each_by_its_own_figures(case, words, tmp_path):
     write_report(learned(case), tmp_path / "page.html", ROWS, CASES[case][1])

@@ -9,6 +9,7 @@ from rulewright import FuzzyRuleClassifier, write_report
 from rulewright.export.plots import plot_effects, plot_roc
 from rulewright.model.text.parsing import parse_model
 from rulewright.model.text.printing import METHODS
+from tests.export.test_outcomes import GRADES, HAZARD
 
 
 def test_an_effect_holds_the_other_columns_typical_and_the_dots_do_not():
@@ -22,6 +23,33 @@ def test_an_effect_holds_the_other_columns_typical_and_the_dots_do_not():
     np.testing.assert_allclose(
         [line.get_ydata() for line in of_kind.lines], [[8.95, 4.95], [11.45, 2.45], [12.45, 3.45]]
     )
+
+
+def drawn(text, rows, target):
+    """The one panel's label, and its effect, predictions and observations."""
+    (axes,) = plot_effects(parse_model(text), pd.DataFrame(rows), target).axes
+    return axes.get_ylabel(), [line.get_ydata() for line in axes.lines]
+
+
+def test_grades_show_their_mean_without_any_that_is_unknown():
+    target = ["none", "some", "unheard of", "much", "much"]
+    label, lines = drawn(GRADES.replace("x >= 1", "x is big"), {"x": ["small"] * 3 + ["big"] * 2}, target)
+    assert label == "Mean grade"
+    np.testing.assert_allclose(lines, [[1.25, 0.75], [1.25, 0.75], [2, 0.5]])
+
+
+def test_more_classes_show_the_one_that_moves_most():
+    text = f"y: {METHODS['add']}\nIF x is big THEN c +{np.log(2)}\nclasses a, b, c"
+    label, lines = drawn(text, {"x": ["small"] * 2 + ["big"] * 2}, list("accc"))
+    assert label == "Share that is c"
+    np.testing.assert_allclose(lines, [[1 / 2, 1 / 3], [1 / 2, 1 / 3], [1, 0.5]])
+
+
+def test_an_observed_hazard_ratio_is_events_over_those_that_the_baseline_expects():
+    # The baseline ends at 20, so the last death comes too late to count.
+    rows = {"x": ["big", "big", "small", "small"], "died": [1, 1, 1, 1]}
+    _, lines = drawn(HAZARD.replace("x >= 1", "x is big"), rows, [5, 10, 20, 30])
+    np.testing.assert_allclose(lines, [[2, 1], [2, 1], [-2 / np.log(0.9 * 0.81), -1 / np.log(0.5 * 0.5)]])
 
 
 def test_the_roc_curve_encloses_the_auc_and_the_page_shows_drift(tmp_path):

@@ -120,7 +120,7 @@ def headline_metrics(model: Model, scored: Scored) -> list[str]:
         return ["pinball"]
     if getattr(model, "link", None) == "odds":
         return ["auc", "log_loss"]
-    if model.schema.classes:
+    if model.schema.classes and getattr(model, "link", None) != "ordinal":
         return ["accuracy", "balanced_accuracy", "log_loss", *["auc"] * (len(model.schema.classes) == 2)]
     names = list(headlines(model.schema, loss_of(model)))
     return names[:1] if model.schema.exposure else names + ["r2"] * (names[0] == "rmse")

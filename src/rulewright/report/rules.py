@@ -125,7 +125,8 @@ def effects_sections(model: RuleModel, rows: Any, target: Any) -> list[Section]:
         return []
     text = "The line is the answer for a typical row as one column alone varies. The rings are the table's own rows, "
     text += "whose other columns vary too."
-    text += " Where they miss the observed dots, the model is off." * (target is not None and not model.survival)
+    text += " Where they miss the observed dots, the model is off." * (target is not None)
+    text += " Each column is shown by the class that it moves most." * (model.n_totals > 2)
     text += f" These are the {MOST_EFFECTS} that matter most." * (len(model.tested_columns) > MOST_EFFECTS)
     return [Section("What each column does", text, plots={"Effect curves": plot_effects(model, rows, target)})]
 
@@ -174,7 +175,7 @@ def reasons_sections(model: RuleModel, rows: Any) -> list[Section]:
         ]
         for row in _examples(model, start + shares.sum(axis=1), classes)
     ]
-    moved = model.link_function.subject or "answer"
+    moved = model.link_function.subject or ("answer" if model.ceiling is None else "product before the ceiling")
     unit = "its class's lead" if model.inference == "add" else "its class's probability"
     unit = unit if model.n_totals > 2 else share_unit(model, classes[0])
     text = "Examples from this table. Each reason is a column, with "

@@ -6,15 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rulewright.compiled import Floats
+from rulewright.compiled import Floats, read_only
 from rulewright.errors import InputError
+from rulewright.evaluation.metrics import Outcomes
 from rulewright.evaluation.scoring import scored_rows
 from rulewright.evaluation.sheet_figures import loss_of
 from rulewright.export.plots.style import INK, binned_means, colour, panels, short
-from rulewright.model.explaining.reasons import squared_shares, watched_score
+from rulewright.model.explaining.reasons import squared_shares
 from rulewright.model.explaining.shares import lone_scores, typical_fits
+from rulewright.model.inference import class_scores
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.schema import UNSEEN, Column
+from rulewright.model.schema import UNSEEN, Column, Schema
 from rulewright.model.storage import model_of
 
 MOST_EFFECTS = 9
@@ -23,7 +25,7 @@ _LABELS = ("A typical row with this value", "Predicted, by bin", "Observed, by b
 
 
 def has_effects(model: Any) -> bool:
-    return isinstance(model, RuleModel) and bool(model.tested_columns) and len(model.schema.classes) <= 2
+    return isinstance(model, RuleModel) and bool(model.tested_columns)
 
 
 def _by_bin(bins: Any, weights: Floats, level: float | None, *series: Floats) -> list[Floats]:
@@ -81,31 +83,61 @@ def _draw_categories(
     axes.set_xlim(-0.5, len(shown) - 0.5)
 
 
+def _observed(model: RuleModel, outcomes: Outcomes) -> tuple[Floats, Floats]:
+    """What happened, laid out as the (rows, outputs) answers are, and the rows' weights."""
+    truth, weights = outcomes.truth, outcomes.weights
+    if model.survival:
+        # A hazard ratio is a rate of events, whose exposure is the baseline's cumulative hazard.
+        longest = model.survival[-1][0]
+        exposure = np.maximum(model.baseline_hazards(truth["time"].clip(0, longest)), 1e-9)
+        return ((truth["event"] & (truth["time"] <= longest)) / exposure)[:, None], weights * exposure
+    classes = model.schema.classes
+    return truth[:, None] == np.arange(len(classes)) if classes else truth[:, None], weights
+
+
+def _measure(schema: Schema, effects: Floats) -> tuple[Floats, str]:
+    """What each output counts in the figure that is drawn, and its name.
+
+    Of more than two classes it is the one that the column moves most.
+    """
+    if len(schema.grades) > 2:
+        return np.array(schema.ranks, np.float64), "Mean grade"
+    if count := len(schema.classes):
+        shown = schema.positive_index if count == 2 else int(effects.std(axis=0).argmax())
+        return np.eye(count)[shown], f"Share that is {short(schema.classes[shown], 16)}"
+    if schema.exposure:
+        return np.ones(1), f"{short(schema.target, 12)} per {short(schema.exposure, 12)}"
+    return np.ones(1), "Hazard ratio" if schema.task == "survival" else short(schema.target)
+
+
 def plot_effects(model: Any, rows: Any, target: Any = None) -> Figure:
     """For the columns that matter most: the answer for a typical row as that column alone varies, and the rows' mean
     prediction and outcome in each tenth or category."""
     model = model_of(model)
     if not has_effects(model):
-        raise InputError("Effects are for rules that test a column, and predict a number or one of two classes.")
-    schema, values = model.schema, model.read(rows)
+        raise InputError("Effects are for a rule model that tests a column.")
+    schema, values, inverse = model.schema, model.read(rows), model.link_function.inverse
     typical = typical_fits(model, None if model.summary else rows)
-    weights, observed = np.ones(len(values)), np.full(len(values), np.nan)
-    if target is not None and schema.task != "survival":
+    observed, weights = np.full((len(values), schema.n_outputs), np.nan), np.ones(len(values))
+    if target is not None:
         outcomes, kept = scored_rows(model, rows, target)
-        values, weights = values[kept], outcomes.weights
-        observed = outcomes.truth == schema.positive_index if schema.classes else outcomes.truth
-        values.flags.writeable = False
-    output, predicted = schema.positive_index if schema.classes else 0, watched_score(model, values)[1]
+        if schema.grades:  # One that the model does not know has no place among them.
+            kept[kept], outcomes = outcomes.truth >= 0, outcomes.take(outcomes.truth >= 0)
+        values, (observed, weights) = read_only(values[kept]), _observed(model, outcomes)
+    predicted = inverse(class_scores(model.packed, values))
     players = np.argsort(-squared_shares(model, values, typical), kind="stable")[:MOST_EFFECTS]
-    unit = f"Share that is {short(schema.classes[output], 16)}" if schema.classes else short(schema.target)
-    unit = f"{short(schema.target, 12)} per {short(schema.exposure, 12)}" if schema.exposure else unit
     with panels(len(players), width=3.5, height=2.7) as (figure, all_axes):
         for axes, player in zip(all_axes, players, strict=True):
             column = schema.by_name()[model.tested_columns[player]]
-            effect = model.link_function.inverse(lone_scores(model, values, typical, column.name))[:, output]
+            effects = inverse(lone_scores(model, values, typical, column.name))
+            counts, unit = _measure(schema, effects)
+            series = np.array([each @ counts for each in (effects, predicted, observed)])
             draw = _draw_categories if column.kind == "category" else _draw_numbers
             cells = values[:, model.matrix_columns.index(column.name)]
-            draw(axes, column, cells, weights, np.array([effect, predicted, observed]), loss_of(model).level)
-            axes.set(title=short(column.name), ylabel="Hazard ratio" if schema.task == "survival" else unit)
+            draw(axes, column, cells, weights, series, loss_of(model).level)
+            axes.set(title=short(column.name), ylabel=unit)
+            if len(schema.grades) > 2:
+                step = -(-len(schema.grades) // _MOST_CATEGORIES)
+                axes.set_yticks(range(0, len(schema.grades), step), [short(each, 10) for each in schema.grades[::step]])
         figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=min(len(players), 3))
     return figure
