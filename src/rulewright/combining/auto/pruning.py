@@ -14,7 +14,7 @@ class OptimalBrainSurgeon:
     def __init__(self, coefficients: Floats, hessian: Floats) -> None:
         self.values = coefficients.flatten()
         self.free = np.ones(len(self.values), bool)
-        self._inverse = np.linalg.inv(hessian)
+        self._inverse = np.asarray(np.linalg.inv(hessian), np.float64)
 
     def drop(self, index: int) -> None:
         drop_weight(self.values[None], self._inverse[None], index)
