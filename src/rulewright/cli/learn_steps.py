@@ -88,9 +88,8 @@ def _with_held_out_errors(plan: Plan, model: RuleModel, held_out: HeldOut, jobs:
     trials = list(held_out.trials)
     others = [at for at, trial in enumerate(trials) if (trial.link == "log") != multiplies]
     if others:
-        guidance = replace(plan.guidance, loss=replace(plan.guidance.loss, multiplies=multiplies))
         with (
-            open_workers((replace(plan, guidance=guidance), table), jobs) as workers,
+            open_workers((replace(plan, guidance=plan.guidance.linked(multiplies)), table), jobs) as workers,
             showing_progress("Taking errors"),
         ):
             for at, trial in zip(others, workers.map(_fit, [table.folds[at] for at in others]), strict=True):

@@ -73,7 +73,7 @@ class Scored(NamedTuple):
 
 def loss_of(model: Model) -> Loss:
     if isinstance(model, RuleModel):
-        return Loss(model.loss or "auto", model.quantile)
+        return Loss.of(model)
     return Loss("quantile", model.quantile) if model.quantile else Loss()
 
 

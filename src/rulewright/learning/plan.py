@@ -62,9 +62,7 @@ class Plan:
 
     @property
     def loss(self) -> Loss:
-        if isinstance(self.method, RuleModel):
-            return Loss(self.method.loss or "auto", self.method.quantile)
-        return self.guidance.loss
+        return Loss.of(self.method) if isinstance(self.method, RuleModel) else self.guidance.loss
 
     def decision(self, schema: Schema) -> dict[str, Any]:
         """As the fields of a model. One that is refitted keeps its own, unless another is given."""

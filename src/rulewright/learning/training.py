@@ -1,13 +1,14 @@
 """What every fit takes and gives."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from rulewright.data.dataset import Dataset
 from rulewright.data.evidence import as_evidence
 from rulewright.model.links import Link, link_for
 from rulewright.model.packed import PackedRules
+from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Rule
 from rulewright.model.schema import Column, Label, Schema
 from rulewright.model.sets import Falling, Rising, Trapezoid
@@ -30,6 +31,11 @@ class Loss:
     def level(self) -> float | None:
         """The quantile that is predicted, if one is."""
         return 0.5 if self.name == "absolute_error" else self.quantile
+
+    @classmethod
+    def of(cls, model: RuleModel) -> "Loss":
+        """The reverse of `stated`."""
+        return cls(model.loss or "auto", model.quantile)
 
     def stated(self) -> dict[str, Any]:
         """As the fields of a model."""
@@ -54,6 +60,10 @@ class Guidance:
     missing_rules: bool = True
     # The class whose risk the initial rules stated.
     positive: Label | None = None
+
+    def linked(self, multiplies: bool) -> "Guidance":
+        """With a number's rules bound to multiply, or to add."""
+        return replace(self, loss=replace(self.loss, multiplies=multiplies))
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ from rulewright.learning.additive.fit import prepared_table, readable_rules
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.guidance import condition_budget
 from rulewright.learning.additive.invention import Columns
-from rulewright.learning.additive.optimiser import TunerSettings
+from rulewright.learning.additive.optimiser import NO_STEPS
 from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.pilots import after_pilots
 from rulewright.learning.additive.readable import Premise
@@ -34,7 +34,6 @@ from rulewright.model.schema import Column
 
 # Formulas are screened on so many rows. A sample has as many, or enough for its rarest class.
 _FEW_ROWS, _FEWEST_OF_A_CLASS, _SAVING = 4096, 200, 1.4
-_NO_STEPS = TunerSettings(0, 0.0, ramps=False, newest_only=False)
 
 
 class RuleSet(msgspec.Struct, frozen=True):
@@ -117,7 +116,7 @@ class Bench:
             intercept += start[0]
         records = np.concatenate(rules, dtype=CONDITION)
         self.on(search, columns)
-        settings = _NO_STEPS if all(known) and parents else WEIGHTS_ALONE
+        settings = NO_STEPS if all(known) and parents else WEIGHTS_ALONE
         draft = search.tuned(records, np.vstack([intercept, *weights]), search.count(records), settings)
         return Specimen(columns, search.polished(draft))
 

@@ -10,6 +10,7 @@ import numpy as np
 from rulewright.design.formulas.forms import simplified
 from rulewright.design.rule_sets.bench import Bench, RuleSet, Specimen
 from rulewright.design.rule_sets.reshaping import Reshaping, formula_at
+from rulewright.learning.additive.binning import withhold
 from rulewright.learning.additive.derived import Extra, Values
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.invention import Columns, Inventor
@@ -73,8 +74,7 @@ class Moves:
         (columns, draft), lost = self._ruined(specimen)
         search, barred = self.search, [each for each in lost if self.random.random() < 0.5]
         search.table = search.table._replace(columns=search.table.columns.copy())
-        for name in ("ramps", "categorical", "listed", "has_missing"):
-            search.table.columns[name][barred] = 0
+        withhold(search.table.columns, barred)
         specimen = Specimen(
             columns, search.grown(draft, search.price(), (self.bench.budget + draft.conditions + 1) // 2)
         )

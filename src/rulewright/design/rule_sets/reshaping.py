@@ -100,6 +100,7 @@ class Reshaping:
         return result
 
     def _price(self, formula: Expression, conditions: int) -> float:
+        """As in `Bench.cost`, but for a constant, and with what a condition is worth under the limit."""
         return self.worth * conditions + self.search.price() * leaves(formula)
 
     def _best_change(self, specimen: Specimen, moved: NDArray[np.bool_]) -> tuple[float, Specimen | None]:

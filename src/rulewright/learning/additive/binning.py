@@ -123,6 +123,12 @@ def table_columns(table: Table, places: list[int]) -> Table:
     return Table(columns, table.scaled[places], bins, _first_bins(columns), table.counts)
 
 
+def withhold(columns: Records, places: slice | list[int]) -> None:
+    """From now on, these offer no condition to a search. Rules that test them still work."""
+    for field in ("ramps", "categorical", "listed", "has_missing"):
+        columns[field][places] = 0
+
+
 def joined(left: Table, right: Table) -> Table:
     """Side by side. Memberships that end `left.scaled` keep their places, as columns that offer no condition."""
     fillers = np.zeros(len(left.scaled) - len(left.columns), COLUMN)

@@ -41,7 +41,7 @@ def linked(training: Training, link: str | None) -> Training:
     guidance, multiplies = training.guidance, link == "log"
     if training.dataset.schema.task != "regression" or bool(guidance.loss.multiplies) == multiplies:
         return training
-    guidance = replace(guidance, loss=replace(guidance.loss, multiplies=multiplies))
+    guidance = guidance.linked(multiplies)
     return training.shared(("linked", multiplies), lambda: Training(training.dataset, training.seed, guidance))
 
 

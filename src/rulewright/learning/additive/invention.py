@@ -8,7 +8,15 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.data.dataset import Dataset
-from rulewright.learning.additive.binning import Records, Table, joined, on_other_rows, table_columns, table_rows
+from rulewright.learning.additive.binning import (
+    Records,
+    Table,
+    joined,
+    on_other_rows,
+    table_columns,
+    table_rows,
+    withhold,
+)
 from rulewright.learning.additive.derived import Extra, Values, extra_table, pairings, value_codes, value_list
 from rulewright.learning.additive.growing import Draft
 from rulewright.learning.additive.guidance import membership_matrix, named_conditions
@@ -159,8 +167,7 @@ class Inventor:
         if not rows:
             return []
         table, share = columns.extended(pool, rows, search.recipe.cuts), rows / len(search.targets.weights)
-        for field in ("ramps", "categorical", "listed", "has_missing"):
-            table.columns[field][:first] = 0
+        withhold(table.columns, slice(first))
         penalties = search.penalties(search.price() * share / 2)
         penalties = penalties._replace(
             ridge=penalties.ridge * share, width=penalties.width * share, category=penalties.category * share

@@ -40,6 +40,10 @@ class TunerSettings(NamedTuple):
     newest_only: bool  # Of the weights, tune only the intercept's and the last rule's.
 
 
+# For the loss and its derivatives where the parameters stand.
+NO_STEPS = TunerSettings(0, 0.0, ramps=False, newest_only=False)
+
+
 class Preconditioner(NamedTuple):
     """A diagonal hessian for centred parameters.
 

@@ -39,7 +39,7 @@ def after_pilots(training: Training) -> tuple[Training, int]:
             changed, work = _with_cutpoints(training, objective)
         elif isinstance(objective, Amount) and loss.multiplies is None:
             multiplies, work = _multiplying_wins(training, objective)
-            changed = _linked(training.guidance, True) if multiplies else None
+            changed = training.guidance.linked(True) if multiplies else None
         # None stands for the training itself, which would be freed late if it held itself.
         return Training(training.dataset, training.seed, changed) if changed else None, work
 
@@ -64,10 +64,6 @@ def _with_cutpoints(training: Training, objective: ProportionalOdds) -> tuple[Gu
     return replace(guidance, loss=replace(guidance.loss, cutpoints=centred)), fit.work
 
 
-def _linked(guidance: Guidance, multiplies: bool) -> Guidance:
-    return replace(guidance, loss=replace(guidance.loss, multiplies=multiplies))
-
-
 def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]:
     if training.guidance.max_conditions == 0 or not objective.may_multiply(training.dataset):
         return False, 0
@@ -82,7 +78,7 @@ def _multiplying_wins(training: Training, objective: Amount) -> tuple[bool, int]
     shares, work = held.weights / held.weights.sum(), []
 
     def errors(recipe: AdditiveOptions, multiplies: bool) -> Floats:
-        fit = _pilot(recipe, learned, training.seed, _linked(training.guidance, multiplies))
+        fit = _pilot(recipe, learned, training.seed, training.guidance.linked(multiplies))
         work.append(fit.work)
         return _errors(fit, held) / spread
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulewright.compiled import Floats
 from rulewright.learning.additive.guidance import membership_matrix
-from rulewright.learning.additive.optimiser import TunerSettings, tune
+from rulewright.learning.additive.optimiser import NO_STEPS, tune
 from rulewright.learning.additive.readable import Premise
 from rulewright.learning.additive.rules import Penalties, given_rules
 from rulewright.learning.additive.sampling import Sample
@@ -22,7 +22,6 @@ from rulewright.learning.objectives.rates import Deviance
 from rulewright.model.packed import pack_conditions
 from rulewright.model.schema import Column
 
-_NO_STEPS = TunerSettings(0, 0.0, ramps=False, newest_only=False)
 _STEPS, _HALVINGS = 40, 12
 # In log likelihood: a step that promises less is not taken.
 _TOLERANCE = 0.003
@@ -75,7 +74,7 @@ class Likelihood:
 
     def at(self, weights: Floats) -> Point:
         (by_score, row_hessian), loss, work = tune(
-            self.targets, Penalties(0.0), self._rules, weights.T.copy(), self.memberships, _NO_STEPS
+            self.targets, Penalties(0.0), self._rules, weights.T.copy(), self.memberships, NO_STEPS
         )
         gradient, hessian = np.zeros(weights.shape), np.zeros((*weights.shape, weights.shape[1]))
         for first in range(0, self.memberships.shape[1], _CHUNK):
