@@ -5,11 +5,13 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.common import best_time, print_table, shared_dir
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, FuzzyRuleSurvival
 from rulewright.data.dataset import make_dataset
 from rulewright.data.evidence import as_evidence
+from rulewright.data.targets import timed_events
 
 SEEDS, ROWS, COLUMNS = 20, 2000, 8
 
@@ -64,7 +66,7 @@ def surveyed(numbers, rows, spread, effect, seed):
 
 
 def survey_rows():
-    for numbers, (rows, seeds) in product((False, True), ((600, 100), (2000, 100), (20_000, 20))):
+    for numbers, (rows, seeds) in product((False, True), ((600, 100), (2000, 100), (6000, 20), (20_000, 20))):
         line = {"target": "number" if numbers else "classes", "rows": rows}
         for spread in (0, 1, 2, 3):
             found = [surveyed(numbers, rows, spread, "none", seed)[0] for seed in range(seeds)]
@@ -72,6 +74,34 @@ def survey_rows():
         for effect in ("weak", "strong", "two laws"):
             found, loss = np.mean([surveyed(numbers, rows, 2, effect, seed) for seed in range(seeds // 2)], axis=0)
             line[f"{effect}, σ 2"] = f"{found:.0%}, {loss:.3f}"
+        yield line
+
+
+def in_noise(estimator, draw, spread, seed):
+    rng = np.random.default_rng(seed)
+    return estimator.fit(rng.normal(size=(ROWS, 20)), draw(rng), rng.lognormal(0, spread, ROWS)).model_.n_conditions
+
+
+def outcome_rows():
+    def thirds(rng):
+        return np.digitize(rng.logistic(size=ROWS), [-1, 1])
+
+    def times(rng):
+        return timed_events(rng.random(ROWS) < 0.7, rng.exponential(size=ROWS))
+
+    outcomes = {
+        "three classes": (FuzzyRuleClassifier(), thirds),
+        "grades": (FuzzyRuleClassifier(), lambda rng: pd.Series(pd.Categorical(thirds(rng), ordered=True))),
+        "poisson": (FuzzyRuleRegressor(loss="poisson"), lambda rng: rng.poisson(1, ROWS)),
+        "gamma": (FuzzyRuleRegressor(loss="gamma"), lambda rng: rng.gamma(2, 1, ROWS)),
+        "quantile 0.9": (FuzzyRuleRegressor(loss="quantile", quantile=0.9), lambda rng: rng.normal(size=ROWS)),
+        "survival": (FuzzyRuleSurvival(), times),
+    }
+    for name, outcome in outcomes.items():
+        line = {"target": name}
+        for spread in (0, 1, 2):
+            found = np.array([in_noise(*outcome, spread, seed) for seed in range(SEEDS)])
+            line[f"σ {spread}"] = f"{np.mean(found > 0):.0%}, {found.mean():.1f}"
         yield line
 
 
@@ -91,7 +121,8 @@ def cost_rows(n_rows=2_000_000):
 def main():
     shared_dir(__doc__)
     print_table(f"Mean conditions in {ROWS:,} rows of noise, over {SEEDS} seeds", list(noise_rows()))
-    print_table("Share of models with rules, and weighted loss on new rows", list(survey_rows()))
+    print_table("40 columns: share of models with rules, and weighted loss on new rows", list(survey_rows()))
+    print_table(f"{ROWS:,} rows × 20 columns of noise: share with rules, and mean conditions", list(outcome_rows()))
     print_table("2,000,000 rows × 20 columns", list(cost_rows()))
 
 
