@@ -207,6 +207,11 @@ def test_one_result_whatever_the_workers_and_the_sittings(tmp_path):
         searched(sites(4).assign(site=np.arange(960) % 4), run_dir=tmp_path)
 
 
+def test_groups_that_span_all_the_sites_are_named_as_the_obstacle():
+    with pytest.raises(InputError, match="groups that the other sites lack"):
+        trials_of(sites(4), groups=np.arange(960) % 20)
+
+
 def test_a_cluster_gives_the_same_run():
     distributed = pytest.importorskip("distributed")
     with distributed.Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as client:

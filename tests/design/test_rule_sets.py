@@ -4,7 +4,8 @@ import pytest
 from distributed import Client, LocalCluster
 from msgspec.structs import replace
 
-from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, LearnerSearch, load, load_learner
+from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, LearnerSearch, load, load_learner
+from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
 from rulewright.design.formulas.breeding import Offers
 from rulewright.design.rule_sets.bench import bench_for
@@ -66,6 +67,26 @@ def test_the_learners_file_makes_the_runs_model_and_suits_new_rows(bred):
     (X, y), (later, truth) = spending(300, seed=2), spending(2000, seed=3)
     shifted = FuzzyRuleRegressor(folder / "learner.json").fit(X, 3 * y + 50)
     assert np.mean((shifted.predict(later) - (3 * truth + 50)) ** 2) < 9 * 1.25
+
+
+def test_the_runs_model_has_intervals_that_hold_on_new_rows(bred):
+    X, y = spending(4000, seed=5)
+    lower, upper = np.asarray(load(bred[1] / "model.json").predict_interval(X, 0.8)).T
+    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_report_does_not_replace_the_runs_models(bred, capsys):
+    for file in (bred[1] / "model.json", next((bred[1] / "models").iterdir())):
+        before = file.read_bytes()
+        assert main(["report", str(bred[1]), "-o", str(file)]) == 2
+        assert "would overwrite" in capsys.readouterr().err and file.read_bytes() == before
+
+
+def test_rules_are_not_bred_further_on_columns_with_other_names(bred):
+    X, y = spending(1200)
+    swapped = X.rename(columns={"spent_0": "spent_1", "spent_1": "spent_0"})
+    with pytest.raises(InputError, match="other data"):
+        LearnerSearch(generations=7, run_dir=bred[1], **QUICK).fit([(swapped, y)])
 
 
 def test_carried_rules_give_way_to_what_the_user_requires(bred):

@@ -33,6 +33,11 @@ def test_an_error_has_no_units_however_it_is_given():
     assert np.abs(others) == pytest.approx(first, rel=0.02)
 
 
+def test_a_functions_figure_is_called_relative_only_if_it_is():
+    assert "own:relative mean_absolute_error" in searched(Y, get_scorer("neg_mean_absolute_error")).scores_
+    assert "own:r2_score" in searched(Y, get_scorer("r2")).scores_
+
+
 def test_a_run_that_a_function_scores_is_reported_and_needs_it_to_resume(tmp_path):
     named, own = searched(Y > 1, "f1"), searched(Y > 1, get_scorer("f1"), run_dir=tmp_path / "run")
     assert own.scores_["own:f1_score"][0] == pytest.approx(named.scores_["f1"][0])

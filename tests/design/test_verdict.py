@@ -1,8 +1,18 @@
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from rulewright import AdditiveRecipe, FuzzyRuleClassifier, InputError, LearnerSearch, load, load_learner
+from rulewright import (
+    AdditiveRecipe,
+    FuzzyRuleClassifier,
+    FuzzyRuleRegressor,
+    InputError,
+    LearnerSearch,
+    load,
+    load_learner,
+)
 from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
 from rulewright.design.run_folder import read_run
@@ -150,3 +160,29 @@ def test_work_ends_a_search_that_has_no_other_budget():
     assert history["work"].iloc[-2] < 15e6 <= history["work"].iloc[-1]
     timed = LearnerSearch(**small, time_limit=1, options={"effort": 0.001}).fit(tables)
     assert timed.stopped_ == "time limit" and timed.run_.verdict.sentence == timed.run_.winner.sentence
+
+
+def test_default_is_judged_by_the_search_that_it_would_make_of_all_the_rows():
+    """It searches deeply, and finds the ratio, from 3,000 rows on. The verdict's fits have fewer."""
+
+    def ratios(rows, seed):
+        random = np.random.default_rng(seed)
+        X = pd.DataFrame(random.lognormal(1, 0.5, (rows, 3)), columns=list("abc"))
+        return X, 40 * (X["a"] / X["b"] - 1).clip(-0.2, 0.2) + random.normal(0, 2, rows)
+
+    search = LearnerSearch(**SMALL | {"generations": 1, "population": 4}).fit([ratios(3600, 0)])
+    on_new_rows = FuzzyRuleRegressor().fit(*ratios(3600, 0)).score(*ratios(5000, 1))
+    assert search.run_.verdict.baseline_score == pytest.approx(on_new_rows, abs=0.012)
+    assert not search.run_.verdict.paid
+
+
+def test_the_printed_command_learns_the_outcome_that_was_searched(tmp_path, capsys):
+    (X, _), random = table(300), np.random.default_rng(1)
+    rows = X.assign(**{"has left": random.integers(0, 2, 300), "days": random.exponential(np.exp(X["a"]))})
+    rows.to_csv(file := tmp_path / "stays.csv", index=False)
+    options = ["--event", "has left", "--positive", "1", "--max-conditions=3", "--generations=1", "--population=4"]
+    assert main(["evolve", str(file), "-o", str(tmp_path / "my run"), *options]) == 0
+    command = shlex.split(capsys.readouterr().out.split("To use it: rulewright ")[1].splitlines()[0])
+    assert main([str(file) if word == "TABLE" else word for word in command] + ["-o", str(tmp_path / "m.json")]) == 0
+    assert load(tmp_path / "m.json").schema.task == "survival"
+    assert str(load(tmp_path / "m.json")) == str(load(tmp_path / "my run" / "model.json"))

@@ -150,5 +150,5 @@ def evolve(
     run = searcher.execute(budget, jobs, scheduler, ProgressLines())
     if searcher.stopped:
         note(f"Stopped by {searcher.stopped}, with the best learner so far. The same command resumes the search.")
-    print(summary(run, output))
+    print(summary(run, output, outcome))
     return 128 + signal.Signals[searcher.stopped] if searcher.stopped in ("SIGINT", "SIGTERM") else 0

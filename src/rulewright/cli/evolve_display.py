@@ -2,10 +2,12 @@
 
 import shlex
 import time
+from dataclasses import asdict
 from pathlib import Path
 from textwrap import fill
 
 from rulewright.cli.console import note
+from rulewright.cli.options import Outcome
 from rulewright.design.learner_files import LEARNER_FILE, Learner
 from rulewright.design.run_folder import MODEL_FILE
 from rulewright.design.run_record import Measurement, Run
@@ -47,7 +49,7 @@ class ProgressLines:
             )
 
 
-def summary(run: Run, folder: Path) -> str:
+def summary(run: Run, folder: Path, outcome: Outcome) -> str:
     metrics = _shown_metrics(run)
     parts = [_front(run, metrics), _winner(run)]
     if run.winner.fresh:
@@ -63,7 +65,7 @@ def summary(run: Run, folder: Path) -> str:
             lines = [fill(line, _WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines]
             parts.append("\n".join(["What the winner does differently:", *lines]))
         parts.append(fill(verdict_text(run), _WIDTH))
-    return "\n\n".join([*parts, _next_steps(run, folder)])
+    return "\n\n".join([*parts, _next_steps(run, folder, outcome)])
 
 
 def _winner(run: Run) -> str:
@@ -75,9 +77,20 @@ def _winner(run: Run) -> str:
     return f"The winner:\n{learner}"
 
 
-def _next_steps(run: Run, folder: Path) -> str:
-    limit = f" --max-conditions {run.settings.max_conditions}" if run.settings.max_conditions else ""
-    lines = [f"To use it: rulewright learn TABLE --learner {shlex.quote(str(folder / LEARNER_FILE))}{limit}"]
+def _learn_command(run: Run, folder: Path, outcome: Outcome) -> str:
+    """With the options that a learner's file does not hold, and without which it would learn something else."""
+    values = asdict(outcome) | {"max_conditions": run.settings.max_conditions}
+    given = {name: value for name, value in values.items() if value != getattr(Outcome(), name, None)}
+    words = ["rulewright", "learn", "TABLE", "--learner", str(folder / LEARNER_FILE)]
+    for name, value in given.items():
+        for text in map(str, value if isinstance(value, tuple) else [value]):
+            flag = f"--{name.replace('_', '-')}"
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)
+
+
+def _next_steps(run: Run, folder: Path, outcome: Outcome) -> str:
+    lines = [f"To use it: {_learn_command(run, folder, outcome)}"]
     if run.settings.carry and run.verdict and not run.verdict.paid and run.verdict.carried is not None:
         lines.append(f"To carry the rules all the same, give it {shlex.quote(str(folder / run.winner.file))}.")
     if run.makes_models and (folder / MODEL_FILE).exists():

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from textwrap import fill, indent
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from rulewright.learning.named import named_learners
 from rulewright.learning.plan import Plan
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
-from rulewright.model.summaries.bands import takes_intervals, with_bands
+from rulewright.model.summaries.bands import takes_intervals
 from rulewright.model.text.words import aligned_lines, counted
 from rulewright.parallel.workers import open_workers
 from rulewright.tables.writing import csv_frame
@@ -94,9 +94,7 @@ def _with_held_out_errors(plan: Plan, model: RuleModel, held_out: HeldOut, jobs:
         ):
             for at, trial in zip(others, workers.map(_fit, [table.folds[at] for at in others]), strict=True):
                 trials[at] = trial
-    tested = table.dataset.without_columns().take(np.concatenate([test for _, test in table.folds]))
-    predicted = HeldOut(table, trials).outcomes.predicted * (1 if tested.exposure is None else tested.exposure)
-    return cast(RuleModel, with_bands(model, tested.target, predicted, tested.weights))
+    return HeldOut(table, trials).given_to(model)
 
 
 def save_out_of_fold(held_out: HeldOut, path: Path) -> None:

@@ -40,10 +40,11 @@ def report(
         For forecasts in long form: a table of the true values, as for combine.
     """
     from rulewright.cli.scored_rows import read_scored_rows
+    from rulewright.design.run_folder import model_files
     from rulewright.model.storage import load
     from rulewright.report.writing import write_report
 
-    refuse_overwrite(output, subject, truth, *files_of(table))
+    refuse_overwrite(output, subject, *model_files(subject), truth, *files_of(table))
     if (target or by or truth) and table is None:
         raise InputError("--target, --by and --truth go with a table, and no table is given.")
     if table is None or subject.is_dir():

@@ -61,6 +61,11 @@ def read_run(folder: PathLike) -> Run:
     return _checked(read_document(Path(folder, RUN_FILE), "run", Run), Path(folder, RUN_FILE))
 
 
+def model_files(folder: Path) -> list[Path]:
+    """Those that a run has made."""
+    return [*folder.glob(MODEL_FILE), *folder.glob(_FRONT_MODELS)]
+
+
 def _checked(run: Run, file: Path) -> Run:
     for carried in (run.carried, run.verdict.carried if run.verdict else None):
         check_carried(carried, file)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import nan
 from time import thread_time
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from rulewright.model.inputs.cells import category_codes, recoded
 from rulewright.model.links import LINKS, Link
 from rulewright.model.packed import PackedRules
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.summaries.bands import with_bands
 
 
 class Trial(NamedTuple):
@@ -145,6 +146,12 @@ class HeldOut:
             for train, test in self.table.folds
         ]
         return HeldOut(self.table, trials)
+
+    def given_to(self, model: RuleModel) -> RuleModel:
+        """The model with these errors, from which it makes intervals."""
+        tested = self.table.dataset.without_columns().take(np.concatenate([test for _, test in self.table.folds]))
+        predicted = self.outcomes.predicted * (1 if tested.exposure is None else tested.exposure)
+        return cast(RuleModel, with_bands(model, tested.target, predicted, tested.weights))
 
     def against(self, baseline: "HeldOut", metric: Metric) -> Verdict:
         return paired_verdict(metric, self.outcomes, baseline.outcomes, self.clusters)

@@ -13,7 +13,7 @@ from rulewright.data.dataset import Dataset, Rows, with_class_weights
 from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import matrix_for
-from rulewright.learning.additive.recipe import AdditiveRecipe
+from rulewright.learning.additive.recipe import as_on_all
 from rulewright.learning.engine import refit
 from rulewright.learning.plan import Plan
 from rulewright.model.explaining.shares import contrasts
@@ -75,10 +75,7 @@ class _Bootstrap:
 
 
 def _as_on_all(plan: Plan, share: float) -> Plan:
-    """For this share of the rows, a plan that searches deeply just if it would on all of them."""
-    if not isinstance(plan.method, AdditiveRecipe):
-        return plan
-    return replace(plan, method=structs.replace(plan.method, deep_rows=int(np.ceil(plan.method.deep_rows * share))))
+    return plan if isinstance(plan.method, RuleModel) else replace(plan, method=as_on_all(plan.method, share))
 
 
 def _is_varied(rows: Dataset) -> bool:

@@ -81,8 +81,10 @@ def _winner_sections(run: Run) -> list[Section]:
 
 def run_page(run: Run, name: str) -> Page:
     settings, label = run.settings, shown_metric(run.settings.metric).label
+    family = run.carried if settings.carry else None
+    searched = counted(family.sites, "site") if family else counted(len(run.tables), "table")
     summary = (
-        f"A search of the grammar {settings.grammar} on {counted(len(run.tables), 'table')}, "
+        f"A search of the grammar {settings.grammar} on {searched}, "
         f"with a population of {settings.population}, {settings.folds} folds and seed {settings.seed}."
     )
     tried = run.history[-1].evaluated if run.history else 0

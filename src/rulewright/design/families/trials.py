@@ -120,10 +120,12 @@ class FamilyTrials(Trials):
         # The search is over by then, so a site's rules may come from all the rows of the others.
         self._add("fresh", judged, seen if apart else known, 1 if apart else _BATCHES)
         if first_test < 2 or not (self._sites["search"] and self._sites["fresh"]):
+            grouped = self.rows.groups is not None
             raise InputError(
                 f"Carrying rules takes two sites or more, with {FEWEST_ROWS} rows or more and an outcome that varies"
-                f"{', one before another in time' * (self.rows.time is not None)}. There are {first_test:,}, of up to "
-                f"{max(map(len, members)):,} rows. Check {option('table_by')}."
+                f"{', one before another in time' * (self.rows.time is not None)}"
+                f"{', and with groups that the other sites lack' * grouped}. There are {first_test:,}, of up to "
+                f"{max(map(len, members)):,} rows. Check {option('table_by')}{' and the groups' * grouped}."
             )
         self._sites["verdict"], self.pool_of["verdict"] = self._sites["fresh"], self.pool_of["fresh"]
         drawn = [self._drawn(site, members[site], *self._split(members[site])) for site in tests]

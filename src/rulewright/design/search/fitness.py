@@ -13,14 +13,16 @@ from rulewright.data.folds import FoldedTable
 from rulewright.design.search.metrics import Scorer, recorded_metrics, table_metric
 from rulewright.design.search.tables import Purpose
 from rulewright.design.search_settings import SEARCH_METRICS
-from rulewright.evaluation.cross_validation import HeldOut, Trial, fit_outcomes, truths
+from rulewright.evaluation.cross_validation import HeldOut, PlanContender, Trial, fit_outcomes, truths
 from rulewright.evaluation.metrics import Metric, Outcomes
+from rulewright.learning.additive.recipe import as_on_all
 from rulewright.learning.family import Recipe
 from rulewright.learning.plan import Plan
 from rulewright.learning.training import Fit, Guidance, Loss, Training
 from rulewright.model.packed import count_conditions
 from rulewright.model.rule_base import count_operators
 from rulewright.model.rule_model import RuleModel
+from rulewright.model.summaries.bands import takes_intervals
 from rulewright.parallel.workers import Workers
 
 Cell = tuple[int, int]  # A table and one of its folds, by position.
@@ -67,8 +69,11 @@ class Trials:
         return table_metric(name, table.dataset, self.guidance.loss, self.scorer)
 
     def recipe_for(self, recipe: Recipe, purpose: Purpose, table: int, cancel: CancelFlag) -> Recipe:
-        """As it meets one of the tables."""
-        return recipe
+        """As it meets one of the tables. A reported figure is of the search that it would make of all the rows."""
+        if purpose not in ("fresh", "verdict", "test"):
+            return recipe
+        _, dataset, folds = self.tables[purpose][table]
+        return as_on_all(recipe, max(len(train) for train, _ in folds) / len(dataset))
 
     def cells(self, purpose: Purpose) -> list[Cell]:
         """In the order of the rows of a result."""
@@ -192,13 +197,22 @@ def held_out(workers: Workers, trials: Trials, recipes: Sequence[Recipe], purpos
     return [[HeldOut(table, [next(results) for _ in table.folds]) for table in trials.tables[purpose]] for _ in recipes]
 
 
-def _model(trials: Trials, plan: Plan, cancel: CancelFlag) -> RuleModel:
-    return plan.learn(trials.tables["whole"][0].dataset, cancel)
+def _model(trials: Trials, task: tuple[Recipe, int, bool], cancel: CancelFlag) -> RuleModel:
+    recipe, seed, with_errors = task
+    model = Plan(recipe, seed, trials.guidance).learn(trials.tables["whole"][0].dataset, cancel)
+    if not (with_errors and takes_intervals(model)):
+        return model
+    # Rules that add err otherwise than rules that multiply.
+    plan = Plan(trials.recipe_for(recipe, "fresh", 0, cancel), seed, trials.guidance.linked(model.link == "log"))
+    (table,) = trials.tables["fresh"]
+    return HeldOut(table, [PlanContender(plan)(table, fold, cancel) for fold in table.folds]).given_to(model)
 
 
-def whole_models(workers: Workers, trials: Trials, recipes: Sequence[Recipe], seed: int) -> Iterator[RuleModel]:
-    """What `learn` makes of all the rows of a search's only table."""
-    return workers.map(_model, [Plan(recipe, seed, trials.guidance) for recipe in recipes])
+def whole_models(
+    workers: Workers, trials: Trials, recipes: Sequence[Recipe], seed: int, *, with_errors: bool
+) -> Iterator[RuleModel]:
+    """What `learn` makes of all the rows of a search's only table. Errors for intervals are of the held-out rows."""
+    return workers.map(_model, [(recipe, seed, with_errors) for recipe in recipes])
 
 
 def log_costs(results: Floats) -> Floats:

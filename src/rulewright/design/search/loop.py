@@ -266,7 +266,9 @@ class Search:
 
     def _write_models(self, workers: Workers, recipes: dict[str, Recipe]) -> None:
         if self.folder and self.run.makes_models:
-            models = whole_models(workers, self.trials, [*recipes.values()], self.settings.seed)
+            models = whole_models(
+                workers, self.trials, [*recipes.values()], self.settings.seed, with_errors=MODEL_FILE in recipes
+            )
             for file, model in zip(recipes, models, strict=True):
                 self.folder.save_model(file, model)
 

@@ -29,14 +29,24 @@ def table_metric(name: str, dataset: Dataset, loss: Loss, scorer: Scorer | None)
     schema = dataset.schema
     own = name.startswith(OWN_METRIC) and scorer
     metric = replace(own(schema), name=name) if own else metric_for(name, schema, loss)
-    if schema.task != "regression" or name == "r2":
+    if schema.task != "regression" or name == "r2" or (own and _is_score(metric, dataset)):
         return metric
     rows = dataset.without_columns()
-    if own and abs(metric.loss(answered(rows, truths(rows)[0][:, None]))) > 1e-9:
-        return metric  # A score, which is best at other than 0.
     level = 0.5 if name == "mae" or (name == "pinball" and loss.level is None) else loss.level
     constant = metric.loss(constant_outcomes(rows, rows, level if name in ("mae", "pinball") else None))
     return replace(metric, shares=partial(_scaled, metric.shares, 1 / (abs(constant) or 1.0)))
+
+
+def _is_score(metric: Metric, dataset: Dataset) -> bool:
+    """Unlike an error, it is best at other than 0."""
+    rows = dataset.without_columns()
+    return abs(metric.loss(answered(rows, truths(rows)[0][:, None]))) > 1e-9
+
+
+def own_name(name: str, dataset: Dataset, scorer: Scorer) -> str:
+    """For a user's metric. It says if the figures are shares, since a stored run cannot ask the function."""
+    relative = dataset.schema.task == "regression" and not _is_score(scorer(dataset.schema), dataset)
+    return OWN_METRIC + "relative " * relative + name.removeprefix(OWN_METRIC)
 
 
 def _scaled(shares: Callable[[Any, Floats], Floats], factor: float, truth: Any, weights: Floats) -> Floats:

@@ -10,7 +10,7 @@ from rulewright.design.rule_sets.population import can_breed
 from rulewright.design.run_folder import RunFolder
 from rulewright.design.run_record import Run, TableRecord
 from rulewright.design.search.fitness import Trials
-from rulewright.design.search.metrics import Scorer, loss_of
+from rulewright.design.search.metrics import Scorer, loss_of, own_name
 from rulewright.design.search.space import SearchSpace, for_sites, grammar_of, grammar_text
 from rulewright.design.search.tables import (
     Purpose,
@@ -56,13 +56,15 @@ def set_up(
     tables, tests = ({key: each.with_positive() for key, each in part.items()} for part in (tables, tests))
     tables, tests = (tables, tests) if carry else (split_by_site(tables), split_by_site(tests))
     choices = _with_implied_loss(choices | {"carry": carry}, [*tables.values(), *tests.values()], stored)
+    if scorer and str(choices.get("metric")).startswith(OWN_METRIC):
+        choices["metric"] = own_name(choices["metric"], next(iter(tables.values())), scorer)
     settings = search_settings(name, task, stored.settings if stored else None, **choices)
     if settings.breed and not (stored and stored.settings.breed):
         settings = beside_rule_sets(settings, can_breed(tables, tests, settings), choices)
     if settings.metric.startswith(OWN_METRIC) and scorer is None:
         raise InputError("This run is scored by a function. To resume it, pass that to LearnerSearch as `metric`.")
     space = SearchSpace(text, str(grammar), settings, task, families)
-    records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t)) for key, t in tables.items())
+    records = (TableRecord(key, len(t), len(t.schema.columns), table_digest(t, settings)) for key, t in tables.items())
     baseline = sentence_of(named_learners()["default"]) if settings.verdict else ""
     run = Run(settings, space.fingerprint, tuple(records), grammar_text=text, baseline=baseline)
     if carry:

@@ -37,9 +37,13 @@ _NEGLIGIBLE_OVERLAP = 0.01
 _CLASS_ROWS_PER_FOLD = 4
 
 
-def table_digest(dataset: Dataset) -> str:
+def table_digest(dataset: Dataset, settings: SearchSettings) -> str:
     """Of all that a fit sees. Neither the table's name nor its file's format is part of it."""
     digest = hashlib.sha256(msgspec.json.encode([column.kind for column in dataset.schema.columns]))
+    if settings.invent or settings.breed or settings.carry:  # Such a run keeps formulas or rules, which hold names.
+        schema = dataset.schema
+        names = [(schema.target, *schema.classes), *((column.name, *column.categories) for column in schema.columns)]
+        digest.update(msgspec.json.encode([[*map(str, each)] for each in names]))
     for array in (dataset.values, dataset.target, dataset.weights):
         digest.update(pd.util.hash_array(array.ravel(), categorize=False).data)
     for labels in (dataset.groups, dataset.time):

@@ -1,6 +1,7 @@
 """The family of learners whose rules add up."""
 
 from functools import partial
+from math import ceil
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from msgspec.structs import replace
@@ -70,6 +71,11 @@ class AdditiveRecipe(AdditiveOptions, frozen=True):
 
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
+
+
+def as_on_all(recipe: AnyRecipe, share: float) -> AnyRecipe:
+    """For this share of a table's rows, a recipe that searches deeply just if it would on all of them."""
+    return replace(recipe, deep_rows=ceil(recipe.deep_rows * share)) if isinstance(recipe, AdditiveRecipe) else recipe
 
 
 def carried_by(recipe: object) -> Carried | None:
