@@ -54,6 +54,14 @@ def test_the_score_stands_beside_the_trivial_guess_whatever_the_threads(run):
     assert "guessing the mean: 16.72 " in run("learn", CONCRETE, "--max-conditions", 3)  # The target's deviation.
 
 
+def test_a_very_rare_class_gets_no_figures_that_the_folds_made_up(run):
+    table = pd.DataFrame({"day": np.arange(500) // 2, "x": np.arange(500) % 2, "y": np.arange(500) < 2})
+    table.to_csv("rare.csv", index=False)
+    text = run("learn", "rare.csv", "--ignore", "day")
+    assert "0 rules" in text and "AUC 0.500" in text
+    assert 'No held-out row is "True"' in run("learn", "rare.csv", "--time", "day")
+
+
 def test_a_group_that_gives_its_label_away_is_not_counted_as_skill(run):
     random = np.random.default_rng(0)
     patients = pd.DataFrame(random.random((200, 6)).round(3)).add_prefix("x")

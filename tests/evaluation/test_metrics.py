@@ -48,6 +48,14 @@ def test_a_class_that_the_model_does_not_know_has_no_part_in_the_auc():
     assert METRICS["auc"].score(Outcomes.of(truth, np.c_[1 - risks, risks])) == pytest.approx(3 / 4)
 
 
+def test_held_out_rows_are_ranked_against_those_of_their_own_fold():
+    truth, folds = np.array([0, 0, 1, 0, 0, 1, 0, 0]), np.array([0, 0, 0, 1, 1, 1, 2, 2])
+    risks = np.array([0.1, 0.2, 0.3, 0.4, 0.6, 0.5, 0.8, 0.9])  # AUC 1 in the first fold, and 1/2 in the second.
+    outcomes = Outcomes.of(truth, np.c_[1 - risks, risks])
+    assert METRICS["auc"].score(outcomes._replace(folds=folds)) == pytest.approx(3 / 4)
+    assert METRICS["auc"].score(outcomes._replace(folds=np.arange(8))) == pytest.approx(5 / 12)
+
+
 def test_an_f1_of_nothing_has_no_minus_sign():
     f1, missed = METRICS["f1"], (Outcomes.of(np.arange(n) < 1, np.tile([0.9, 0.1], (n, 1))) for n in range(490, 510))
     assert {f1.text(f1.score(each)) for each in missed} == {"0.000"}

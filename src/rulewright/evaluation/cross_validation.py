@@ -129,7 +129,8 @@ class HeldOut:
 
     @property
     def outcomes(self) -> Outcomes:
-        return Outcomes.joined([trial.outcomes for trial in self.trials])
+        parts = [trial.outcomes for trial in self.trials]
+        return Outcomes.joined(parts)._replace(folds=np.arange(len(parts)).repeat([len(each.truth) for each in parts]))
 
     @property
     def clusters(self) -> Rows:

@@ -22,8 +22,7 @@ def held_out_lines(
     main, others, verdict = metrics[0], metrics[1:], ours.against(constant, metrics[0])
     by_fold = [main.score(trial.outcomes) for trial in ours.trials]
     scores = "".join(f", {each.label} {each.text(each.score(outcomes))}" for each in others)
-    # Folds' constants differ a little, which would rank pooled rows at random.
-    guesses = [each.text(0.5 if each.name == "auc" else each.score(constant.outcomes)) for each in metrics]
+    guesses = [each.text(each.score(constant.outcomes)) for each in metrics]
     guessed = " and ".join(filter(None, [", ".join(guesses[:-1]), guesses[-1]]))
     lines = [
         f"Cross-validated in {counted(len(by_fold), 'fold')}{manner}: {main.label} {main.text(verdict.score)} "
@@ -77,6 +76,8 @@ def flag_rates(outcomes: Outcomes, positive: int) -> tuple[float, float, float]:
 def _event_lines(schema: Schema, outcomes: Outcomes, threshold: float | None) -> list[str]:
     positive = schema.positive_index
     name, (flagged, found, right) = label_text(schema.classes[positive]), flag_rates(outcomes, positive)
+    if np.isnan(found):
+        return [f"No held-out row is {name}, so these figures do not say how well the rules find it."]
     groups = ", ".join(f"{percent(stated)} → {percent(seen)}" for stated, seen in _risk_groups(outcomes, positive))
     at = f"At a threshold of {100 * (threshold or 0.5):.4g}% they flag"
     effect = f"{percent(flagged)} of rows and find {percent(found)} of {name}; {percent(right)} of the flags are right"

@@ -30,7 +30,7 @@ def _spread(size: float, error: float) -> float:
 
 def _r2_error(outcomes: Outcomes, clusters: Rows) -> float:
     """Of a ratio: a row with a large error mostly adds to the truth's variance as well."""
-    truth, _, weights, predicted = outcomes
+    truth, _, weights, predicted, _ = outcomes
     errors, spreads = (weights * (truth - each) ** 2 for each in (predicted, np.average(truth, weights=weights)))
     return standard_error((errors - spreads * errors.sum() / spreads.sum()) / spreads.mean(), clusters)
 

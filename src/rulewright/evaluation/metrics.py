@@ -35,6 +35,7 @@ class Outcomes(NamedTuple):
     answers: Floats  # (rows, outputs): the number, or the class probabilities.
     weights: Floats
     predicted: NDArray[Any]  # The number, or the class that was chosen.
+    folds: NDArray[Any] | None = None  # Each row's, if several models gave the answers.
 
     @classmethod
     def of(cls, truth: NDArray[Any], answers: Floats, weights: Floats | None = None) -> "Outcomes":
@@ -46,10 +47,10 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[Outcomes]") -> "Outcomes":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True) if arrays[0] is not None))
 
     def take(self, rows: NDArray[Any]) -> "Outcomes":
-        return Outcomes(*(array[rows] for array in self))
+        return Outcomes(*(array[rows] for array in self if array is not None))
 
 
 def _plain_shares(truth: NDArray[Any], weights: Floats) -> Floats:
@@ -144,11 +145,27 @@ def _share_above(values: Floats, rivals: Floats, weights: Floats) -> Floats:
 
 
 def _misrankings(outcomes: Outcomes) -> Floats:
+    """Rows are paired within a fold, since one that holds more of a class was answered by a model that saw less of it.
+
+    A row that has no rival in its fold counts as the others of its class do.
+    """
+    truth, weights, folds = outcomes.truth, outcomes.weights, outcomes.folds
+    losses = np.full(len(truth), np.nan)
+    for rows in () if folds is None else (folds == fold for fold in np.unique(folds)):
+        if np.ptp(truth[rows]):
+            losses[rows] = _placements(outcomes.take(rows))
+    if not (paired := ~np.isnan(losses)).any():
+        return _placements(outcomes)
+    sums, totals = (np.bincount(truth + 1, weights * each) for each in (np.nan_to_num(losses), paired))
+    return np.where(paired, losses, np.divide(sums, totals, out=np.full(len(sums), 0.5), where=totals > 0)[truth + 1])
+
+
+def _placements(outcomes: Outcomes) -> Floats:
     """DeLong's placements: each row's share of the pairs that it is in, and that are ranked wrongly.
 
     With more than two classes it is Hand and Till's mean over the pairs of classes.
     """
-    truth, answers, weights, _ = outcomes
+    truth, answers, weights, *_ = outcomes
     members = {code: np.flatnonzero(truth == code) for code in np.unique(truth[truth >= 0])}
     losses = np.full(len(truth), 0.5)
     for code, own in members.items() if len(members) > 1 else ():
@@ -196,7 +213,7 @@ def _deviances(power: float, outcomes: Outcomes) -> Floats:
 
 def _f1_shortfalls(positive: int | None, outcomes: Outcomes) -> Floats:
     """For two classes that of the positive one, by default the rarer. For more, the mean over those that occur."""
-    truth, answers, weights, predicted = outcomes
+    truth, answers, weights, predicted, _ = outcomes
     true, called, right = (
         np.bincount(codes + 1, shares, answers.shape[1] + 1)[1:]
         for codes, shares in ((truth, weights), (predicted, weights), (truth, weights * (truth == predicted)))
