@@ -47,6 +47,13 @@ def test_figures_by_group_and_with_weights_are_those_of_other_libraries(model):
     assert found[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_weighted_models_own_table_has_not_drifted():
+    rows, target = loans(900, 0)
+    weighted = FuzzyRuleClassifier(class_weight={"bad": 20}).fit(rows, target, np.where(rows["job"] == "cook", 9, 1))
+    coverage = score(weighted, rows).coverage
+    assert len(coverage) and coverage["coverage_then"].tolist() == pytest.approx(coverage["coverage_now"], abs=0.006)
+
+
 def test_intervals_cover_the_figures_of_the_population(model):
     rows, target = loans(60_000, 2)
     figures = score(model, rows, target, by=np.arange(60_000) % 120).metrics.dropna()

@@ -1,10 +1,10 @@
 """Running a recipe on a table."""
 
 import msgspec
+import numpy as np
 
 from rulewright.compiled import CancelFlag, cancel_flag
 from rulewright.data.dataset import Dataset, sampled_rows
-from rulewright.data.evidence import given_weights
 from rulewright.learning.additive.fit import fit_weights
 from rulewright.learning.family import Recipe
 from rulewright.learning.training import Fit, Guidance, Loss, Training
@@ -44,7 +44,8 @@ def refit(model: RuleModel, dataset: Dataset) -> RuleModel:
 def _model(fit: Fit, premises: list[tuple[Condition, ...]], dataset: Dataset) -> RuleModel:
     packed, schema = fit.rules, dataset.schema
     truth = dataset.target if packed.weights.shape[1] > 1 else None
-    measures = coverage_and_precision(packed, dataset.values, truth, given_weights(dataset))
+    # Of rows and not of weights, like the columns' profiles: drift compares it with tables that have no weights.
+    measures = coverage_and_precision(packed, dataset.values, truth, np.ones(len(dataset)))
     starts, certainties = packed.conditions.rule_start.tolist(), packed.prefix_certainties.tolist()
     rules = tuple(
         Rule(premise, tuple(weights), tuple(certainties[start:stop]), *measure)
