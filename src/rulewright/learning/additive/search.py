@@ -89,17 +89,27 @@ class Search:
     def unless_chance(self, draft: Draft, given: Draft) -> Draft:
         """For a plain recipe, only the `given` rules if the others gain no more than rules on pure noise would.
 
-        Chance gains have an exponential tail. So a Poisson number of them reach the price, and each has an exponential
-        surplus with a mean of 1. The test is Chernoff's bound on their sum, or on as many times the largest of them.
+        An objective that lowers the price trusts that there are effects, so its rules are tested at the full one.
         """
-        price, tests = self.price(), _TESTS_PER_COLUMN * max(len(self.table.columns), 1)
-        rows = rows_behind(self.targets.weights, self.targets.total_weight)
-        if not self.recipe.plain or self.price(rows) < _LEAST_TESTED_PRICE:
+        share, rows = self.objective.price_share, rows_behind(self.targets.weights, self.targets.total_weight)
+        price, waived = self.price() / share, self.price(rows) / share < _LEAST_TESTED_PRICE
+        if not self.recipe.plain or waived or self._beats_chance(draft, given, price, rows):
             return draft
+        if share == 1:
+            return given
+        best = self.pruned(self.polished(draft), price, draft.conditions)
+        return draft if best.conditions and self._beats_chance(best, given, price, rows) else given
+
+    def _beats_chance(self, draft: Draft, given: Draft, price: float, rows: float) -> bool:
+        """Chance gains have an exponential tail.
+
+        So a Poisson number of them reach the price, and each has an exponential surplus with a mean of 1. The test is
+        Chernoff's bound on their sum, or on as many times the largest of them.
+        """
+        tests = _TESTS_PER_COLUMN * max(len(self.table.columns), 1)
         in_all = (sqrt(tests * exp(-price)) + sqrt(_CHANCE_ODDS)) ** 2
         largest = draft.conditions * (log(tests) - price) + _CHANCE_ODDS * sqrt(draft.conditions)
-        chance = min(in_all, largest, _NEVER_CHANCE * rows)
-        return given if given.loss - draft.loss - price * draft.conditions < chance else draft
+        return given.loss - draft.loss - price * draft.conditions >= min(in_all, largest, _NEVER_CHANCE * rows)
 
     def price(self, rows: float | None = None) -> float:
         """What a condition must gain, on these rows or on so many."""
