@@ -51,7 +51,7 @@ def resumed(
     weights = np.vstack([weights, np.outer(signs, np.full(weights.shape[1], TINY))])
     draft = search.polished(search.polished(search.tuned(rules, weights, search.count(rules), WEIGHTS_ALONE)))
     draft = search.grown(search.pruned(search.tidied(draft), search.price(), budget), search.price(), budget)
-    return columns.without_unused(search.without_exceptions(search.finished(search.polished(draft))))
+    return columns.without_unused(search.finished(search.polished(draft)))
 
 
 def made_deep(search: Search, given: Records, weights: Floats, budget: int) -> None:

@@ -69,6 +69,7 @@ def fit_additive(recipe: AdditiveOptions, training: Training, cancel: CancelFlag
         draft, columns = deep_search.run(rules, start, budget), deep_search.columns
     else:
         draft = search.run(rules, start, budget)
+    draft = search.without_exceptions(draft)
     turn_to_minority(draft.rules, draft.weights, search.table, sample.rows.dataset.weights)
     draft.weights[0] += sample.shift
     if sample.thinned or len(whole) > _most_rows(training, deep):

@@ -191,9 +191,8 @@ class Search:
         return draft
 
     def without_exceptions(self, draft: Draft) -> Draft:
-        """Without any condition that only lets a handful of rows off its rule. The best of many rule sets has such."""
-        while True:
-            sizes = (draft.rules["kind"] != UNUSED).sum(axis=1)
+        """For a plain recipe, without any condition that only lets a handful of rows off its rule."""
+        while self.recipe.plain and (sizes := _is_learned(draft.rules).sum(axis=1)).max() > 1:
             places = [(rule, at) for rule in np.flatnonzero(sizes > 1).tolist() for at in range(sizes[rule])]
             shorter = draft.rules[[rule for rule, _ in places]]
             for each, (_, at) in zip(shorter, places, strict=True):
@@ -204,11 +203,12 @@ class Search:
             covered = (memberships * self.table.counts).sum(axis=1, dtype=np.float64)
             self.work += 2 * memberships.size
             spared = covered[len(draft.rules) :] - covered[[rule for rule, _ in places]]
-            if not places or spared.min() >= self._least_rows() / 2:
-                return draft
+            if spared.min() >= self._least_rows() / 2:
+                break
             rules = draft.rules.copy()
             rules[places[spared.argmin()][0]] = shorter[spared.argmin()]
             draft = self.tidied(self.polished(draft._replace(rules=rules, conditions=self.count(rules))))
+        return draft
 
     def _faulty_rules(self, draft: Draft) -> list[tuple[int, Floats]]:
         """Rules of which one must go, each with the mix of the others' memberships that is most like its own."""
