@@ -35,6 +35,8 @@ _LEAST_ROWS, _LEAST_SHARE, _FEWEST_ROWS = 20, 0.02, 5
 _MOST_ALIKE, _LEAST_LEFT = 0.9, 0.12
 # The first rules are grown at this many times the penalty. Their weights say how strong the table's effects are.
 _PILOT_PENALTY = 3.0
+# A plain recipe's first rules rank by their gain for each condition, with next to no overhead.
+_PILOT_OVERHEAD = 0.01
 # The mean squared weight at which the recipe's ridge applies as it stands.
 _USUAL_STRENGTH = 7.0
 # A shared rule's gain is estimated one class at a time, which would count most confusions twice without this.
@@ -128,7 +130,9 @@ class Search:
     def _piloted(self, draft: Draft, budget: int) -> Draft:
         if not self.recipe.adapt:
             return draft
-        draft = self.grown(draft, self.price() * _PILOT_PENALTY, budget)
+        # By gain alone, two strong columns would come as one rule, and print an interaction that is not there.
+        overhead = _PILOT_OVERHEAD if self.recipe.plain and not self.deep else None
+        draft = self.grown(draft, self.price() * _PILOT_PENALTY, budget, overhead)
         self._adapt_ridge(draft.weights[1:])
         return self.polished(draft)
 
@@ -140,9 +144,10 @@ class Search:
             loosest = 0.1 * self._wideness() ** 3 if self.objective.surcharge else 0.1
             self.ridge *= min(max((_USUAL_STRENGTH / strength) ** self.recipe.adapt, loosest), 10.0)
 
-    def grown(self, draft: Draft, price: float, budget: int) -> Draft:
-        rounds = 2 * max(budget - draft.conditions, 0) + 4 if self.deep else 4 * budget + 20
-        return self.changed(draft, self.settings(rounds), self.penalties(price), budget, growing=True)
+    def grown(self, draft: Draft, price: float, budget: int, overhead: float | None = None) -> Draft:
+        settings = self.settings(2 * max(budget - draft.conditions, 0) + 4 if self.deep else 4 * budget + 20)
+        settings = settings if overhead is None else settings._replace(overhead=overhead)
+        return self.changed(draft, settings, self.penalties(price), budget, growing=True)
 
     def pruned(self, draft: Draft, price: float, budget: int) -> Draft:
         return self.changed(draft, self.settings(0), self.penalties(price), budget, growing=False)
