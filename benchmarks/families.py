@@ -69,20 +69,28 @@ def print_families(shared, names):
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 
-def generated(seed, signal):
-    """From 3 to 10 sites of 500 rows. Each has a formula of its own, or none."""
-    random, tables = np.random.default_rng(seed), []
-    for _ in range(3 + seed % 8):
-        X = pd.DataFrame(random.normal(size=(500, 8))).add_prefix("c")
-        y = signal * np.tanh(X) @ (random.normal(size=8) * (random.random(8) < 0.5)) + random.normal(size=500)
-        tables.append((X, y if seed % 2 else y > 0))
-    return tables
+def generated_site(random, signal, classes):
+    """With a formula of its own, or none."""
+    X = pd.DataFrame(random.normal(size=(500, 8))).add_prefix("c")
+    y = signal * np.tanh(X) @ (random.normal(size=8) * (random.random(8) < 0.5)) + random.normal(size=500)
+    return X.assign(target=y > 0 if classes else y)
 
 
 def print_false_claims(runs):
+    """From 2 to 9 sites. Unrelated ones still share their curves' shape, so a claim is checked on 40 more."""
     for name, signal in (("noise", 0), ("unrelated sites", 1)):
-        claims = sum(LearnerSearch(n_jobs=1).fit(generated(seed, signal)).run_.verdict.paid for seed in range(runs))
-        print(f"On {name}, the verdict claimed a gain in {claims} of {runs} runs.", flush=True)
+        claims = []
+        for seed in range(runs):
+            random, task = np.random.default_rng(seed), ("classification", "regression")[seed % 2]
+            sites = [generated_site(random, signal, task == "classification") for _ in range(42 + seed // 2 % 8)]
+            search = LearnerSearch().fit([*map(split_target, sites[40:])])
+            if search.run_.verdict.paid:
+                ours, usual = (
+                    sum(loss(task, each, site[:200], site[200:])[0] for site in sites[:40])
+                    for each in (search.best_learner_, "default")
+                )
+                claims.append(f"{ours / usual:.3f}")
+        print(f"On {name}, {len(claims)} of {runs} runs claimed a gain. Their loss over `default`'s:", *claims)
 
 
 def main():

@@ -36,7 +36,7 @@ _SITE_SAMPLE = 2_000
 # The rows behind the rules that a measured site gets. The run's own learner has up to `max_rows`.
 _POOL_ROWS = 10_000
 # For a verdict, a site's few rows are drawn this often, and are at most this share of those to draw from.
-_DRAWS, _DRAWN_SHARE = 16, 0.75
+_DRAWS, _DRAWN_SHARE = 40, 0.75
 # Groups or dates that a site needs for folds by them.
 _FEWEST_LABELS = 6
 _STREAM = 7

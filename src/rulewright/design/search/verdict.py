@@ -25,6 +25,8 @@ from rulewright.parallel.workers import Workers
 
 # In standard errors. Only "better" changes anything, and a winner that is no better gets that once in twenty runs.
 _CLEAR = 1.645
+# Of the loss. A smaller difference is level however sure it is: it does not repay leaving a well-tried learner.
+_SLIGHT = 0.01
 
 
 def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Judgement:
@@ -46,7 +48,7 @@ def judge(workers: Workers, trials: Trials, run: Run, families: Families) -> Jud
         score=verdict.score,
         baseline_score=verdict.baseline,
         standard_error=verdict.standard_error if math.isfinite(verdict.standard_error) else None,
-        word=verdict.word_at(_CLEAR),
+        word="level" if _is_slight(ours, theirs, metrics) else verdict.word_at(_CLEAR),
         beats_guessing=_over_tables(ours, [each.constant(trials.guidance.loss.level) for each in ours], metrics).word
         == "better",
         conditions=_conditions(ours),
@@ -79,18 +81,22 @@ def _over_tables(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Se
 
 
 def _luck(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequence[Metric]) -> float:
-    """The standard error that comes of the fits, where all of a table's were tested on the same rows."""
-    scores = np.array(
+    """The standard error that comes of the fits. Both sides learn from the same rows, and are tested on one set."""
+    gaps = np.array(
         [
-            [
-                [metric.score(trial.outcomes) for trial in each.trials]
-                for each, metric in zip(side, metrics, strict=True)
-            ]
-            for side in (ours, theirs)
+            [metric.score(a.outcomes) - metric.score(b.outcomes) for a, b in zip(own.trials, other.trials, strict=True)]
+            for own, other, metric in zip(ours, theirs, metrics, strict=True)
         ]
     )
-    _, tables, fits = scores.shape
-    return math.sqrt(scores.var(axis=2, ddof=1).sum() / fits) / tables
+    tables, fits = gaps.shape
+    return math.sqrt(gaps.var(axis=1, ddof=1).sum() / fits) / tables
+
+
+def _is_slight(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequence[Metric]) -> bool:
+    loss, baseline = (
+        sum(metric.loss(each.outcomes) for each, metric in zip(side, metrics, strict=True)) for side in (ours, theirs)
+    )
+    return abs(loss - baseline) < _SLIGHT * abs(baseline)
 
 
 def _conditions(results: Sequence[HeldOut]) -> float:
