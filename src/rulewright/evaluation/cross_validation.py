@@ -46,7 +46,7 @@ class PlanContender:
     def __call__(self, table: FoldedTable, fold: Fold, cancel: CancelFlag) -> Trial:
         training, test = map(table.dataset.take, fold)
         start = thread_time()
-        model = self.plan.learn(training, cancel)
+        model = self.plan.for_part(training, table.dataset).learn(training, cancel)
         seconds = thread_time() - start
         return Trial(model_outcomes(model, test), seconds, model.n_rules, model.n_conditions, model.link)
 
@@ -149,10 +149,18 @@ class HeldOut:
         return HeldOut(self.table, trials)
 
     def given_to(self, model: RuleModel) -> RuleModel:
-        """The model with these errors, from which it makes intervals."""
-        tested = self.table.dataset.without_columns().take(np.concatenate([test for _, test in self.table.folds]))
-        predicted = self.outcomes.predicted * (1 if tested.exposure is None else tested.exposure)
-        return cast(RuleModel, with_bands(model, tested.target, predicted, tested.weights))
+        """The model with these errors, from which it makes intervals.
+
+        It may be worse than the folds' models. If their bounds miss too many of its own rows, its errors there stand.
+        """
+        rows = np.concatenate([test for _, test in self.table.folds])
+        tested = self.table.dataset.without_columns().take(rows)
+        truth, weights, exposure = tested.target, tested.weights, 1 if tested.exposure is None else tested.exposure
+        bounded = with_bands(model, truth, self.outcomes.predicted * exposure, weights)
+        own = model_outcomes(model, self.table.dataset).predicted[rows] * exposure
+        if bounded.bands and bounded.bands.are_too_narrow(truth, own, weights):
+            bounded = with_bands(model, truth, own, weights)
+        return cast(RuleModel, bounded)
 
     def against(self, baseline: "HeldOut", metric: Metric) -> Verdict:
         return paired_verdict(metric, self.outcomes, baseline.outcomes, self.clusters)

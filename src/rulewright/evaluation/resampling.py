@@ -13,7 +13,6 @@ from rulewright.data.dataset import Dataset, Rows, with_class_weights
 from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
 from rulewright.evaluation.cross_validation import matrix_for
-from rulewright.learning.additive.recipe import as_on_all
 from rulewright.learning.engine import refit
 from rulewright.learning.plan import Plan
 from rulewright.model.explaining.shares import contrasts
@@ -74,10 +73,6 @@ class _Bootstrap:
         return np.repeat(np.arange(len(self.dataset)), times[self.clusters])
 
 
-def _as_on_all(plan: Plan, share: float) -> Plan:
-    return plan if isinstance(plan.method, RuleModel) else replace(plan, method=as_on_all(plan.method, share))
-
-
 def _is_varied(rows: Dataset) -> bool:
     return bool(np.ptp(rows.target)) and (rows.event is None or bool(rows.event.any()))
 
@@ -94,8 +89,7 @@ def _searched(bootstrap: _Bootstrap, number: int, cancel: CancelFlag) -> tuple[F
     distinct = bootstrap.dataset.take(np.unique(bootstrap.draws(number)))
     if not _is_varied(distinct):
         return None, 0
-    plan = _as_on_all(bootstrap.plan, distinct.weights.sum() / bootstrap.dataset.weights.sum())
-    other, work = plan.learn_with_work(distinct, cancel)
+    other, work = bootstrap.plan.for_part(distinct, bootstrap.dataset).learn_with_work(distinct, cancel)
     return _found(bootstrap.model, other, bootstrap.dataset.sample(_COMPARED_ROWS, 0)), work
 
 

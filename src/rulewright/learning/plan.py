@@ -12,7 +12,7 @@ from rulewright.data.dataset import Dataset, with_class_weights
 from rulewright.data.evidence import as_evidence
 from rulewright.errors import InputError, option
 from rulewright.learning.additive.carried_rules import unsuited, with_carried_categories
-from rulewright.learning.additive.recipe import carried_by
+from rulewright.learning.additive.recipe import as_on_all, carried_by
 from rulewright.learning.engine import learn_with_work, refit
 from rulewright.learning.family import Recipe
 from rulewright.learning.guidance import column_named
@@ -47,6 +47,11 @@ class Plan:
         decision = self.decision(dataset.schema)
         model, work = self._learn(self.with_positive(dataset), cancel)
         return msgspec.structs.replace(model, **decision) if decision else model, work
+
+    def for_part(self, part: Dataset, whole: Dataset) -> "Plan":
+        """The plan by which a part of a table gets the kind of search that the whole would."""
+        share = part.weights.sum() / whole.weights.sum()
+        return self if isinstance(self.method, RuleModel) else replace(self, method=as_on_all(self.method, share))
 
     def flattery(self, dataset: Dataset) -> str:
         """Why a figure from held-out rows of this table could be too good, or nothing if it would be fair."""

@@ -203,7 +203,7 @@ def _model(trials: Trials, task: tuple[Recipe, int, bool], cancel: CancelFlag) -
     if not (with_errors and takes_intervals(model)):
         return model
     # Rules that add err otherwise than rules that multiply.
-    plan = Plan(trials.recipe_for(recipe, "fresh", 0, cancel), seed, trials.guidance.linked(model.link == "log"))
+    plan = Plan(recipe, seed, trials.guidance.linked(model.link == "log"))
     (table,) = trials.tables["fresh"]
     return HeldOut(table, [PlanContender(plan)(table, fold, cancel) for fold in table.folds]).given_to(model)
 

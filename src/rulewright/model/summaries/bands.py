@@ -15,6 +15,7 @@ from rulewright.model.schema import Column, Schema
 
 # The share of errors beyond each bound that is stored. A band needs some errors beyond a bound to place it.
 _TAILS = (0.25, 0.1, 0.05, 0.025, 0.01, 0.005)
+_CHECKED_TAIL = 0.05
 _LEAST_BEYOND = 2
 _ROWS_PER_BAND = 250
 _MOST_BANDS = 20
@@ -72,6 +73,11 @@ class ErrorBands(msgspec.Struct, frozen=True, omit_defaults=True):
         bounds = predicted[:, None] * errors if self.relative else predicted[:, None] + errors
         bounds = bounds.round() if self.counts else bounds
         return np.maximum(bounds, 0) if self.floored else bounds
+
+    def are_too_narrow(self, truth: Floats, predicted: Floats, weights: Floats) -> bool:
+        level = 1 - 2 * max(self.tails[-1], _CHECKED_TAIL)
+        lower, upper = self.bounds(predicted, level).T
+        return bool(np.average((lower <= truth) & (truth <= upper), weights=weights) < level)
 
 
 def _quantiles(errors: Floats, weights: Floats, shares: Floats) -> Floats:
