@@ -175,7 +175,7 @@ def make_dataset(
         event = events_of(named["event"], cells_of(event), positive)
     frame, truth, name = frame_of(rows), cells_of(target), name_of(target)
     _check_shape(frame, len(truth.indices if isinstance(truth, Coded) else truth))
-    weights = _sample_weights(sample_weight, frame.n_rows)
+    weights = sample_weights(sample_weight, frame.n_rows)
     roles = {"exposure": exposure, "event": event, "groups": groups, "time": time, "known_at": known_at, "sites": sites}
     parts = {role: _per_row(given, frame.n_rows, role) for role, given in roles.items() if given is not None}
     if exposure is not None:
@@ -296,7 +296,7 @@ def _weights(given: Any, what: str) -> Floats:
     return weights
 
 
-def _sample_weights(sample_weight: Any, n_rows: int) -> Floats:
+def sample_weights(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_rows)
     weights = _weights(sample_weight, "Sample weights")

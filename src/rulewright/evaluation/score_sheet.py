@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulewright.compiled import Floats
+from rulewright.data.dataset import sample_weights
 from rulewright.errors import InputError, option
 from rulewright.evaluation.drift import MODERATE, SCORE, drift_of
 from rulewright.evaluation.intervals import Estimate
@@ -137,13 +138,6 @@ def _groups(by: Any, n_rows: int) -> dict[str, Any]:
     return groups
 
 
-def _weights(given: Any, n_rows: int) -> Floats:
-    weights = np.ones(n_rows) if given is None else pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float)
-    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-        raise InputError(f"Each of the {n_rows:,} rows needs a weight: a number from 0, and not 0 for all.")
-    return weights
-
-
 def _expectations(model: Model, rows: Any, groups: dict[str, Any], weights: Floats) -> Iterator[tuple[Any, ...]]:
     """All that there is to say without a target."""
     if not has_expectation(model.schema) or quantile_tasks(model, rows) is not None:
@@ -197,7 +191,7 @@ def score(
     rows, target, by, sample_weight = by_task(loaded, rows, target, by, sample_weight)
     if not (n_rows := frame_of(rows).n_rows):
         raise InputError("The table is empty: it has no rows.")
-    groups, weights = _groups(by, n_rows), _weights(sample_weight, n_rows)
+    groups, weights = _groups(by, n_rows), sample_weights(sample_weight, n_rows)
     if target is None:
         if chosen:
             raise InputError(f"A metric needs the true values of {loaded.schema.target!r}.")

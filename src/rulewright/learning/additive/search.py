@@ -57,7 +57,8 @@ _NOISE_PRICE = 0.5
 _NAME_PRICE = 1.0
 # A column's many ramps are worth about so many independent tests. Noise passes for a finding at these log odds against.
 _TESTS_PER_COLUMN, _CHANCE_ODDS = 1.5, 4.0
-# A surplus of so much for each row is always kept, since a few dozen rows could never pass the test.
+_MOST_PARTED = 100  # Keeps a power of 2 finite.
+# A surplus of so much for each row and free score is always kept, since a few dozen rows could never pass the test.
 _NEVER_CHANCE = 0.03
 
 
@@ -91,27 +92,32 @@ class Search:
     def unless_chance(self, draft: Draft, given: Draft) -> Draft:
         """For a plain recipe, only the `given` rules if the others gain no more than rules on pure noise would.
 
+        Chance gains have an exponential tail. So a Poisson number of them reach the price, and each has an exponential
+        surplus with a mean of 1. The test is Chernoff's bound on their sum, or on as many times the largest of them.
         An objective that lowers the price trusts that there are effects, so its rules are tested at the full one.
         """
         share, rows = self.objective.price_share, rows_behind(self.targets.weights, self.targets.total_weight)
-        price, waived = self.price() / share, self.price(rows) / share < _LEAST_TESTED_PRICE
-        if not self.recipe.plain or waived or self._beats_chance(draft, given, price, rows):
+        if not self.recipe.plain or self.price(rows) / share < _LEAST_TESTED_PRICE:
             return draft
-        if share == 1:
+        freedom = max(self.targets.outputs - 1, 1)
+        partings = 2.0 ** min(freedom, _MOST_PARTED) - 1  # Of the classes, into two sides.
+        tests = _TESTS_PER_COLUMN * max(len(self.table.columns), 1) * partings
+        unit = self.objective.chance_gain(self.targets)
+        price = self.price() / share / unit
+
+        def stands(tested: Draft) -> bool:
+            in_all = (sqrt(tests * exp(-price)) + sqrt(_CHANCE_ODDS)) ** 2
+            largest = tested.conditions * (log(tests) - price) + _CHANCE_ODDS * sqrt(tested.conditions)
+            surplus = (given.loss - tested.loss) / unit - price * tested.conditions
+            return surplus >= min(in_all, largest, _NEVER_CHANCE * rows * freedom)
+
+        if stands(draft):
+            return draft
+        # One true rule is not to go with the chance ones around it.
+        best = self.pruned(self.polished(draft), unit * max(price, log(tests)), draft.conditions)
+        if not (best.conditions and stands(best)):
             return given
-        best = self.pruned(self.polished(draft), price, draft.conditions)
-        return draft if best.conditions and self._beats_chance(best, given, price, rows) else given
-
-    def _beats_chance(self, draft: Draft, given: Draft, price: float, rows: float) -> bool:
-        """Chance gains have an exponential tail.
-
-        So a Poisson number of them reach the price, and each has an exponential surplus with a mean of 1. The test is
-        Chernoff's bound on their sum, or on as many times the largest of them.
-        """
-        tests = _TESTS_PER_COLUMN * max(len(self.table.columns), 1)
-        in_all = (sqrt(tests * exp(-price)) + sqrt(_CHANCE_ODDS)) ** 2
-        largest = draft.conditions * (log(tests) - price) + _CHANCE_ODDS * sqrt(draft.conditions)
-        return given.loss - draft.loss - price * draft.conditions >= min(in_all, largest, _NEVER_CHANCE * rows)
+        return draft if share < 1 else self.finished(self.polished(best))
 
     def price(self, rows: float | None = None) -> float:
         """What a condition must gain, on these rows or on so many."""

@@ -137,6 +137,14 @@ class Pinball(Amount):
     def targets(self, dataset: Dataset, scale: TargetScale) -> Targets:
         return super().targets(dataset, scale)._replace(parameter=float(self.quantile))
 
+    def chance_gain(self, targets: Targets) -> float:
+        """Koenker and Machado's factor: the sparser the targets are at the quantile, the more it moves by chance."""
+        level, values, weights = self.quantile, targets.values[0].astype(np.float64), targets.weights.astype(np.float64)
+        half = min(level, 1 - level) / 2
+        low, high = (weighted_quantile(values, weights, level + step) for step in (-half, half))
+        loss = float(np.average(self.losses(values), weights=weights))
+        return max(level * (1 - level) * (high - low) / (2 * half * loss), 1.0) if loss else 1.0
+
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         """New rows err more than training rows do, which pulls their cover toward a half. So the base aims beyond."""
         level, freedom = self.quantile, _FREEDOM_OF_A_RULE * len(solution.memberships) / dataset.weights.sum()

@@ -96,6 +96,10 @@ class Objective(ABC):
     def publish(self, solution: Solution, dataset: Dataset, scale: TargetScale) -> Published:
         """`dataset` holds the rows that the solution was fitted to."""
 
+    def chance_gain(self, targets: Targets) -> float:
+        """What a rule gains on noise, over what it would under the outcome's true likelihood."""
+        return 1.0
+
     def may_multiply(self, dataset: Dataset) -> bool:
         """Whether the rules for this number could multiply, where they might also add."""
         return False
