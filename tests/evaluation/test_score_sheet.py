@@ -106,7 +106,7 @@ def test_counts_and_times_are_scored_by_their_own_metrics():
     ("options", "message"),
     [
         ({"by": np.arange(300)}, "at most 200"),
-        ({"sample_weight": [-1] * 300}, "a weight"),
+        ({"sample_weight": [-1] * 300}, "not negative"),
         ({"metric": "mae"}, "not a"),
     ],
 )
