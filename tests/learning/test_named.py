@@ -1,12 +1,13 @@
 from pathlib import Path
 
+import pytest
+
 from rulewright.design.run_folder import read_run
 from rulewright.design.sentences import recipe_of
-from rulewright.learning.named import EVOLVED
+from rulewright.learning.named import SHIPPED
 
 
-def test_the_evolved_settings_of_the_shipped_learners_are_on_the_front_of_the_kept_run():
-    run = read_run(Path(__file__).parents[2] / "benchmarks" / "shipped")
-    sizes = {recipe_of(entry.sentence): entry.fresh.conditions for entry in run.front}
-    assert sizes[EVOLVED["compact"]] < sizes[EVOLVED["default"]] < sizes[EVOLVED["accurate"]]
-    assert run.settings.start == "classic"
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_learner_is_the_winner_of_its_kept_run(name):
+    run = read_run(Path(__file__).parents[2] / "benchmarks" / "shipped" / name)
+    assert recipe_of(run.winner.sentence) == SHIPPED[name].canonical()

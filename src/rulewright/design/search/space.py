@@ -22,7 +22,7 @@ from rulewright.evolution.grammar import Grammar, Words, parse_grammar, sentence
 from rulewright.evolution.trees import Trees
 from rulewright.files import PathLike
 from rulewright.learning.additive.recipe import AdditiveRecipe
-from rulewright.learning.named import EVOLVED, named_learners
+from rulewright.learning.named import SHIPPED, named_learners
 from rulewright.model.schema import Task
 
 # A learner has many settings that act together, so one offspring often changes several.
@@ -102,7 +102,7 @@ class SearchSpace:
 
     def _starters(self) -> list[str]:
         start = self.settings.start
-        names = [name for name in named_recipes(self.task) if start == "named" or name not in EVOLVED]
+        names = [name for name in named_recipes(self.task) if start == "named" or name not in SHIPPED]
         sentences = list(dict.fromkeys(sentence_of(named_learners()[name]) for name in names))
         carrying = [f"{sentence_of(named_learners()['default'])} {_USUAL_CARRYING}"] * self.settings.carry
         return [] if start == "none" else carrying + sentences
