@@ -64,9 +64,10 @@ def test_a_threshold_turns_with_the_positive_class(run):
     rows = table(risk)
     run("learn", "table.csv", "--cost", "missed=4", "--no-validate", "-o", "first.json")
     run("learn", "table.csv", "--refit", "first.json", "--positive", "good", "--no-validate", "-o", "second.json")
-    first, second = load("first.json"), load("second.json")
-    assert (first.threshold, second.threshold) == (0.2, 0.8)
-    assert (first.predict(rows) == second.predict(rows)).mean() > 0.97
+    run("learn", "table.csv", "--refit", "first.json", "--no-validate", "-o", "unturned.json")
+    unturned, second = load("unturned.json"), load("second.json")
+    assert (unturned.threshold, second.threshold) == (0.2, 0.8)
+    assert (unturned.predict(rows) == second.predict(rows)).mean() > 0.99
 
 
 def test_a_models_derived_column_can_be_made_monotone(run):

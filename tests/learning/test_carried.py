@@ -117,7 +117,7 @@ def test_without_firmness_or_freedom_the_weights_are_those_of_least_squares():
     assert np.abs(model.predict(X) - fits @ np.linalg.lstsq(fits, y)[0]).max() < 0.15
 
 
-@pytest.mark.parametrize("blocks", [{"carry": 3}, {"firmness": 20.0}, {"freedom": 100.0}, {"carry_price": 30.0}])
+@pytest.mark.parametrize("blocks", [{"carry": 3}, {"firmness": 20.0}, {"freedom": 100.0}, {"carry_price": 100.0}])
 def test_every_block_changes_the_model(blocks):
     X, y = amounts(300, 1)
     recipes = (family().recipe, replace(family().recipe, **blocks))

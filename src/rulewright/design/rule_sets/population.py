@@ -56,6 +56,8 @@ _THAW = 0.3
 _FEWEST, _LEADERS, _BUILT = 6, 1, 3
 # With fewer, breeding would mostly fit their noise.
 _FEWEST_ROWS = 700
+# In log likelihood. The best of many rule sets gains so much by chance.
+_TIE = 4.0
 # Nanoseconds of Python for each offspring.
 _OVERHEAD = 8_000_000
 
@@ -198,7 +200,10 @@ class Population:
 
     @property
     def best(self) -> RuleSet | None:
-        return next((each.genes.rules for each in self.ranked), None)
+        """The smallest of those that are as good as any."""
+        ranked = self.ranked
+        level = [each for each in ranked if each.loss <= ranked[0].loss + _TIE]
+        return min(level, key=lambda each: each.size).genes.rules if level else None
 
     def spread(self) -> tuple[float, ...]:
         """The least penalised loss for each row, and then the quartiles."""

@@ -202,7 +202,11 @@ class Search:
         return draft
 
     def without_exceptions(self, draft: Draft) -> Draft:
-        """For a plain recipe, without any condition that only lets a handful of rows off its rule."""
+        """For a plain recipe, without any condition that only lets a handful of rows off its rule.
+
+        They stay if those rows are so far off that most of the model's gain would go with them.
+        """
+        first = draft
         while self.recipe.plain and (sizes := _is_learned(draft.rules).sum(axis=1)).max() > 1:
             places = [(rule, at) for rule in np.flatnonzero(sizes > 1).tolist() for at in range(sizes[rule])]
             shorter = draft.rules[[rule for rule, _ in places]]
@@ -219,7 +223,10 @@ class Search:
             rules = draft.rules.copy()
             rules[places[spared.argmin()][0]] = shorter[spared.argmin()]
             draft = self.tidied(self.polished(draft._replace(rules=rules, conditions=self.count(rules))))
-        return draft
+        if draft is first:
+            return draft
+        constant = self.given(first.rules[:1].copy(), first.weights[:1].copy())
+        return draft if draft.loss - first.loss < constant.loss - draft.loss else first
 
     def _faulty_rules(self, draft: Draft) -> list[tuple[int, Floats]]:
         """Rules of which one must go, each with the mix of the others' memberships that is most like its own."""
