@@ -9,7 +9,7 @@ from rulewright.learning.family import Recipe
 
 _plain = partial(AdditiveRecipe, plain=True, dates=True, deep_rows=3000)
 
-# The winners of the runs in benchmarks/shipped/.
+# The first two won their runs in benchmarks/shipped/. docs/figures.md says why the third is not its run's winner.
 SHIPPED: Mapping[str, AdditiveRecipe] = {
     "default": _plain(
         cuts="range",
