@@ -100,8 +100,8 @@ def _is_slight(ours: Sequence[HeldOut], theirs: Sequence[HeldOut], metrics: Sequ
 
 
 def _conditions(results: Sequence[HeldOut]) -> float:
-    sizes = [max(1.0, float(np.mean([trial.conditions for trial in each.trials]))) for each in results]
-    return float(np.exp(np.log(sizes).mean()))
+    """A geometric mean of the count plus 1, less 1, since a model may have none."""
+    return float(np.expm1(np.log1p([np.mean([trial.conditions for trial in each.trials]) for each in results]).mean()))
 
 
 def verdict_text(run: Run) -> str:
