@@ -56,7 +56,7 @@ def fit_ebm(X, y, classes):
     return make(outer_bags=1, n_jobs=1).fit(X, y)
 
 
-def measure(name, task, table, folds, learners, recorded, ebm_seconds):
+def measure(name, task, table, folds, learners, recorded, ebm_seconds, seed):
     """The peers' losses are the recorded ones. They are fitted here for their times, on the first fold."""
     (X, y), classes = split_target(table), task == "classification"
     first = X.iloc[folds[0][0]], y.iloc[folds[0][0]], classes
@@ -66,7 +66,7 @@ def measure(name, task, table, folds, learners, recorded, ebm_seconds):
     for learner in learners:
         losses, sizes, times = [], [], []
         for train, test in folds:
-            fitted = (FuzzyRuleClassifier if classes else FuzzyRuleRegressor)(learner)
+            fitted = (FuzzyRuleClassifier if classes else FuzzyRuleRegressor)(learner, random_state=seed)
             times.append(cpu_timed(lambda: fitted.fit(X.iloc[train], y.iloc[train]))[1])  # noqa: B023
             losses.append(row_losses(fitted, X.iloc[test], y.iloc[test]))
             sizes.append(fitted.model_.n_conditions)
@@ -113,6 +113,7 @@ def main():
     parser.add_argument("--learners", nargs="*", default=SHIPPED)
     parser.add_argument("--tables", nargs="+", help="by default, all")
     parser.add_argument("--ebm-seconds", type=float, default=0, help="time EBM where it is recorded as this quick")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     tools, paths = runpy.run_path(str(arguments.shared / "folds.py")), table_paths(arguments.shared)
@@ -125,7 +126,8 @@ def main():
             task, path, aside = paths[name]
             table = tools["read_real"](path)
             folds = list(tools["real_folds"](table, task == "classification"))
-            line = measure(name, task, table, folds, arguments.learners, recorded.loc[name], arguments.ebm_seconds)
+            settings = arguments.learners, recorded.loc[name], arguments.ebm_seconds, arguments.seed
+            line = measure(name, task, table, folds, *settings)
             lines.append(line | {"aside": aside})
             print(f"{name} is done.", file=sys.stderr)
     results = pd.DataFrame(lines)

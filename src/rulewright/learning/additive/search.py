@@ -289,7 +289,7 @@ class Search:
             log_softness=log(recipe.softness),
             condition=float(condition),
             join=float(recipe.join_price + self.objective.join_surcharge),
-            category=float(recipe.category_price),
+            category=float(recipe.category_price * self.objective.price_share),
             name=_NAME_PRICE if recipe.plain else 0.0,
             fee=float(recipe.operator_price),
             operator=float(recipe.operator_price * condition if recipe.invented else 0),

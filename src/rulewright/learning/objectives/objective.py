@@ -61,7 +61,7 @@ class Objective(ABC):
     separable = True  # The loss is a sum of one term for each row.
     dispersion_factor = 0.0  # See `Targets`.
     surcharge = 0.0  # Added to the recipe's penalty for a condition.
-    price_share = 1.0  # Of that penalty. Where every effect is weak, it pays to keep more of them.
+    price_share = 1.0  # Of that penalty and a list's. Where every effect is weak, it pays to keep more of them.
     join_surcharge = 0.0  # Added for each condition after a rule's first.
     # If set, a deep search is made only where the first rules gain this much for each row. Noisy outcomes gain little
     # from it, for twice the conditions and many times the time.

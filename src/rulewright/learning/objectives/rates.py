@@ -50,7 +50,7 @@ class Deviance(Objective):
     name: str
 
     kernel = TWEEDIE
-    price_share, weight_scale = 0.4, 2.0
+    price_share, weight_scale = 0.4, 3.0
     deep_gain = 0.4  # Below this, most of the outcome is left unexplained.
 
     def outcomes(self, dataset: Dataset) -> list[np.ndarray]:

@@ -24,7 +24,7 @@ _HAZARD_LEEWAY = 0.004
 
 class ProportionalHazards(Objective):
     name, kernel, separable = "cox", COX, False
-    price_share, join_surcharge, weight_scale = 0.47, 3.0, 4.0  # Few studies have the events to show an interaction.
+    price_share, join_surcharge, weight_scale = 0.4, 3.0, 8.0  # Few studies have the events to show an interaction.
 
     def outcomes(self, dataset: Dataset) -> list[np.ndarray]:
         return [dataset.target, _events(dataset)]
