@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError
 from rulewright.design.sentences import recipe_of
+from rulewright.learning.additive.binning import table_sample
 from rulewright.learning.additive.derived import named
 from rulewright.learning.monotone import direction_through
 from rulewright.learning.named import named_learners
@@ -144,6 +145,31 @@ def test_the_deep_search_finds_long_rules_unless_they_are_barred():
     assert error(deep, X[3500:], y[3500:]) < 1.2 < 2 < error(shallow, X[3500:], y[3500:])
     single = FuzzyRuleRegressor(max_rule_length=1, max_conditions=8).fit(X, y).model_
     assert {len(rule.conditions) for rule in single.rules} == {1} and not single.derived_columns
+
+
+def twelve_cells(rows, seed):
+    """A class for each cell of a 4 × 3 grid, but for one row in fifty, which is mislabelled."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, 4))
+    y = (4 * X[:, 0]).astype(int) * 3 + (3 * X[:, 1]).astype(int)
+    return X, np.where(rng.random(rows) < 0.02, rng.integers(0, 12, rows), y)
+
+
+def test_many_classes_are_learned_from_their_hard_rows_at_their_true_rates(monkeypatch):
+    drawn = []
+
+    def spy(table, chosen, chances):
+        sample = table_sample(table, chosen, chances)
+        drawn.append((len(chosen), sample.counts.sum()))
+        return sample
+
+    monkeypatch.setattr("rulewright.learning.additive.hard_rows.table_sample", spy)
+    (X, y), (new, truth) = twelve_cells(4000, 0), twelve_cells(4000, 1)
+    given = FuzzyRuleClassifier().fit(X, y).predict_proba(new)[np.arange(4000), truth]
+    # The true probabilities have a log loss of 0.135.
+    assert -np.log(given).mean() < 0.2
+    rows, stood_for = min(drawn)
+    assert rows < 2000 and stood_for == pytest.approx(4000, rel=0.1)
 
 
 def test_ramps_are_tuned_on_rows_beyond_the_sample():

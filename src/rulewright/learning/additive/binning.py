@@ -116,6 +116,13 @@ def table_rows(table: Table, start: int, stop: int) -> Table:
     )
 
 
+def table_sample(table: Table, chosen: NDArray[np.intp], chances: Singles) -> Table:
+    """Rows that were drawn by these chances, and so stand for all."""
+    rows, counts = np.resize(chosen, padded(len(chosen))), np.zeros(padded(len(chosen)), np.float32)
+    counts[: len(chosen)] = table.counts[chosen] / chances
+    return table._replace(scaled=table.scaled.take(rows, axis=1), bins=table.bins[rows], counts=counts)
+
+
 def table_columns(table: Table, places: list[int]) -> Table:
     """Some of its columns. Their sources are left as they are."""
     columns = table.columns[places]

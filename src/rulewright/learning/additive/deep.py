@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from rulewright.compiled import Floats
 from rulewright.learning.additive.binning import Records, table_rows
 from rulewright.learning.additive.growing import Draft
+from rulewright.learning.additive.hard_rows import grown_on_hard_rows
 from rulewright.learning.additive.invention import Columns, Inventor
 from rulewright.learning.additive.options import AdditiveOptions
 from rulewright.learning.additive.sampling import SEARCH_ROWS, Sample
@@ -70,6 +71,7 @@ def deepened(recipe: AdditiveOptions, rows: float, outputs: int) -> AdditiveOpti
             shortlist=recipe.shortlist + 1,
             revisit=recipe.revisit + 1,
             branches=recipe.branches + 3,
+            softness=1.6 * recipe.softness,
             pull=2.5 * recipe.pull,
             steps=min(recipe.steps, 3),
             patience=1,
@@ -178,7 +180,10 @@ class DeepSearch:
         if self.search.recipe.invented and not self.search.cancel[0]:
             self.columns, draft = self.inventor.offered(self.columns, draft)
             self._learn_from(self.rows)
-        draft = self.search.grown(draft, price, budget)
+        if self.search.targets.outputs > _FEW_OUTPUTS:
+            draft = grown_on_hard_rows(self.search, self.sample, self.rows, draft, price, budget)
+        else:
+            draft = self.search.grown(draft, price, budget)
         PROGRESS.debug("%d conditions so far", draft.conditions)
         return draft
 
