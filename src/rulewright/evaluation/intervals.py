@@ -98,14 +98,15 @@ def calibration_slope(happened: Floats, risks: Floats, weights: Floats, clusters
         return float(weights @ (np.logaddexp(0, totals) - happened * totals))
 
     coefficients = np.array([log(weights @ happened / (weights @ (1 - happened))), 0.0])
+    now = loss(coefficients)
     for _ in range(_NEWTON_STEPS):
         fitted = (1 + np.tanh(design @ coefficients / 2)) / 2
         inverse = np.linalg.pinv(design.T @ (design * (weights * fitted * (1 - fitted))[:, None]))
         influences = (design * (weights * (happened - fitted))[:, None]) @ inverse
-        step, before = influences.sum(axis=0), loss(coefficients)
+        step, before = influences.sum(axis=0), now
         if np.abs(step).max() < 1e-7:
             return _around(float(coefficients[1]), influences[:, 1], clusters)
-        while loss(coefficients + step) > before * (1 + 1e-12):
+        while (now := loss(coefficients + step)) > before * (1 + 1e-12):
             step /= 2
         coefficients += step
     return Estimate()

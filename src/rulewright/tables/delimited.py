@@ -5,11 +5,12 @@ and converts the columns that its first rows show to be plain numbers. A later c
 """
 
 import csv
+import mmap
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from io import StringIO, TextIOWrapper
+from io import BufferedReader, StringIO, TextIOWrapper
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
@@ -209,8 +210,7 @@ class _Rows:
         known = [cells[:0] if at in as_text else cells for at, cells in enumerate(known)]
         marks = [fraction_mark(cells, allowed) for cells in known]
         whole = [pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py() for cells in known]
-        text.seek(0)
-        data, decimal = text.buffer.read(), max(marks) or "."
+        data, decimal = _all_bytes(text.buffer), max(marks) or "."
         integer = pa.int64() if any(whole) and not _may_have_codes(data, self.dialect.delimiter) else pa.string()
         types = [pa.float64() if m == decimal else integer if whole[at] else pa.string() for at, m in enumerate(marks)]
         reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
@@ -285,6 +285,14 @@ class _Rows:
                 f"Put quotes around any cell that contains {self.dialect.delimiter!r}, or pass {option('separator')}."
             )
         return cells[: self.width] + [""] * (self.width - len(cells))
+
+
+def _all_bytes(stream: IO[bytes]) -> bytes | mmap.mmap:
+    """A file on disk is mapped, which saves a copy."""
+    stream.seek(0)
+    return (
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if isinstance(stream, BufferedReader) else stream.read()
+    )
 
 
 def _may_have_codes(data: Any, separator: str) -> bool:
