@@ -193,3 +193,12 @@ def test_on_a_phone_nothing_scrolls_sideways_and_plots_keep_their_size(signed_of
     )
     overflow, scale = map(float, re.search(r"<title>([\d.]+),([\d.]+)</title>", browsed(path)).groups())
     assert overflow == 0 and scale > 1.1  # Pixels for each point, so that labels are 10 pixels high.
+
+
+def test_a_page_does_not_replace_what_it_is_about(tmp_path):
+    MODEL.save(saved := tmp_path / "model.json")
+    before = saved.read_bytes()
+    for subject in (saved, tmp_path):
+        with pytest.raises(InputError, match="would overwrite"):
+            write_report(subject, saved)
+    assert saved.read_bytes() == before

@@ -29,6 +29,8 @@ def write_report(subject: Any, path: PathLike, rows: Any = None, target: Any = N
     by : array-like, optional
         A group for each row. Each group is scored as well.
     """
+    if isinstance(subject, str | os.PathLike) and _is_part_of(Path(path).resolve(), Path(subject).resolve()):
+        raise InputError(f"The page {path} would overwrite what it is about. Choose another name.")
     if isinstance(subject, str | os.PathLike) and Path(subject).is_dir():
         if rows is not None:
             raise InputError("A run's report takes no table. To see a model on one, learn it with the run's learner.")
@@ -43,3 +45,8 @@ def write_report(subject: Any, path: PathLike, rows: Any = None, target: Any = N
     html = page.html()
     with replacing(path) as stream:
         stream.write(html.encode())
+
+
+def _is_part_of(page: Path, subject: Path) -> bool:
+    """A page may lie in a run's folder, beside the run's own files."""
+    return page == subject or (page.is_relative_to(subject) and page.suffix == ".json")
