@@ -83,5 +83,7 @@ def _event_lines(schema: Schema, outcomes: Outcomes, threshold: float | None) ->
     effect = f"{percent(flagged)} of rows and find {percent(found)} of {name}; {percent(right)} of the flags are right"
     return [
         f"Calibration, predicted → observed, from low risk to high: {groups}.",
-        f"{at} {effect if flagged else 'no row'}.",
+        f"{at} {effect}."
+        if flagged
+        else f"{at} no row. A lower --threshold, or a --cost for each miss, would flag some.",
     ]

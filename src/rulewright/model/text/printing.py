@@ -164,7 +164,7 @@ def outcome_notes(model: RuleBase) -> list[str]:
         notes.append(f"It predicts {positive} from a probability of {100 * model.threshold:.4g}%.")
     if schema.exposure:
         notes.append(
-            f"The prediction is a rate: {name_text(schema.target)} for each unit of {name_text(schema.exposure)}."
+            f"The prediction is a rate: {name_text(schema.target)} for each unit of the column that `exposure` names."
         )
     if model.quantile is not None:
         notes.append(f"The prediction is meant to lie above {100 * model.quantile:.4g}% of the true values.")
@@ -172,8 +172,8 @@ def outcome_notes(model: RuleBase) -> list[str]:
         notes.append("`start` gives each grade's share when no rule fits.")
     if model.survival:
         notes.append(
-            "`survival` gives the share still without the event at each time, when no rule fits. A row's own is that "
-            "to the power of its hazard ratio."
+            "`event` names the column that says whether it happened. `survival` gives the share still without the "
+            "event at each time, when no rule fits. A row's own is that to the power of its hazard ratio."
         )
     return notes
 
