@@ -102,6 +102,16 @@ def test_learning_least_from_noise_is_no_gain(monkeypatch):
     assert found.run_.verdict.word == "better" and "did not pay" in found.verdict_
 
 
+def test_a_sure_gain_within_the_margin_is_level(monkeypatch, weak_default):
+    def word(margin):
+        monkeypatch.setattr("rulewright.design.search.verdict._SLIGHT", margin)
+        verdict = LearnerSearch(**SMALL).fit([table(800)]).run_.verdict
+        return verdict.word, 1 - verdict.score / verdict.baseline_score
+
+    clear, gain = word(0.01)
+    assert (clear, word(0.99 * gain)[0], word(1.01 * gain)[0]) == ("better", "better", "level")
+
+
 def test_test_tables_give_the_verdict_when_there_are_any():
     verdict = LearnerSearch(**SMALL).fit([table(200)], test=[table(150, 1), table(100, 2)]).run_.verdict
     assert verdict.on_test_tables and verdict.rows == 250

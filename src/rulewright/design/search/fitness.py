@@ -73,7 +73,7 @@ class Trials:
         if purpose not in ("fresh", "verdict", "test"):
             return recipe
         _, dataset, folds = self.tables[purpose][table]
-        return as_on_all(recipe, max(len(train) for train, _ in folds) / len(dataset))
+        return as_on_all(recipe, max(dataset.weights[train].sum() for train, _ in folds) / dataset.weights.sum())
 
     def cells(self, purpose: Purpose) -> list[Cell]:
         """In the order of the rows of a result."""
