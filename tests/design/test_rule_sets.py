@@ -8,7 +8,7 @@ from rulewright import FuzzyRuleClassifier, FuzzyRuleRegressor, InputError, Lear
 from rulewright.cli.main import main
 from rulewright.data.dataset import make_dataset
 from rulewright.design.formulas.breeding import Offers
-from rulewright.design.rule_sets.bench import bench_for
+from rulewright.design.rule_sets.bench import RuleSet, bench_for
 from rulewright.design.rule_sets.population import Population
 from rulewright.design.run_folder import read_run
 from rulewright.design.search.loop import Budget, Search
@@ -221,3 +221,12 @@ def test_no_condition_is_kept_to_let_one_row_off():
     given = FuzzyRuleRegressor(max_conditions=1).fit(X, y).model_
     learner = with_rules(replace(SHIPPED["default"], carry=5, retune=True), given, None)
     assert FuzzyRuleRegressor(learner).fit(X, y).model_.used_columns == ("area",)
+
+
+def test_overlap_counts_the_conditions_of_rules_on_the_same_columns():
+    def rules(*columns, start=0):
+        return RuleSet(tuple(tuple(Condition(name, Rising(start, 9)) for name in each) for each in columns))
+
+    assert rules("ab", "c", "c", "d").overlap(rules("ba", "c", "e", start=1)) == 3 / 5
+    assert rules("ab").overlap(rules("a", "b")) == 0
+    assert rules().overlap(rules()) == 1

@@ -1,4 +1,5 @@
 import math
+import operator
 from collections import Counter
 from random import Random
 
@@ -133,24 +134,34 @@ def test_senseless_settings_are_refused(options):
         Breeding(**options)
 
 
+class Counts:
+    def create(self, random):
+        return 0, random.random()
+
+    def words(self, genes):
+        return genes
+
+    def cross(self, genes, donor, random):
+        return genes
+
+    def mutate(self, genes, rate, random):
+        return genes[0], random.random()
+
+
 def test_what_an_individual_learns_is_inherited_and_twins_do_not_breed():
-    class Counts:
-        def create(self, random):
-            return 0, random.random()
-
-        def words(self, genes):
-            return genes
-
-        def cross(self, genes, donor, random):
-            return genes
-
-        def mutate(self, genes, rate, random):
-            return genes[0], random.random()
-
     evolution = Evolution(Counts(), Breeding(6, tournament=6, elite=2))
     for _ in range(5):
         learned = [evolution.genes_of(key)[0] + 1 for key in evolution.ask()]
-        evolution.tell_developed([Individual((count, 0.0), count, -count) for count in learned])
+        evolution.tell_developed([Individual((count, 0.0), count, -count) for count in learned], operator.eq)
     assert evolution.best.key == 5 and evolution.state.evaluations == 6 + 4 * 4
     keys = [each.key for each in evolution.state.islands[0] if each.key is not None]
     assert keys == sorted(set(keys), reverse=True)
+
+
+def test_only_the_best_of_those_that_are_alike_keeps_its_rank():
+    evolution = Evolution(Counts(), Breeding(6, elite=2))
+    evolution.ask()
+    adults = [Individual((count, 0.0), count, -count) for count in (10, 21, 19, 20, 9, 18)]
+    evolution.tell_developed(adults, lambda one, other: abs(one[0] - other[0]) <= 2)
+    # 18 is near 19 and 20, but those have lost their places to 21.
+    assert [each.key for each in evolution.state.islands[0]] == [21, 18, 10, None, None, None]

@@ -155,17 +155,19 @@ class Evolution(Generic[Genes]):
         """Of one that was just asked for."""
         return self._asked[key]
 
-    def tell_developed(self, adults: Iterable[Individual[Genes, Any]]) -> None:
+    def tell_developed(self, adults: Iterable[Individual[Genes, Any]], alike: Callable[[Genes, Genes], bool]) -> None:
         """Finish a generation whose members changed while they were scored, and pass that on, as Lamarck had it.
 
-        There is one of `adults` for each key asked. Of those that end with one key, only the best may breed.
+        There is one of `adults` for each key asked. Of those that are `alike`, only the best keeps its rank
+        (Pétrowski's clearing), so that one line of descent cannot fill the population.
         """
         state, became = self.state, dict(zip(self._asked, adults, strict=True))
         for place, island in enumerate(self._brood):
-            distinct: dict[Any, Individual[Genes, Any]] = {}
-            ranked = self._ranked([became.get(each.key, each) for each in island])
-            spare = [each for each in ranked if distinct.setdefault(each.key, each) is not each]
-            self._brood[place] = [*distinct.values(), *(Individual(each.genes, None) for each in spare)]
+            kept: list[Individual[Genes, Any]] = []
+            for each in self._ranked([became.get(each.key, each) for each in island]):
+                crowded = any(other.key is not None and alike(other.genes, each.genes) for other in kept)
+                kept.append(Individual(each.genes, None) if crowded else each)
+            self._brood[place] = kept
         state.front = front_of([*state.front, *(Scored(each.key, each.loss, each.size) for each in became.values())])
         self._finish(len(became))
 

@@ -1,5 +1,6 @@
 """A table set up for breeding, and rule sets as they are stored between generations and as they are worked on."""
 
+from collections import Counter
 from dataclasses import replace as with_fields
 from functools import cached_property
 from typing import NamedTuple
@@ -46,8 +47,17 @@ class RuleSet(msgspec.Struct, frozen=True):
     @property
     def shape(self) -> str:
         """The same for two that test the same columns in the same rules."""
-        rules = sorted(sorted({each.column for each in premise}) for premise in self.premises)
-        return repr((rules, self.multiplies))
+        return repr((sorted(self._tested), self.multiplies))
+
+    def overlap(self, other: "RuleSet") -> float:
+        """The share of the larger one's conditions that stand in rules which both have, whatever their sets."""
+        own, others = Counter(self._tested), Counter(other._tested)
+        shared, *sizes = (sum(map(len, each.elements())) for each in (own & others, own, others))
+        return shared / max(sizes) if any(sizes) else 1.0
+
+    @property
+    def _tested(self) -> list[tuple[str, ...]]:
+        return [tuple(sorted({each.column for each in premise})) for premise in self.premises]
 
 
 class Specimen(NamedTuple):

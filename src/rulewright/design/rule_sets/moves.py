@@ -26,6 +26,8 @@ _WORTH_SHARE, _EARLY_WORTH_SHARE = 0.7, 0.3
 _RESHAPING_TRIES = 4
 # Rebuilding first adds one of these numbers of conditions, then so many more at each stage, up to a share of the limit.
 _FIRST_STAGES, _STAGE_GROWTH, _NEARLY = (1, 2, 5), 1, 0.85
+# The chance that it keeps nothing. The first few formulas decide where a line of descent can end, and are mostly luck.
+_AFRESH = 0.6
 # Of the formulas that are screened for new rules: the learner's own pairs, the population's, and those drawn by lot.
 _PAIRS, _BORROWED, _DRAWN = 15, 10, 80
 _OPERATORS = ("sum", "sum", "difference", "difference", "ratio", "ratio", "product", "min", "max", "distance")
@@ -94,7 +96,8 @@ class Moves:
     def rebuilt(self, specimen: Specimen) -> Specimen:
         """From half its conditions or fewer, by stages, with formulas that take shape while there is still room."""
         search, budget, random = self.search, self.bench.budget, self.random
-        smaller = search.pruned(specimen.draft, search.price(), random.randint(0, budget // 2))
+        kept = 0 if random.random() < _AFRESH else random.randint(0, budget // 2)
+        smaller = search.pruned(specimen.draft, search.price(), kept)
         specimen, stage = self._shaped(specimen._replace(draft=smaller)), random.choice(_FIRST_STAGES)
         while (before := specimen.draft.conditions) < _NEARLY * budget and not search.cancel[0]:
             columns, draft = self._offered(specimen) if stage > 2 else specimen

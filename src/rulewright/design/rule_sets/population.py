@@ -37,10 +37,10 @@ from rulewright.parallel.workers import Workers
 
 # How often each is chosen. Those that upset most come first: they take longest, so workers should begin with them.
 _MOVES = {
-    "rebuilt": 0.8,
+    "rebuilt": 1.0,
     "regrown": 4.0,
-    "absorbed": 1.2,
-    "enriched": 1.2,
+    "absorbed": 0.7,
+    "enriched": 1.6,
     "reshaped": 3.0,
     "relinked": 0.2,
     "nudged": 1.2,
@@ -49,11 +49,13 @@ _MOVES = {
 # samples, which is quicker and more varied, and then crossed with the parent on all the rows.
 _EXPLORING = ("rebuilt", "regrown", "enriched", "absorbed")
 _SAMPLES = 6
-_CROSSOVER, _TOURNAMENT = 0.2, 4
+_CROSSOVER, _TOURNAMENT = 0.3, 4
+# Rule sets with so much in common compete for one place.
+_KIN = 0.6
 # The chance that ramps with whole ends are let loose before a move.
 _THAW = 0.3
 # The least population, and in its first generation the leading learners' rule sets and those built from nothing.
-_FEWEST, _LEADERS, _BUILT = 6, 1, 3
+_FEWEST, _LEADERS, _BUILT = 6, 1, 8
 # With fewer, breeding would mostly fit their noise.
 _FEWEST_ROWS = 700
 # In log likelihood. The best of many rule sets gains so much by chance.
@@ -92,6 +94,10 @@ class _Pairing:
 
     def change(self, genes: Genes, random: Random) -> Genes:
         return self.mutate(genes, 1.0, random)
+
+
+def _alike(one: Genes, other: Genes) -> bool:
+    return one.rules.overlap(other.rules) >= _KIN
 
 
 class _Order(NamedTuple):
@@ -183,7 +189,7 @@ class Population:
         for number, founder in enumerate(self.founders[1:], 1):
             alone = isinstance(founder, Request) and founder.recipe is None  # Its formula has the products in it.
             first.append(Genes(RuleSet(multiplies=min(links) if alone else links[0]), "founded", seed=number))
-        # To build from nothing is slow, so the first generation has few such, and empty places.
+        # To build from nothing is slow, so a large first generation has empty places.
         first += [Genes(first[0].rules)] * (count - len(first) - _BUILT)
         breeding = Breeding(
             count, _CROSSOVER, tournament=_TOURNAMENT, elite=count // 3, random_search=settings.strategy == "random"
@@ -223,5 +229,5 @@ class Population:
             for place, genes in sorted(enumerate(asked), key=lambda each: slowest_first.index(each[1].move))
         }
         results = dict(zip(orders, workers.map(_develop, orders.values()), strict=True))
-        self.evolution.tell_developed([results[place][0] for place in range(len(asked))])
+        self.evolution.tell_developed([results[place][0] for place in range(len(asked))], _alike)
         return len(asked), sum(work for _, work in results.values())
