@@ -2,6 +2,7 @@ import threading
 import time
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from rulewright.compiled import cancel_flag
 from rulewright.errors import InputError
@@ -37,5 +38,16 @@ def test_a_result_cut_short_is_never_given():
 
 
 def test_no_jobs_is_refused():
-    with pytest.raises(InputError, match="cannot be 0"):
-        open_workers(None, 0)
+    with pytest.raises(InputError, match="cannot be 0"), open_workers(None, 0):
+        pass
+
+
+def test_workers_get_one_thread_of_blas_and_the_caller_gets_its_own_back():
+    def threads(*_):
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before = threads()
+        with open_workers(None, 2) as workers:
+            assert list(workers.map(threads, range(2))) == [{1}, {1}]
+        assert threads() == before

@@ -8,7 +8,7 @@ a large part of a second each to compile. Constants are float32, since one float
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewright.compiled import Floats, helper, summing_helper
+from rulewright.compiled import Floats, helper, kernel, summing_helper
 
 Singles = NDArray[np.float32]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -16,6 +16,8 @@ ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 TINY = 1e-9
 # The running sums of `dot`.
 LANES = 32
+# So many rows of a hundred lines stay in the processor's cache.
+_BLOCK = 2048
 
 
 @summing_helper
@@ -80,6 +82,23 @@ def dot(left: Singles, right: Singles, lanes: Singles) -> float:
         for lane in range(half):
             lanes[lane] += lanes[lane + half]
     return np.float64(lanes[0])
+
+
+@kernel
+def cross_products(lines: Singles, weights: Singles) -> Floats:
+    """The weighted dot product of each pair of lines. BLAS would round it otherwise on another number of cores."""
+    products = np.empty((len(lines), len(lines)), np.float64)
+    weighted, lanes = np.empty(_BLOCK, np.float32), np.empty(LANES, np.float32)
+    for first in range(0, len(weights), _BLOCK):
+        block = weights[first : first + _BLOCK]
+        for one in range(len(lines)):
+            line = lines[one][first:]
+            for row in range(len(block)):
+                weighted[row] = block[row] * line[row]
+            for other in range(one + 1):
+                part = dot(weighted[: len(block)], lines[other][first:], lanes)
+                products[other, one] = products[one, other] = part + (products[one, other] if first else 0.0)
+    return products
 
 
 @summing_helper

@@ -18,11 +18,18 @@ from rulewright.parallel.protocol import POLL_SECONDS, Cancelled, Item, Result, 
 __all__ = ["Cancelled", "Workers", "native_pools", "open_workers", "thread_count"]
 
 
+@contextmanager
 def open_workers(
     shared: Any, n_jobs: int | None = None, scheduler: Any = None, cancel: CancelFlag | None = None
-) -> AbstractContextManager[Workers]:
+) -> Iterator[Workers]:
     """`scheduler` is a Dask address or client. Leaving the block sets `cancel`, which ends any work still running."""
-    cancel = cancel_flag() if cancel is None else cancel
+    # The workers take the cores. BLAS has one limit for the process: set here, they cannot undo it for each other.
+    one_thread = native_pools().limit(limits=1, user_api="blas")
+    with one_thread, _opened(shared, n_jobs, scheduler, cancel_flag() if cancel is None else cancel) as workers:
+        yield workers
+
+
+def _opened(shared: Any, n_jobs: int | None, scheduler: Any, cancel: CancelFlag) -> AbstractContextManager[Workers]:
     if scheduler is None:
         return _threads(shared, thread_count(n_jobs), cancel)
     try:

@@ -19,7 +19,7 @@ from rulewright.learning.additive.rules import CHANGE, CONDITION, POSITIONS, RAM
 from rulewright.learning.additive.splits import Totals, best_conditions, fill_histogram, split_workspace
 from rulewright.learning.objectives import Derivatives, objective_for
 from rulewright.learning.training import Loss
-from rulewright.learning.vectors import LANES, dot, logarithm, negative_exp
+from rulewright.learning.vectors import LANES, cross_products, dot, logarithm, negative_exp
 
 ROWS = 1088  # More than one block.
 # Helpers have no entry from Python.
@@ -131,6 +131,13 @@ def test_fast_exponential_and_logarithm():
         assert negative_exp(value) == pytest.approx(np.exp(-float(value)), rel=5e-6)
     for value in np.geomspace(1, 1000, 200, dtype=np.float32):
         assert logarithm(value) == pytest.approx(np.log(float(value)), abs=2e-6)
+
+
+@pytest.mark.parametrize("rows", [64, 2048, 5056])
+def test_cross_products_are_those_of_the_matrices(rows):
+    lines, weights = np.split(np.random.default_rng(rows).random((6, rows), np.float32), [5])
+    exact = lines.astype(float) * weights @ lines.astype(float).T
+    np.testing.assert_allclose(cross_products(lines, weights[0]), exact, rtol=1e-6)
 
 
 def test_dot_counts_every_row_and_adds_in_one_order():

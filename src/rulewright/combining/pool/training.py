@@ -83,9 +83,7 @@ class PoolTrainer:
         work = _Work(self.pool, self.rows, self.target, self.classes, folds)
         jobs = list(product(names, range(len(folds))))
         results: dict[str, list[tuple[Any, Any]]] = {name: [] for name in names}
-        # BLAS has one limit for the whole process: set here, the jobs cannot undo it for each other.
-        one_thread = native_pools().limit(limits=1, user_api="blas")
-        with one_thread, open_workers(work, self.n_jobs, self.scheduler) as workers:
+        with open_workers(work, self.n_jobs, self.scheduler) as workers:
             for done, ((name, _), result) in enumerate(zip(jobs, workers.map(_train, jobs), strict=True), 1):
                 results[name].append(result)
                 if self.progress:

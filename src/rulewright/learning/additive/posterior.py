@@ -70,7 +70,7 @@ class Likelihood:
         return centre, spread
 
     def coverage(self) -> Floats:
-        return np.asarray(self.memberships @ self.targets.weights / self.targets.total_weight, np.float64)
+        return (self.memberships * self.targets.weights).sum(axis=1, dtype=np.float64) / self.targets.total_weight
 
     def at(self, weights: Floats) -> Point:
         (by_score, row_hessian), loss, work = tune(

@@ -26,6 +26,7 @@ from rulewright.learning.additive.splits import split_workspace
 from rulewright.learning.additive.whole_ends import fix_whole_ends
 from rulewright.learning.objectives import Objective, Targets
 from rulewright.learning.objectives.kernels import TWEEDIE
+from rulewright.learning.vectors import cross_products
 
 MOST_NAMES = 12
 # A plain rule holds for at least so many rows; in a small table for this share of them, but no fewer than the last.
@@ -230,9 +231,9 @@ class Search:
 
     def _faulty_rules(self, draft: Draft) -> list[tuple[int, Floats]]:
         """Rules of which one must go, each with the mix of the others' memberships that is most like its own."""
-        rules, counts = draft.rules, self.table.counts
+        rules = draft.rules
         memberships = memberships_of(rules, self.table.scaled, self.table.bins)
-        moments = ((memberships * counts) @ memberships.T).astype(np.float64)
+        moments = cross_products(memberships, self.table.counts)
         self.work += 0.1 * memberships.size * (len(rules) + 10)
         total, covered, learned = moments[0, 0], moments[0], _is_learned(rules[:, 0])
         covariance = moments / total - np.outer(covered, covered) / total**2
