@@ -210,7 +210,7 @@ class _Rows:
         known = [cells[:0] if at in as_text else cells for at, cells in enumerate(known)]
         marks = [fraction_mark(cells, allowed) for cells in known]
         whole = [pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py() for cells in known]
-        data, decimal = _all_bytes(text.buffer), max(marks) or "."
+        data, decimal = _all_bytes(text), max(marks) or "."
         integer = pa.int64() if any(whole) and not _may_have_codes(data, self.dialect.delimiter) else pa.string()
         types = [pa.float64() if m == decimal else integer if whole[at] else pa.string() for at, m in enumerate(marks)]
         reading = {"skip_rows": line - 1, "encoding": text.encoding.lower().removesuffix("-sig")}
@@ -287,12 +287,12 @@ class _Rows:
         return cells[: self.width] + [""] * (self.width - len(cells))
 
 
-def _all_bytes(stream: IO[bytes]) -> bytes | mmap.mmap:
+def _all_bytes(text: TextIOWrapper) -> bytes | mmap.mmap:
     """A file on disk is mapped, which saves a copy."""
-    stream.seek(0)
-    return (
-        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if isinstance(stream, BufferedReader) else stream.read()
-    )
+    if isinstance(text.buffer, BufferedReader):
+        return mmap.mmap(text.fileno(), 0, access=mmap.ACCESS_READ)
+    text.buffer.seek(0)
+    return text.buffer.read()
 
 
 def _may_have_codes(data: Any, separator: str) -> bool:
