@@ -98,7 +98,6 @@ def test_the_python_file_needs_no_package(tmp_path):
         (MODEL, "fll", {}, "the categories of 'kind'"),
         (random_rule_model(0, "first_match"), "fll", {}, "rules that vote or form a list"),
         (random_combiner(0, "auto"), "fll", {}, "a combiner"),
-        (random_rule_model(0, "add", derived=4), "fll", {}, "the derived column"),
         (MODEL, "pmml", {}, "no format 'pmml'"),
         (MODEL, "sql", {"dialect": "oracle"}, "no dialect 'oracle'"),
         (MODEL, "sql", {"table": "a\0"}, "NUL"),

@@ -3,22 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import reduce
-from typing import assert_never
 
 import numpy as np
 
 from rulewright.errors import InputError
+from rulewright.export.fll_terms import nested, numeral, term_text
 from rulewright.model.decisions import least_reaching
 from rulewright.model.inference import TIE_TOLERANCE
-from rulewright.model.inputs.cells import missing_values
 from rulewright.model.links import log_odds_of
 from rulewright.model.rule_model import RuleModel
 from rulewright.model.rules import Condition
 from rulewright.model.schema import Column, Label
-from rulewright.model.sets import AnyOf, Categories, Falling, Gaussian, Known, Missing, Rising, Trapezoid
 from rulewright.model.storage import Model
-from rulewright.model.text.conditions import SHAPE_NAMES, Region, crisp_edge
+from rulewright.model.text.conditions import SHAPE_NAMES
 from rulewright.model.text.words import quoted
 
 # Keywords, hedges, functions and constants of the language.
@@ -52,56 +49,6 @@ def _described(text: Label) -> str:
     return quoted(text).replace("#", "\\u0023") if isinstance(text, str) else str(text)  # "#" starts a comment.
 
 
-def _number(number: float) -> str:
-    """For a formula, which reads the signs in `-1` and `1e-9` as operators."""
-    digits = np.format_float_positional(abs(number), trim="-")
-    return f"(0 - {digits})" if number < 0 else digits
-
-
-def _nested(function: str, operands: Iterable[str]) -> str:
-    return reduce(lambda left, right: f"{function}({left}, {right})", operands)
-
-
-def _unclipped(region: Region) -> str:
-    """The membership, not yet clipped to 0 and 1. FuzzyLite's comparisons are good only to 1e-6, so none is used."""
-    match region:
-        case Rising(start, end) | Falling(start, end) if start == end:
-            operator, bound = crisp_edge(start, isinstance(region, Rising))
-            inside = f"x - {_number(bound)}" if operator[0] == ">" else f"{_number(bound)} - x"
-            return f"({inside}) * 10 ^ 300" + " + 1" * operator.endswith("=")
-        case Rising(outer, inner) | Falling(inner, outer):
-            return f"(x - {_number(outer)}) / {_number(inner - outer)}"
-        case Trapezoid(start, top_start, top_end, end):
-            return f"min({_unclipped(Rising(start, top_start))}, {_unclipped(Falling(top_end, end))})"
-        case AnyOf(parts):
-            return _nested("max", map(_unclipped, parts))
-        case Gaussian(centre, width):
-            return f"exp(0 - ((x - {_number(centre)}) / {_number(width)}) ^ 2)"
-    assert_never(region)
-
-
-def _term(condition: Condition, product: bool, codes: Sequence[float]) -> str:
-    product = product and not codes
-    match condition.set:
-        # FuzzyLite's own ramp snaps to an end within 1e-6, and gives NaN for NaN, which only a product takes as 0.
-        case Rising(outer, inner) | Falling(inner, outer) if product and not condition.gap and abs(inner - outer) >= 1:
-            return f"Ramp {outer!r} {inner!r}"
-        case Missing():
-            membership = "0 - abs(x)"
-        case Known():
-            membership = "1 + abs(x)"
-        case Categories():
-            raise AssertionError("Categories are refused before terms are written.")
-        case region:
-            membership = _unclipped(region)
-    # At a code for a missing value this adds 0 × -inf, which is NaN.
-    membership += "".join(f" + 0 * log(abs(x - {_number(code)}))" for code in codes)
-    # min and max pass over NaN, so the order of clipping decides what a missing value counts as.
-    clipped = {f"min(1, max(0, {membership}))": 1 - condition.gap, f"max(0, min(1, {membership}))": condition.gap}
-    shares = [each if share == 1 else f"{_number(share)} * {each}" for each, share in clipped.items() if share]
-    return f"Function {' + '.join(shares)}"
-
-
 def _variable(heading: str, description: str, terms: Iterable[str], *settings: str) -> list[str]:
     lines = [f"description: {description}", "enabled: true", "range: -inf inf", "lock-range: false", *settings]
     return [heading, *(f"  {line}" for line in [*lines, *(f"term: {term}" for term in terms)])]
@@ -115,11 +62,11 @@ def _output(name: str, description: str, terms: Iterable[str]) -> list[str]:
 def _decision(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[str, tuple[str, str]]:
     """The description and formula of each output that follows from the totals."""
     classes = model.schema.classes
-    highest, count = _nested("max", totals), len(classes)
-    lost = [f"max(0, min(1, (highest - {total} - {_number(TIE_TOLERANCE)}) * 10 ^ 300))" for total in totals]
+    highest, count = nested("max", totals), len(classes)
+    lost = [f"max(0, min(1, (highest - {total} - {numeral(TIE_TOLERANCE)}) * 10 ^ 300))" for total in totals]
     if model.threshold is not None:
         positive, least = model.schema.positive_index, least_reaching(model.threshold)
-        lead = f"{totals[positive]} - {totals[1 - positive]} - {_number(log_odds_of(100 * least))}"
+        lead = f"{totals[positive]} - {totals[1 - positive]} - {numeral(log_odds_of(100 * least))}"
         lost[positive], lost[1 - positive] = (
             f"max(0, min(1, {side} * 10 ^ 300))" for side in (f"(0 - ({lead}))", f"({lead})")
         )
@@ -128,7 +75,7 @@ def _decision(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[st
     for label, own in zip(classes, totals, strict=True):
         odds = " + ".join(f"exp({total} - {own})" for total in totals)
         outputs[names.fresh(f"probability_{label}")] = (f"the probability of {_described(label)}", f"1 / ({odds})")
-    first = _nested("min", (f"{position} + {count} * {each}" for position, each in enumerate(lost)))
+    first = nested("min", (f"{position} + {count} * {each}" for position, each in enumerate(lost)))
     return outputs | {"prediction": (f"the winning class: {labels}", first)}
 
 
@@ -137,7 +84,7 @@ def _answers(model: RuleModel, totals: Sequence[str], names: _Names) -> dict[str
         return _decision(model, totals, names)
     formula = _FROM_TOTAL.get(model.link)
     if model.ceiling is not None:
-        formula = f"min({formula}, {_number(model.ceiling)})"
+        formula = f"min({formula}, {numeral(model.ceiling)})"
     return {"prediction": (_described(model.schema.target), formula)} if formula else {}
 
 
@@ -148,8 +95,6 @@ def _expressible(model: Model) -> RuleModel:
         reason = "rules that vote or form a list, since FuzzyLite has no match for what they do when no rule fits"
     elif model.link == "ordinal":
         reason = "grades, whose probabilities lie between cutpoints"
-    elif model.derived_columns:
-        reason = f"the derived column {model.derived_columns[0].name!r}, since each of its terms reads one input"
     elif texts := [name for name in model.used_columns if model.schema.by_name()[name].kind == "category"]:
         reason = f"the categories of {texts[0]!r}, since its inputs are numbers"
     else:
@@ -159,23 +104,26 @@ def _expressible(model: Model) -> RuleModel:
 
 def _inputs(model: RuleModel, names: _Names) -> tuple[list[str], dict[Condition, str], str]:
     """The input variables, each condition as a proposition, and a proposition that always holds."""
-    columns, lines, propositions, variable = model.schema.by_name(), [], {}, ""
+    columns, lines, propositions = model.schema.by_name(), [], {}
+    inputs = [columns[name] for name in model.used_columns] or [*model.schema.columns, Column("unused")][:1]
+    variables = {column.name: names.fresh(column.name) for column in inputs}
     conditions = dict.fromkeys(condition for rule in model.rules for condition in rule.conditions)
-    for column in [columns[name] for name in model.used_columns] or [*model.schema.columns, Column("unused")][:1]:
-        variable, term_names, terms = names.fresh(column.name), _Names(), []
-        codes = missing_values(column)
-        for condition in (each for each in conditions if each.column == column.name):
+    for column in inputs:
+        variable, term_names, terms = variables[column.name], _Names(), []
+        # A term can read only its own input, as x, and earlier ones. So a derived column's go with its last source.
+        for condition in (each for each in conditions if model.schema.sources_of([each.column])[-1] == column.name):
             shape = type(condition.set)
-            name = term_names.fresh(condition.name or SHAPE_NAMES.get(shape, shape.__name__.lower()))
+            word = condition.name or SHAPE_NAMES.get(shape, shape.__name__.lower())
+            name = term_names.fresh(word if condition.column == column.name else f"{condition.column} {word}")
             propositions[condition] = f"{variable} is {name}"
-            terms.append(f"{name} {_term(condition, model.conjunction == 'product', codes)}")
+            terms.append(f"{name} {term_text(model, condition, variables | {column.name: 'x'})}")
         unit = ", in days since 1970" if column.kind == "date" else ""
         lines += _variable(f"InputVariable: {variable}", _described(column.name) + unit, terms)
     return lines, propositions, f"{variable} is any"
 
 
 def _consequent(name: str, weight: float) -> str:
-    return f"base Constant {weight!r}" if name == "base" else f"{name} Function {_number(weight)} / {_BOOST}"
+    return f"base Constant {weight!r}" if name == "base" else f"{name} Function {numeral(weight)} / {_BOOST}"
 
 
 def fll_text(model: Model) -> str:
