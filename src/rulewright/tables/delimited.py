@@ -291,8 +291,8 @@ def _all_bytes(text: TextIOWrapper) -> bytes | mmap.mmap:
     """A file on disk is mapped, which saves a copy."""
     if isinstance(text.buffer, BufferedReader):
         return mmap.mmap(text.fileno(), 0, access=mmap.ACCESS_READ)
-    text.buffer.seek(0)
-    return text.buffer.read()
+    text.seek(0)
+    return bytes(text.buffer.read())
 
 
 def _may_have_codes(data: Any, separator: str) -> bool:
