@@ -202,13 +202,14 @@ class Adaptation:
         hessian = hessian + _FAMILY_ROWS * each_row * (np.outer(usual, usual) + np.diag(usual * (1 - usual) + 1e-3))
         weights, covariance = mode.weights[:, used], np.linalg.inv(hessian)
         left, fixed = list(range(len(used))), 1 + len(self.kinds.given)
+        sizes = [self._size(used[[at]]) for at in left]
         while True:
             wrong = [at for at in left if weights[0, at] * self.signs[used[at]] < 0]
             worth = saliences(weights, covariance)
-            weakest = min(wrong or left[fixed:], key=lambda at: worth[at] / self._size(used[[at]]), default=None)
+            weakest = min(wrong or left[fixed:], key=lambda at: worth[at] / sizes[at], default=None)
             if weakest is None:
                 break
-            cheap = worth[weakest] < self.recipe.carry_price * self._size(used[[weakest]])
+            cheap = worth[weakest] < self.recipe.carry_price * sizes[weakest]
             if not (wrong or cheap or self._size(np.union1d(used[left], self.kinds.given)) > limit):
                 break
             drop_weight(weights, covariance, weakest)
