@@ -1,6 +1,7 @@
 """The steps that compile ahead must compile what fits then call, and keep apart, or they would cost time."""
 
 from contextlib import nullcontext
+from itertools import chain
 
 import pandas as pd
 import pytest
@@ -23,9 +24,10 @@ def test_the_steps_call_the_kernels_as_fits_do():
     FuzzyRuleRegressor().fit(concrete.drop(columns="target"), concrete["target"])
     kernels = (grow_or_prune, tune, cover, _write_conditions)
     of_fits = [list(kernel.signatures) for kernel in kernels]
-    for _, steps in warm_up._FAMILIES.values():
-        for step in steps:
-            step(warm_up._small_table())
+    steps = [step for _, halves in warm_up._FAMILIES.values() for step in chain(*halves)]
+    assert set(steps) == set(chain(*warm_up._BOTH_FAMILIES_IN_TWO))
+    for step in steps:
+        step(warm_up._small_table())
     assert [kernel.signatures for kernel in kernels] == of_fits
 
 
@@ -43,9 +45,9 @@ def test_a_step_does_not_wait_for_the_others_kernel(monkeypatch, step, module, k
     [
         (["default"], 1, []),
         (["default", "compact"], 8, [("_refit",)]),
-        (["furia"], 2, [("_finish",)]),
+        (["furia"], 2, [("_finish", "_prune")]),
         (["furia", "default"], 3, [("_finish", "_cover")]),
-        (["furia", "default"], 4, [("_refit",), ("_cover",), ("_finish",)]),
+        (["furia", "default"], 4, [("_refit",), ("_cover",), ("_finish", "_prune")]),
     ],
 )
 def test_there_are_no_more_processes_than_jobs(monkeypatch, learners, jobs, expected):

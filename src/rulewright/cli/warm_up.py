@@ -1,6 +1,6 @@
 """Compiles a command's kernels on several cores. Numba compiles on one thread, so that takes several processes.
 
-A family's search kernel takes as long as all its others. So there are two steps for each family, which go over a small
+A family's search kernel takes as long as all its others. So each family has two halves, whose steps go over a small
 table: one reaches the search without the kernels before it, and the other those after it without the search.
 """
 
@@ -8,6 +8,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,10 @@ from rulewright.parallel.workers import thread_count
 def compile_ahead(methods: Iterable[Recipe | RuleModel], jobs: int | None) -> None:
     """Only a head start: whatever this leaves out, or fails to cache, is compiled when it is first called."""
     used = {type(method) for method in methods if not carried_by(method)}
-    missing = [steps for family, (search, steps) in _FAMILIES.items() if family in used and is_worth_sharing(search)]
+    missing = [halves for family, (search, halves) in _FAMILIES.items() if family in used and is_worth_sharing(search)]
     if not missing or (cores := thread_count(jobs)) == 1:
         return
-    if cores >= 2 * len(missing):
-        own, *others = ([step] for steps in missing for step in steps)
-    else:
-        own, *others = (steps[::-1] for steps in missing)
+    own, *others = chain(*missing) if cores >= 2 * len(missing) else _BOTH_FAMILIES_IN_TWO
     with ExitStack() as stack:
         for steps in others:
             stack.enter_context(running_aside(__name__, *(step.__name__ for step in steps)))
@@ -89,8 +87,11 @@ class _OnlyFinishing(CoveringRecipe, frozen=True):
 
 
 def _finish(dataset: Dataset) -> None:
-    for recipe in (_OnlyFinishing(fuzzify=True, post_prune="rules"), _OnlyFinishing(post_prune="conditions")):
-        _validate(recipe, dataset)
+    _validate(_OnlyFinishing(fuzzify=True, post_prune="rules"), dataset)
+
+
+def _prune(dataset: Dataset) -> None:
+    _validate(_OnlyFinishing(post_prune="conditions"), dataset)
 
 
 def _validate(method: Recipe | RuleModel, dataset: Dataset) -> None:
@@ -98,14 +99,18 @@ def _validate(method: Recipe | RuleModel, dataset: Dataset) -> None:
     PlanContender(Plan(method))(table, table.folds[0], cancel_flag())
 
 
-# Each family's search kernel, and its steps.
-_FAMILIES: dict[type, tuple[Any, list[Callable[[Dataset], None]]]] = {
-    AdditiveRecipe: (grow_or_prune, [_grow, _refit]),
-    CoveringRecipe: (cover, [_cover, _finish]),
+_Steps = list[Callable[[Dataset], None]]
+# Each family's search kernel, and its halves.
+_FAMILIES: dict[type, tuple[Any, list[_Steps]]] = {
+    AdditiveRecipe: (grow_or_prune, [[_grow], [_refit]]),
+    CoveringRecipe: (cover, [[_cover], [_finish, _prune]]),
 }
+# These take about equally long.
+_BOTH_FAMILIES_IN_TWO: list[_Steps] = [[_refit, _grow, _prune], [_finish, _cover]]
 
 if __name__ == "__main__":
     end_with_parent()
-    named = {step.__name__: step for _, steps in _FAMILIES.values() for step in steps}
+    named = {step.__name__: step for step in chain(*_BOTH_FAMILIES_IN_TWO)}
     for name in sys.argv[1:]:
         named[name](_small_table())
+    gc.freeze()  # As above: the command is waiting for this process to end.
