@@ -1,7 +1,8 @@
 """Wall-clock time of whole commands on a small table, with kernels cached and on the first run ever."""
 
 import tempfile
-from itertools import count
+from collections import defaultdict
+from itertools import count, product
 from pathlib import Path
 
 from benchmarks.common import argument_parser, duration, print_table, run_command
@@ -11,7 +12,9 @@ from benchmarks.generated import local_experts, mixed_table
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--against", type=Path, metavar="SRC", help="another version's src folder, to run by turns")
-    against = parser.parse_args().against
+    parser.add_argument("--rounds", type=int, default=3, help="first runs of each command; the quickest counts")
+    options = parser.parse_args()
+    against = options.against
     versions = {"": {}} | ({", the other version": {"PYTHONPATH": str(against.resolve())}} if against else {})
     with tempfile.TemporaryDirectory() as name:
         folder, numbers, rows = Path(name), count(), []
@@ -29,11 +32,16 @@ def main():
             "combine": lambda model: ["combine", predictions],
         }
         for label, arguments in commands.items():
-            rows.append({"command": label})
-            for index, (version, env) in enumerate(versions.items()):
+            cached, empty = defaultdict(list), defaultdict(list)
+            for _, (index, (version, env)) in product(range(options.rounds), enumerate(versions.items())):
                 cache = env | {"NUMBA_CACHE_DIR": str(folder / f"cache{next(numbers)}")}
-                first, *later = (run_command(*arguments(folder / f"model{index}.json"), env=cache) for _ in range(4))
-                rows[-1] |= {f"kernels cached{version}": duration(min(later)), f"empty cache{version}": duration(first)}
+                first, *later = (run_command(*arguments(folder / f"model{index}.json"), env=cache) for _ in range(3))
+                empty[version].append(first)
+                cached[version].extend(later)
+            rows.append({"command": label})
+            for version in versions:
+                rows[-1][f"kernels cached{version}"] = duration(min(cached[version]))
+                rows[-1][f"empty cache{version}"] = duration(min(empty[version]))
     print_table("Start to finish, 500 rows", rows)
 
 
