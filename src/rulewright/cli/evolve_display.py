@@ -41,11 +41,12 @@ class ProgressLines:
         elif done == generations or elapsed >= self.shown + _SECONDS_BETWEEN_LINES:
             self.shown, last = elapsed, run.history[-1]
             left = elapsed / (done - self.first) * (generations - done)
+            about = "up to about" if settings.breed else "about"  # Breeding also ends when it stops gaining.
             note(
                 f"Generation {done}/{generations}: {shown_metric(settings.metric).label} "
                 f"{_score(settings.metric, last.best_score)} with {last.best_conditions:.1f} conditions; "
                 f"{last.evaluated:,} candidates tried in {elapsed:.0f} s"
-                + (f", about {left:.0f} s left" if left else "")
+                + (f", {about} {left:.0f} s left" if left else "")
             )
 
 
