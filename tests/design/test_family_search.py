@@ -110,6 +110,8 @@ def test_no_site_meets_its_own_rows_in_its_rules_and_the_search_never_sees_the_v
             seen |= rows(trials.rows.values[trials.pools[pool]]) if purpose == "search" else set()
     assert tested("verdict")
     assert not seen & tested("verdict")
+    assert tested("fresh") == tested("verdict")
+    assert trials.pool_of["fresh"] == trials.pool_of["verdict"]
     names = [{each.name for each in trials.tables[purpose]} for purpose in ("search", "verdict")]
     assert (len(names[0] & names[1]), len(names[1])) == ((3, 3) if count == 3 else (0, 2))
     assert len(trials.pools[0]) == len(table)

@@ -37,6 +37,8 @@ _SITE_SAMPLE = 2_000
 _POOL_ROWS = 10_000
 # For a verdict, a site's few rows are drawn this often, and are at most this share of those to draw from.
 _DRAWS, _DRAWN_SHARE = 40, 0.75
+# The front has many learners, and their figures decide nothing. So they meet only the first of those draws.
+_FRONT_DRAWS = 8
 # Groups or dates that a site needs for folds by them.
 _FEWEST_LABELS = 6
 _STREAM = 7
@@ -118,8 +120,8 @@ class FamilyTrials(Trials):
         self._add("search", [self._folded(site, rows) for site, rows in searched.items()], seen, _BATCHES)
         judged = [self._drawn(site, members[site], *split) for site, split in splits.items()]
         # The search is over by then, so a site's rules may come from all the rows of the others.
-        self._add("fresh", judged, seen if apart else known, 1 if apart else _BATCHES)
-        if first_test < 2 or not (self._sites["search"] and self._sites["fresh"]):
+        self._add("verdict", judged, seen if apart else known, 1 if apart else _BATCHES)
+        if first_test < 2 or not (self._sites["search"] and self._sites["verdict"]):
             grouped = self.rows.groups is not None
             raise InputError(
                 f"Carrying rules takes two sites or more, with {FEWEST_ROWS} rows or more and an outcome that varies"
@@ -127,7 +129,8 @@ class FamilyTrials(Trials):
                 f"{', and with groups that the other sites lack' * grouped}. There are {first_test:,}, of up to "
                 f"{max(map(len, members)):,} rows. Check {option('table_by')}{' and the groups' * grouped}."
             )
-        self._sites["verdict"], self.pool_of["verdict"] = self._sites["fresh"], self.pool_of["fresh"]
+        self._sites["fresh"] = [site._replace(folds=site.folds[:_FRONT_DRAWS]) for site in self._sites["verdict"]]
+        self.pool_of["fresh"] = self.pool_of["verdict"]
         drawn = [self._drawn(site, members[site], *self._split(members[site])) for site in tests]
         self._add("test", drawn, known, 1)
 
