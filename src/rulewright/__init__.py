@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from rulewright.report.writing import write_report as write_report
     from rulewright.tables.reading import read_table as read_table
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 # Names load on first use: scikit-learn alone would add a second to `rulewright --help`.
 _HOMES = {
